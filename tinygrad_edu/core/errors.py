@@ -1,0 +1,118 @@
+"""Say what went wrong in the user's terms: which op, which tensors, and the likely cure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .node import Node, history
+from .values import Array
+
+WAYS_OUT = "To leave the graph on purpose, use .item(), .numpy(), .data or .detach()."
+
+
+def describe(node: Node | None, value: Array = None) -> str:
+    """Name a node, or else the plain `value`, with its shape."""
+    if node is None:
+        return f"an array of shape {np.shape(value)}" if np.ndim(value) else f"{value}"
+    unnamed = f"the result of {node.op.name}" if node.op else "a tensor"
+    return f"{repr(node.name) if node.name else unnamed} of shape {node.value.shape}"
+
+
+def describe_all(inputs: Sequence[Node | None], values: Sequence[Array]) -> str:
+    """Name the inputs of an op."""
+    return " and ".join(map(describe, inputs[:6], values)) + " and more" * (len(inputs) > 6)
+
+
+def explain_failure(
+    error: Exception, op: str, inputs: Sequence[Node | None], values: Sequence[Array]
+) -> None:
+    """Add to NumPy's `error` the op and the tensors that caused it."""
+    text = f"{op} failed on {describe_all(inputs, values)}"
+    cure = ""
+    if "core dimension" in str(error):
+        cure = " The inner sizes of a matrix product must be equal; is a .T missing?"
+    elif "broadcast" in str(error):
+        cure = " Aligned at the right, sizes must be equal or 1; x[:, None] adds an axis."
+    if type(error) in (ValueError, IndexError, TypeError, np.linalg.LinAlgError):
+        error.args = (f"{text}: {str(error).strip().rstrip('.')}.{cure}",)
+    else:  # other classes may build their message from more than `args`
+        error.add_note(text)
+
+
+def impossible_gradient(node: Node, source: Node, shape: tuple[int, ...] | None) -> ValueError:
+    """The error for a rule whose result cannot be the gradient of its input."""
+    assert node.op is not None
+    result = "None" if shape is None else f"a gradient of shape {shape}"
+    return ValueError(
+        f"The rule of {node.op.name} returned {result} for its input, {describe(source)}. "
+        "A rule must return the input's shape, or a shape that the input broadcasts to."
+    )
+
+
+def would_drop_gradient(node: Node, action: str, cure: str) -> TypeError:
+    """The error for an action that would cut a tracked tensor off from its graph."""
+    return TypeError(f"{action} would drop the gradient of {describe(node)}. {cure} {WAYS_OUT}")
+
+
+def is_finite(value: Array) -> bool:
+    """Whether `value` holds no NaN and no infinity."""
+    return bool(np.isfinite(value).all() if getattr(value, "ndim", 0) else abs(value) < np.inf)
+
+
+def first_non_finite(root: Node) -> Node | None:
+    """Return the node where the NaN or infinity in `root` began; None if `root` is finite.
+
+    It follows non-finite values only, so one that was discarded on the way is not blamed.
+    """
+    if is_finite(root.value):
+        return None
+    node = root
+    while True:
+        suspects = [s for s in node.inputs if s is not None and not is_finite(s.value)]
+        if np.isnan(node.value).any():  # an infinity beside a NaN is often a harmless mask
+            suspects = [s for s in suspects if np.isnan(s.value).any()] or suspects
+        if not suspects:
+            return node
+        node = min(suspects, key=lambda suspect: suspect.number)
+
+
+def non_finite_story(root: Node) -> str:
+    """Say in a sentence where the NaN or infinity in `root` began."""
+    node = first_non_finite(root)
+    assert node is not None
+    kind = "NaN" if np.isnan(node.value).any() else "infinity"
+    if node.op is None:
+        return f"The {kind} came in with {describe(node)}."
+    inputs = describe_all(node.inputs, node.values)
+    given = "" if all(map(is_finite, node.values)) else ", and one of those is not finite"
+    return f"The first {kind} came from {node.op.name}, applied to {inputs}{given}."
+
+
+def no_such_name(root: Node, name: str) -> KeyError:
+    """The error for a name that is not in the graph of `root`."""
+    names = list(dict.fromkeys(node.name for node in history(root) if node.name))
+    return KeyError(f"No tensor in this graph is named {name!r}. Its names: {names[:50]}")
+
+
+def check_write(old: Node, new: Node, recorded: bool) -> None:
+    """Refuse to replace `old` by `new` where that would lose a gradient or part of a value."""
+    if recorded and old.tracked and old.total is not None:
+        raise RuntimeError(
+            f"Cannot record a write to the leaf {describe(old)}. To update it, write under "
+            "no_grad() or to its .data; to compute with it, write y = x + ... or edit x.copy()."
+        )
+    if not recorded and old.op is not None:
+        raise RuntimeError(
+            f"An unrecorded write would cut {describe(old)} off from its graph. Write "
+            "t[index] = value outside no_grad(), or edit t.detach()."
+        )
+    if new.value.shape != old.value.shape:
+        raise ValueError(
+            f"A result of shape {new.value.shape} does not fit into {describe(old)}. "
+            "Write x = x + y instead of x += y."
+        )
+    if not np.can_cast(new.value.dtype, old.value.dtype, "same_kind"):
+        raise TypeError(
+            f"{describe(old)} holds {old.value.dtype}, and would lose part of a "
+            f"{new.value.dtype} value. Create it with dtype=float."
+        )

@@ -1,0 +1,152 @@
+"""An op is one record: a forward function, and one backward rule per input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import explain_failure
+from .node import Node, recording
+from .tensor import Tensor, wrap
+from .values import NUMBERS, PLAIN, Array, frozen, interceptable, not_real, to_array
+
+Rule = Callable[..., Array]
+
+
+class Op:
+    """A differentiable operation.
+
+    `forward(*inputs, **constants)` computes on plain arrays. Each rule,
+    `rule(g, out, *inputs, **constants)`, turns the gradient `g` of the output into the
+    gradient of one input; None stands for an input without one. A rule written with NumPy's
+    functions also gives the higher derivatives. The engine undoes broadcasting for it.
+
+    The rest describes the op to the pictures and the tests:
+
+    - `formula`: how it prints, such as `"{0} + {1}"`. Constants go by name.
+    - `elementwise`: each output element depends on the matching input elements alone.
+    - `signature`, `domain`: the shapes and values that it takes, as `verify` reads them.
+    - `samples`: sets of constants to test it with.
+    - `prepare`: turns arbitrary inputs into valid ones, where a domain cannot say which.
+
+    >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> x = Tensor(2.0, requires_grad=True)
+    >>> cube(x).backward()
+    >>> x.grad
+    array(12.)
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Array],
+        *rules: Rule | None,
+        formula: str | None = None,
+        elementwise: bool = False,
+        signature: str | None = None,
+        domain: Any = None,
+        samples: Sequence[dict[str, Any]] = ({},),
+        prepare: Callable[..., tuple[Array, ...]] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not callable(forward) or not rules:
+            raise TypeError("Write Op(name, forward, rule, ...), with one rule per input.")
+        self.name = name
+        self.forward = forward
+        self.rules = rules
+        self.formula = formula
+        self.elementwise = elementwise
+        self.signature = signature or ",".join(["(...)"] * len(rules))
+        self.domain = domain
+        self.samples = samples
+        self.prepare = prepare
+
+    def __call__(self, *args: Any, **constants: Any) -> Array:
+        """Compute the op, and record it if an input is tracked. Arrays alone give an array."""
+        if len(args) != len(self.rules):
+            raise TypeError(
+                f"{self.name} has rules for {len(self.rules)} input(s), but was given "
+                f"{len(args)}. Give each input a rule (or None), and pass constants by keyword."
+            )
+        inputs: list[Node | None] = []
+        any_tensor = tracked = False
+        for arg in args:
+            if isinstance(arg, Tensor):
+                inputs.append(arg.node)
+                any_tensor = True
+                tracked = tracked or arg.node.tracked
+            else:
+                inputs.append(None)
+        tracked = tracked and recording.get()
+
+        values = []
+        for arg, source in zip(args, inputs):  # noqa: B905 (equal lengths, and a hot path)
+            if source is not None:
+                values.append(source.value)
+            elif type(arg) in NUMBERS:
+                values.append(arg)  # left a Python number, it does not promote float32
+            else:  # a graph keeps its own copy, which later writes cannot reach
+                values.append(to_array(arg, copy=tracked or None))
+        if constants:
+            constants = {key: frozen(constant) for key, constant in constants.items()}
+
+        try:
+            out = self.forward(*values, **constants)
+        except Exception as error:
+            explain_failure(error, self.name, inputs, values)
+            raise
+        if not any_tensor:
+            return out
+        if not hasattr(out, "dtype"):
+            out = to_array(out)
+        if out.dtype.kind != "f":
+            if out.dtype.kind not in "iub":
+                raise not_real(out.dtype)
+            if tracked:  # only floats carry a gradient
+                out = out.astype(np.float64)
+        if not tracked:
+            return wrap(Node(out))
+        return wrap(Node(out, True, self, tuple(inputs), tuple(values), constants))
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
+
+
+def times(a: Array, b: Array) -> Array:
+    """Multiply, taking zero times anything to be zero, even infinity or NaN.
+
+    Rules write `times(g, local derivative)`, so that a value which had no effect on the
+    result (g is 0) sends back no NaN, and a flat stretch blocks an infinite gradient.
+
+    >>> with np.errstate(invalid="ignore"):
+    ...     times(np.array([0.0, 2.0]), np.array([np.inf, 3.0]))
+    array([0., 6.])
+    """
+    if type(a) in PLAIN and type(b) in PLAIN:
+        return plain_times(a, b)
+    return TIMES(a, b)
+
+
+def plain_times(a: Array, b: Array) -> Array:
+    """`times` on arrays. It repairs only a product that holds a NaN, which is rare."""
+    product = a * b
+    top = product
+    if type(product) is np.ndarray:  # argmax stops at a NaN, and is quicker than isnan
+        top = product.item(product.argmax()) if product.size else 0
+    if top == top:
+        return product
+    return np.where((a == 0) | (b == 0), np.zeros_like(product), product)
+
+
+TIMES = Op(
+    "times",
+    interceptable(plain_times),
+    lambda g, out, a, b: times(g, b),
+    lambda g, out, a, b: times(g, a),
+    formula="{0} * {1}",
+    elementwise=True,
+)
+
+# A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
+COPY = Op("copy", lambda x: x, lambda g, out, x: g, elementwise=True)

@@ -1,0 +1,92 @@
+"""The plain values inside a graph, and how users' data becomes one."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# What a rule computes with. One rule runs on arrays, tensors and recording arrays alike.
+Array: TypeAlias = Any
+
+
+class StandIn:
+    """Base of the recording arrays that take a real array's place, as in `jit`."""
+
+    __slots__ = ()
+
+
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
+PLAIN = NUMBERS | {np.ndarray}
+
+
+def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
+    """Return `data` as an array of real numbers; by default a copy that nobody else holds."""
+    if isinstance(data, StandIn):
+        stand_in: Array = data
+        return stand_in if dtype is None else stand_in.astype(dtype, copy=False)
+    if hasattr(type(data), "untracked_value"):  # a tensor
+        return to_array(data.untracked_value(), dtype, copy)
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise TypeError("A masked entry has no value. Fill it first, with .filled(value).")
+    array = np.asarray(data)
+    if array.dtype == object and hasattr(data, "iloc"):
+        array = np.array(array.tolist())  # a DataFrame that mixes booleans and numbers
+    if array.dtype.kind in "fiub":
+        array = np.array(array, dtype, copy=copy)
+    if array.dtype.kind not in "fiub":
+        raise not_real(array.dtype)
+    return array
+
+
+def not_real(dtype: np.dtype[Any]) -> TypeError:
+    """The error for data that a tensor cannot hold."""
+    kind = {"U": "text", "S": "text", "T": "text", "c": "complex"}.get(dtype.kind, dtype.name)
+    return TypeError(
+        f"Tensors hold real numbers, not {kind} data. Encode text as numbers, fill in "
+        "missing values, and keep real and imaginary parts in separate tensors."
+    )
+
+
+def frozen(constant: Any) -> Any:
+    """Copy whatever could be changed later inside an index or another constant of an op."""
+    if type(constant) in (tuple, list):
+        return type(constant)([frozen(part) for part in constant])
+    if hasattr(constant, "__array__") and not isinstance(constant, np.generic | type):
+        return to_array(constant)
+    return constant
+
+
+def read_only(array: Array) -> Array:
+    """Return a view of `array` that refuses writes."""
+    if isinstance(array, StandIn):
+        return array
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def is_basic(index: Any) -> bool:
+    """Whether `index` holds only integers and slices, so that NumPy would give a view."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(
+        part is None or part is ... or isinstance(part, int | np.integer | slice)
+        for part in parts
+    )
+
+
+def interceptable(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Let a recording array take `function` as one step, as it takes NumPy's functions.
+
+    This is for the few forward functions that write into arrays or branch on values.
+    """
+
+    @wraps(function)
+    def call(*args: Any, **constants: Any) -> Array:
+        for arg in (*args, *constants.values()):
+            for part in arg if type(arg) is tuple else (arg,):
+                if isinstance(part, StandIn):
+                    return part.__array_function__(call, (), args, constants)  # type: ignore[attr-defined]
+        return function(*args, **constants)
+
+    return call

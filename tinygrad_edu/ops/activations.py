@@ -1,0 +1,163 @@
+"""Activation functions, written so that large inputs do not overflow."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.op import times
+from ..core.values import Array
+from .arithmetic import LN2, flat
+from .reductions import keep_axes
+from .registry import Builtin, implements, ufunc
+
+AXES = [{"axis": -1}, {"axis": 0}, {"axis": None}]
+
+RELU = Builtin(
+    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: times(g, x > 0), elementwise=True
+)
+
+
+@implements("relu")
+def relu(x: Any) -> Array:
+    """max(x, 0). Its slope at 0 is taken to be 0.
+
+    >>> relu([-1.0, 2.0])
+    array([0., 2.])
+    """
+    return RELU(x)
+
+
+LEAKY_RELU = Builtin(
+    "leaky_relu",
+    lambda x, slope: np.where(x > 0, x, slope * x),
+    lambda g, out, x, slope: np.where(x > 0, g, times(g, slope)),
+    elementwise=True,
+    samples=[{"slope": 0.1}],
+)
+
+
+def leaky_relu(x: Any, slope: float = 0.01) -> Array:
+    """x where it is positive, and `slope` * x elsewhere."""
+    return LEAKY_RELU(x, slope=slope)
+
+
+@np.errstate(over="ignore")  # far to the left this is 1 / inf, which is rightly 0
+def logistic(x: Array) -> Array:
+    return 1 / (1 + np.exp(-1.0 * x))
+
+
+SIGMOID = Builtin(
+    "sigmoid", logistic, lambda g, out, x: times(g, out * (1 - out)), elementwise=True
+)
+
+
+@implements("sigmoid")
+def sigmoid(x: Any) -> Array:
+    """1 / (1 + exp(-x)): a smooth step from 0 to 1."""
+    return SIGMOID(x)
+
+
+SOFTPLUS = Builtin(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-1.0 * np.abs(x))),
+    lambda g, out, x: times(g, sigmoid(x)),
+    elementwise=True,
+)
+
+
+def softplus(x: Any) -> Array:
+    """log(1 + exp(x)): a smooth relu."""
+    return SOFTPLUS(x)
+
+
+SGN = Builtin("sgn", lambda x: np.sign(x) + (x == 0), flat, elementwise=True)
+
+
+def sgn(x: Any) -> Array:
+    """The threshold unit's activation: -1 below zero, and +1 from zero on."""
+    return SGN(x)
+
+
+def gap(a: Array, b: Array) -> Array:
+    """a - b, where equal infinities count as a tie."""
+    return np.where((a == b) & np.isinf(a), 0, a - b)
+
+
+ufunc(
+    np.logaddexp,
+    lambda g, out, a, b: times(g, sigmoid(gap(a, b))),
+    lambda g, out, a, b: times(g, sigmoid(gap(b, a))),
+)
+implements(np.logaddexp2)(lambda a, b: np.logaddexp(a * LN2, b * LN2) / LN2)
+
+
+def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
+    """Shift the largest entry to 0, where exp is safe. Return that, its exp, and the sum.
+
+    The sum is at least exp(0) = 1, except in a row that is all -inf. The two floors make
+    such a row come out as probability 0, and not as NaN.
+    """
+    if getattr(x, "dtype", np.dtype(int)).kind != "f":
+        x = np.multiply(x, 1.0)
+    shifted = x - np.maximum.reduce(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
+    e = np.exp(shifted)
+    return shifted, e, np.maximum(np.add.reduce(e, axis, keepdims=True), 1)
+
+
+def plain_softmax(x: Array, axis: Any) -> Array:
+    _, e, total = shifted_exp(x, axis)
+    return e / total
+
+
+def plain_log_softmax(x: Array, axis: Any) -> Array:
+    shifted, _, total = shifted_exp(x, axis)
+    return shifted - np.log(total)
+
+
+@np.errstate(invalid="ignore")  # inf - inf, in a row whose answer is inf
+def plain_logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
+    top = np.max(x, axis, keepdims=True)
+    out = np.where(top == np.inf, top, top + np.log(shifted_exp(x, axis)[2]))
+    return out if keepdims else np.squeeze(out, axis)
+
+
+SOFTMAX = Builtin(
+    "softmax",
+    plain_softmax,
+    lambda g, out, x, axis: times(out, g - times(g, out).sum(axis, keepdims=True)),
+    signature="(...,n)",
+    samples=AXES,
+)
+LOG_SOFTMAX = Builtin(
+    "log_softmax",
+    plain_log_softmax,
+    lambda g, out, x, axis: g - times(np.exp(out), g.sum(axis, keepdims=True)),
+    signature="(...,n)",
+    samples=AXES,
+)
+LOGSUMEXP = Builtin(
+    "logsumexp",
+    plain_logsumexp,
+    lambda g, out, x, axis, keepdims: times(keep_axes(g, x, axis), softmax(x, axis)),
+    signature="(...,n)",
+    samples=[{**axis, "keepdims": keep} for axis in AXES for keep in (False, True)],
+)
+
+
+def softmax(x: Any, axis: Any = -1) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`. An entry of -inf gets probability 0.
+
+    >>> softmax([1000.0, 1000.0, -np.inf])
+    array([0.5, 0.5, 0. ])
+    """
+    return SOFTMAX(x, axis=axis)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Array:
+    """log(softmax(x)), accurate also where the probability would round to 0."""
+    return LOG_SOFTMAX(x, axis=axis)
+
+
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) along `axis`, or over everything: a smooth maximum."""
+    return LOGSUMEXP(x, axis=axis, keepdims=keepdims)

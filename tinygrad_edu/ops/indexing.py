@@ -1,0 +1,217 @@
+"""Ops that pick and move elements. Each sends a gradient back to where its element came from."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.op import Op
+from ..core.tensor import Tensor
+from ..core.values import Array, interceptable, is_basic
+from ..core.views import Slice
+from .registry import Builtin, implements, operand
+from .shapes import view_of
+
+INDICES = [
+    {"index": (slice(None, None, -1), 0)},
+    {"index": ([0, 0, -1],)},
+    {"index": ([0, 0], [-1, -1])},
+]
+
+
+@interceptable
+def add_at(g: Array, index: Any, shape: tuple[int, ...]) -> Array:
+    """Zeros of `shape`, with `g` added at `index`. A position picked twice gets both parts."""
+    total = np.zeros(shape, g.dtype)
+    if is_basic(index):
+        total[index] = g
+    else:  # np.add.at is far quicker on flat positions
+        positions = np.arange(total.size).reshape(shape)[index]
+        np.add.at(total.reshape(-1), positions.ravel(), g.ravel())
+    return total
+
+
+@interceptable
+def replace_at(x: Array, value: Array, index: Any) -> Array:
+    """A copy of `x` with `value` written at `index`."""
+    edited = np.array(x)
+    edited[index] = value
+    return edited
+
+
+@interceptable
+def last_writes(index: Any, shape: tuple[int, ...]) -> Array:
+    """Which of the values written at `index` stay: at a repeated position, only the last."""
+    writer = np.zeros(shape, int)
+    order = np.arange(writer[index].size).reshape(writer[index].shape)
+    writer[index] = order
+    return writer[index] == order
+
+
+@interceptable
+def pick(x: Array, index: Any) -> Array:
+    """`x[index]`."""
+    return x[index]
+
+
+def written_value_rule(g: Array, out: Array, x: Array, value: Array, index: Any) -> Array:
+    picked = INDEX(g, index=index)
+    return picked if is_basic(index) else np.where(last_writes(index, x.shape), picked, 0)
+
+
+INDEX: Op = Builtin(
+    "index",
+    pick,
+    lambda g, out, x, index: SCATTER(g, index=index, shape=x.shape),
+    formula="{0}[{index}]",
+    signature="(m,n)",
+    samples=INDICES,
+)
+SCATTER: Op = Builtin(
+    "scatter",
+    add_at,
+    lambda g, out, x, index, shape: INDEX(g, index=index),
+    signature="(3)",
+    samples=[{"index": [1, 1, 0], "shape": (4,)}, {"index": (slice(3), 1), "shape": (4, 2)}],
+)
+ASSIGN: Op = Builtin(
+    "assign",
+    replace_at,
+    lambda g, out, x, value, index: ASSIGN(g, 0, index=index),
+    written_value_rule,
+    signature="(3,n),(n)",
+    samples=[{"index": 1}, {"index": slice(2)}, {"index": [2, 0, 2]}],
+)
+
+
+@implements(operator.getitem)
+def getitem(x: Tensor, index: Any) -> Array:
+    picked = INDEX(x, index=index)
+    if picked.shape and is_basic(index):
+        picked.origin = Slice(x, index)
+    return picked
+
+
+@implements(operator.setitem)
+def with_item(x: Tensor, index: Any, value: Any) -> Array:
+    """What `x` becomes after `x[index] = value`."""
+    if isinstance(value, Tensor) and value.requires_grad:
+        if x.dtype.kind != "f":
+            value.untracked_value(f"Writing into a tensor of {x.dtype}", "Give it dtype=float.")
+        while value.ndim and len(value) == 1:  # NumPy lets a value have spare leading axes
+            value = value.reshape(value.shape[1:])
+    return ASSIGN(x, value, index=index)
+
+
+@implements(np.add.at)
+def scatter_add(a: Any, indices: Any, b: Any) -> None:
+    if not isinstance(a, Tensor):
+        return np.add.at(a, np.asarray(indices), np.asarray(b))
+    parts = np.broadcast_to(operand(b), a.detach()[indices].shape)
+    a[...] = a.current() + SCATTER(parts, index=indices, shape=a.shape)
+    return None
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    index = list(np.indices(arr.shape, sparse=True))
+    index[axis] = indices
+    arr[tuple(index)] = values
+
+
+def mover(function: Callable[..., Array], *names: str, **facts: Any) -> Callable[..., Array]:
+    """Define the op for a NumPy function that copies elements about, and at most adds zeros.
+
+    Run on the elements' numbers, the function itself shows where each one goes. `names` are
+    its arguments after the first.
+    """
+
+    def rule(g: Array, out: Array, x: Array, **constants: Any) -> Array:
+        numbers = np.arange(1, x.size + 1).reshape(x.shape)  # 0 marks an added zero
+        sums = SCATTER(g, index=function(numbers, **constants), shape=(x.size + 1,))
+        return sums[1:].reshape(x.shape)
+
+    op = Builtin(facts.pop("name", function.__name__), function, rule, **facts)
+    return by_keyword(op, *names)
+
+
+def by_keyword(op: Op, *names: str) -> Callable[..., Array]:
+    """Let `op` take its constants by position as well, under `names`."""
+
+    def function(x: Any, *args: Any, **constants: Any) -> Array:
+        if len(args) > len(names):
+            raise TypeError(f"{op.name} of a tensor takes only {', '.join(names)}.")
+        return op(x, **dict(zip(names, args, strict=False)), **constants)
+
+    return function
+
+
+def moves(function: Any, names: str, *samples: dict[str, Any]) -> Callable[..., Array]:
+    """Define a mover, and make it what NumPy's `function` does to tensors."""
+    moved = mover(function, *names.split(), signature="(m,n)", samples=samples)
+    return implements(function)(moved)
+
+
+moves(np.tile, "reps", {"reps": (2, 1, 2)})
+moves(np.repeat, "repeats axis", {"repeats": 2, "axis": 0}, {"repeats": 3})
+moves(np.take, "indices axis", {"indices": [0, -1, 0], "axis": 1}, {"indices": [[0], [-1]]})
+moves(np.take_along_axis, "indices axis", {"indices": np.array([[0, -1, 0]]), "axis": 1})
+moves(np.delete, "obj axis", {"obj": 0, "axis": 1})
+moves(np.roll, "shift axis", {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
+moves(np.diag, "k", {"k": 0})
+DIAGONAL = moves(np.diagonal, "offset axis1 axis2", {"offset": 0})
+implements(np.diagonal)(lambda a, *args, **options: view_of(a, DIAGONAL(a, *args, **options)))
+
+FLIP = Builtin(
+    "flip",
+    np.flip,
+    lambda g, out, x, axis: np.flip(g, axis),
+    signature="(...,n)",
+    samples=[{"axis": None}, {"axis": -1}],
+)
+implements(np.flip)(lambda m, axis=None: view_of(m, FLIP(m, axis=axis)))
+implements(np.flipud)(lambda m: np.flip(m, 0))
+implements(np.fliplr)(lambda m: np.flip(m, 1))
+
+for triangle in (np.tril, np.triu):
+    keep = Builtin(
+        triangle.__name__,
+        triangle,
+        lambda g, out, x, k=0, triangle=triangle: triangle(g, k),
+        signature="(...,n)",
+        samples=[{"k": 0}, {"k": -1}],
+    )
+    implements(triangle)(by_keyword(keep, "k"))
+
+
+def unpad(g: Array, out: Array, x: Array, pad_width: Any, constant_values: Any) -> Array:
+    before = np.broadcast_to(pad_width, (x.ndim, 2))[:, 0].tolist()
+    return g[tuple(slice(i, i + size) for i, size in zip(before, x.shape, strict=True))]
+
+
+PAD = Builtin(
+    "pad",
+    np.pad,
+    unpad,
+    signature="(m,n)",
+    samples=[{"pad_width": ((1, 0), (2, 1)), "constant_values": 0.5}],
+)
+COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+pad_with_copies = mover(
+    np.pad,
+    name="pad_with_copies",
+    signature="(m,n)",
+    samples=[{"pad_width": (1, 2), "mode": mode} for mode in COPYING_MODES],
+)
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
+    if mode == "constant":
+        return PAD(array, pad_width=pad_width, constant_values=constant_values)
+    if mode not in COPYING_MODES:
+        raise TypeError(
+            f"pad has no rule for mode {mode!r}. Use 'constant' or {COPYING_MODES}."
+        )
+    return pad_with_copies(array, pad_width=pad_width, mode=mode)

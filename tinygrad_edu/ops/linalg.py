@@ -1,0 +1,166 @@
+"""The differentiable part of `np.linalg`. Everything works on stacks of matrices too."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.dispatch import unwrap
+from ..core.op import times
+from ..core.values import Array
+from .arithmetic import over
+from .reductions import axes_of, keep_axes
+from .registry import Builtin, implements, operand
+
+SQUARE = "(...,n,n)"
+
+
+def positive_definite(a: Array) -> Array:
+    """Turn any square matrix into a well-conditioned, symmetric, positive definite one."""
+    return np.tanh(a) @ np.tanh(a).mT + np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def invertible(a: Array) -> Array:
+    """Turn any square matrix into a well-conditioned one."""
+    return np.tanh(a) + (a.shape[-1] + 1) * np.eye(a.shape[-1], dtype=a.dtype)
+
+
+LENGTH = Builtin(
+    "norm",
+    lambda x, axis, keepdims: np.sqrt((1.0 * x * x).sum(axis, keepdims=keepdims)),
+    lambda g, out, x, axis, keepdims: times(
+        keep_axes(g, x, axis), over(x, keep_axes(out, x, axis))
+    ),
+    signature="(...,n)",
+    samples=[{"axis": None, "keepdims": False}, {"axis": -1, "keepdims": False}],
+)
+
+
+@implements(np.linalg.norm)
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    axes = axes_of(x, axis)
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+        return LENGTH(x, axis=axis, keepdims=keepdims)
+    if len(axes) == 1 and not isinstance(ord, str):
+        result = vector_norm(x, float(ord), axes[0])
+    elif len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+        down, across = axes if abs(ord) == 1 else axes[::-1]
+        sums = abs(x).sum(down, keepdims=True)
+        result = (np.max if ord > 0 else np.min)(sums, across, keepdims=True)
+    elif len(axes) == 2 and ord in (2, -2, "nuc"):
+        cure = "Use the Frobenius norm, or ord=1 or np.inf."
+        value = x.untracked_value(f"The matrix norm of order {ord!r} has no rule, and", cure)
+        return np.linalg.norm(value, ord, axis, keepdims)
+    else:
+        raise ValueError(f"norm: there is no order {ord!r} over {len(axes)} axes.")
+    return result if keepdims else result.squeeze(axes).copy()
+
+
+def vector_norm(x: Array, p: float, axis: int) -> Array:
+    """The p-norm along `axis`, which is kept with length 1."""
+    if abs(p) == np.inf:
+        return (np.max if p > 0 else np.min)(abs(x), axis, keepdims=True)
+    if p == 0:
+        return np.sign(abs(x)).sum(axis, keepdims=True)
+    return (abs(x) ** p).sum(axis, keepdims=True) ** (1 / p)
+
+
+SOLVE = Builtin(
+    "solve",
+    np.linalg.solve,
+    lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
+    lambda g, out, a, b: np.linalg.solve(a.mT, g),
+    signature="(...,n,n),(...,n,k)",
+    prepare=lambda a, b: (invertible(a), b),
+)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Array:
+    b = operand(b)
+    return SOLVE(a, b[:, None]).squeeze(-1) if b.ndim == 1 else SOLVE(a, b)
+
+
+INV = Builtin(
+    "inv",
+    np.linalg.inv,
+    lambda g, out, a: -out.mT @ g @ out.mT,
+    signature=SQUARE,
+    prepare=lambda a: (invertible(a),),
+)
+implements(np.linalg.inv)(INV)
+
+
+def cofactors(a: Array, det: Array) -> Array:
+    """The derivative of the determinant: det * inv(a).T, or the minors where that fails."""
+    n = a.shape[-1]
+    if n <= 1:
+        return np.ones(a.shape, a.dtype)
+    if n > 4 and np.all(np.linalg.slogdet(unwrap(a)).sign != 0):
+        return det[..., None, None] * np.linalg.inv(a).mT
+    without = np.array([np.delete(np.arange(n), i) for i in range(n)])
+    minors = [np.linalg.det(a[..., rows[:, None], without[:, None, :]]) for rows in without]
+    signs = (-1) ** np.add.outer(range(n), range(n))
+    return np.stack(minors, axis=-2) * signs.astype(a.dtype)
+
+
+DET = Builtin(
+    "det",
+    np.linalg.det,
+    lambda g, out, a: g[..., None, None] * cofactors(a, out),
+    signature=SQUARE,
+)
+implements(np.linalg.det)(DET)
+
+LOG_ABS_DET = Builtin(
+    "logabsdet",
+    lambda a: np.linalg.slogdet(a)[1],
+    lambda g, out, a: g[..., None, None] * np.linalg.inv(a).mT,
+    signature=SQUARE,
+    prepare=lambda a: (invertible(a),),
+)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> SlogdetResult:
+    return SlogdetResult(np.linalg.slogdet(unwrap(a))[0], LOG_ABS_DET(a))
+
+
+def lower_half(a: Array) -> Array:
+    """The lower triangle, with the diagonal halved."""
+    return (np.tril(a) + np.tril(a, -1)) / 2
+
+
+def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
+    """From a = L Lᵀ follows dL = L lower_half(L⁻¹ da L⁻ᵀ); this is that map, transposed."""
+    inverse = np.linalg.inv(out)
+    s = inverse.mT @ lower_half(out.mT @ g) @ inverse
+    return lower_half(s + s.mT)  # NumPy reads only the lower triangle of a
+
+
+CHOLESKY = Builtin(
+    "cholesky",
+    np.linalg.cholesky,
+    cholesky_rule,
+    signature=SQUARE,
+    prepare=lambda a: (positive_definite(a),),
+)
+implements(np.linalg.cholesky)(
+    lambda a, upper=False: CHOLESKY(a.mT).mT if upper else CHOLESKY(a)
+)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Array, n: int) -> Array:
+    if n < 0:
+        return matrix_power(INV(a), -n)
+    if n == 0:
+        return 0 * a + np.eye(a.shape[-1], dtype=a.dtype)
+    if n == 1:
+        return a.copy()
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half

@@ -1,0 +1,71 @@
+"""The losses as single ops, for speed and stability. `nn` checks their inputs."""
+
+import math
+
+import numpy as np
+
+from ..core.op import times
+from ..core.values import Array
+from .activations import log_softmax, plain_log_softmax, sigmoid, softmax, softplus
+from .registry import Builtin
+
+PAIRS = "(m,n),(m,n)"
+
+
+def examples(y: Array) -> int:
+    """How many examples `y` holds, when its last axis runs over the outputs of each."""
+    return math.prod(y.shape[:-1])
+
+
+def total(x: Array) -> Array:
+    """The sum of all elements, by NumPy's shortest route."""
+    return np.add.reduce(x, None)
+
+
+SQUARED_ERROR = Builtin(
+    "squared_error",
+    lambda y, t: total((y - t) ** 2) / (2 * examples(y)),
+    lambda g, out, y, t: times(g / examples(y), y - t),
+    lambda g, out, y, t: times(g / examples(y), t - y),
+    formula="mean(½ ‖{0} - {1}‖²)",
+    signature=PAIRS,
+)
+MSE = Builtin(
+    "mse",
+    lambda y, t: total((y - t) ** 2) / y.size,
+    lambda g, out, y, t: times(2 * g / y.size, y - t),
+    lambda g, out, y, t: times(2 * g / y.size, t - y),
+    formula="mean(({0} - {1})²)",
+    signature=PAIRS,
+)
+
+# Each row of t sums to 1: it is one-hot, or holds probabilities.
+CROSS_ENTROPY = Builtin(
+    "cross_entropy",
+    np.errstate(invalid="ignore")(  # 0 * -inf, for a class that is masked out
+        lambda z, t: total(times(t, plain_log_softmax(z, -1))) / -examples(z)
+    ),
+    lambda g, out, z, t: times(g / examples(z), softmax(z) - t),
+    lambda g, out, z, t: times(g / examples(z), -log_softmax(z)),
+    signature=PAIRS,
+    prepare=lambda z, t: (z, softmax(t)),
+)
+BINARY_CROSS_ENTROPY = Builtin(
+    "binary_cross_entropy",
+    np.errstate(invalid="ignore")(  # 0 * inf, for an infinite logit on the right side
+        lambda z, t: total(times(t, softplus(-z)) + times(1 - t, softplus(z))) / z.size
+    ),
+    lambda g, out, z, t: times(g / z.size, sigmoid(z) - t),
+    lambda g, out, z, t: times(g / z.size, -z),
+    signature=PAIRS,
+    domain=[None, (0.0, 1.0)],
+)
+HINGE = Builtin(
+    "hinge",
+    lambda f, d: total(np.maximum(1 - d * f, 0)) / f.size,
+    lambda g, out, f, d: times(g / f.size, -d * (d * f < 1)),
+    None,
+    formula="mean(max(0, 1 - {1} * {0}))",
+    signature=PAIRS,
+    prepare=lambda f, d: (f, np.where(d > 0, 1.0, -1.0)),
+)

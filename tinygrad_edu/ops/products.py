@@ -1,0 +1,207 @@
+"""Matrix products and their relatives."""
+
+import math
+import operator
+from collections import Counter
+from functools import cache, partial, reduce
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..core.op import Op
+from ..core.values import Array
+from .registry import OPS, Builtin, implements, operand
+
+
+def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
+    """For out = a @ b: da = g @ b.T, with vectors and stacks of matrices allowed for."""
+    if b.ndim == 1:
+        return g[..., None] * b
+    if b.ndim == 2:
+        return g @ b.T
+    return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
+
+
+def right_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
+    """For out = a @ b: db = a.T @ g."""
+    if a.ndim == 1:
+        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim > 2:
+        return a.mT @ g
+    if a.ndim > 2:  # all the stack shares one b, so treat the stack as one tall matrix
+        rows = math.prod(a.shape[:-1])
+        a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, *b.shape[1:])
+    return a.T @ g
+
+
+matmul = Builtin(
+    "matmul",
+    operator.matmul,
+    left_rule,
+    right_rule,
+    formula="{0} @ {1}",
+    signature="(...,m,k),(...,k,n)",
+)
+implements(np.matmul, np.linalg.matmul)(matmul)
+
+# A whole layer as one op: one box in a picture, and one turn of the sweep.
+linear = Builtin(
+    "linear",
+    lambda x, weight, bias: x @ weight + bias,
+    left_rule,
+    right_rule,
+    lambda g, out, x, weight, bias: g,
+    formula="{0} @ {1} + {2}",
+    signature="(...,k),(k,n),(n)",
+)
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+    a, b = operand(a), operand(b)
+    if isinstance(axes, int | np.integer):
+        axes = range(-axes, 0), range(axes)
+    in_a, in_b = normalize_axis_tuple(axes[0], a.ndim), normalize_axis_tuple(axes[1], b.ndim)
+    summed = [a.shape[i] for i in in_a]
+    if summed != [b.shape[i] for i in in_b]:
+        raise ValueError(f"tensordot: axes {in_a} of {a.shape} and {in_b} of {b.shape} differ.")
+    a = np.moveaxis(a, in_a, range(-len(summed), 0))
+    b = np.moveaxis(b, in_b, range(len(summed)))
+    rows, columns = a.shape[: a.ndim - len(summed)], b.shape[len(summed) :]
+    m, k, n = math.prod(rows), math.prod(summed), math.prod(columns)
+    return (a.reshape(m, k) @ b.reshape(k, n)).reshape(rows + columns)
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Array:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.multiply(a, b)
+    return matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Array:
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
+
+
+implements(np.outer, np.linalg.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
+implements(np.vdot)(lambda a, b: matmul(np.ravel(a), np.ravel(b)))
+implements(np.vecdot)(lambda a, b: np.einsum("...i,...i", a, b))
+implements(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
+
+
+def outer_of(ufunc: Any, a: Any, b: Any) -> Array:
+    return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+
+
+for pairwise in (np.add, np.subtract, np.multiply):
+    implements(pairwise.outer)(partial(outer_of, pairwise))
+
+
+@implements(np.trace)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Array:
+    ndim = max(np.ndim(a), np.ndim(b))
+    left, right = ((1,) * (ndim - np.ndim(x)) + np.shape(x) for x in (a, b))
+    a = np.reshape(a, [n for size in left for n in (size, 1)])
+    b = np.reshape(b, [n for size in right for n in (1, size)])
+    return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
+
+
+@implements(np.cross)
+def cross(a: Any, b: Any) -> Array:
+    a, b = operand(a), operand(b)
+    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
+        raise ValueError(f"cross needs a last axis of 3, but got {a.shape} and {b.shape}.")
+    after, before = [1, 2, 0], [2, 0, 1]
+    return a[..., after] * b[..., before] - a[..., before] * b[..., after]
+
+
+# einsum
+
+WORTH_PLANNING = 30_000  # from this many multiplications on, a path through BLAS pays
+
+
+def contract(*inputs: Array, subscripts: str) -> Array:
+    letters = subscripts.partition("->")[0].replace(",", "")
+    lengths = dict(zip(letters, (size for x in inputs for size in x.shape), strict=True))
+    large = math.prod(lengths.values()) >= WORTH_PLANNING
+    return np.einsum(subscripts, *inputs, optimize=large)
+
+
+def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts: str) -> Array:
+    """An input's gradient is another einsum, in which it swaps places with the output."""
+    left, result = subscripts.split("->")
+    terms, others = left.split(","), list(inputs)
+    own, x = terms.pop(position), others.pop(position)
+    terms, others = [result, *terms], [g, *others]
+    lengths = {
+        letter: size
+        for term, other in zip(terms, others, strict=True)
+        for letter, size in zip(term, other.shape, strict=True)
+        if size != 1
+    }
+    spare = (letter for letter in ascii_letters if letter not in subscripts)
+    wanted = ""
+    for letter, size in zip(own, x.shape, strict=True):
+        if letter in wanted:  # a repeated letter read a diagonal, so only that gets a gradient
+            twin = next(spare)
+            terms.append(letter + twin)
+            others.append(np.eye(size, dtype=x.dtype))
+            letter = twin
+        elif letter not in lengths:  # summed over in this input alone: all get the same
+            terms.append(letter)
+            others.append(np.ones(size, x.dtype))
+        wanted += letter
+    return contraction(len(others))(*others, subscripts=f"{','.join(terms)}->{wanted}")
+
+
+@cache
+def contraction(n: int) -> Op:
+    """The einsum op for `n` inputs. Its subscripts are spelled out, with an arrow."""
+    return Op(
+        "einsum",
+        contract,
+        *(partial(einsum_rule, position) for position in range(n)),
+        formula="einsum({subscripts!r}, " + ", ".join(f"{{{i}}}" for i in range(n)) + ")",
+        signature="(n,n,k),(k,m)",
+        samples=[{"subscripts": s} for s in ("abk,km->mb", "aak,km->m", "abc,km->a")],
+    )
+
+
+OPS["einsum"] = contraction(2)
+
+
+def spell_out(subscripts: str, ndims: list[int]) -> str:
+    """Replace each `...` by letters, and add the output where it is left implicit."""
+    left, arrow, result = subscripts.replace(" ", "").partition("->")
+    terms = left.split(",")
+    hidden = [n - len(t.replace("...", "")) for t, n in zip(terms, ndims, strict=False)]
+    misfit = any(n < 0 or (n and "..." not in t) for t, n in zip(terms, hidden, strict=False))
+    if misfit or len(terms) != len(ndims):
+        raise ValueError(f"einsum: {subscripts!r} does not fit inputs with {ndims} axes.")
+    batch = "".join(c for c in ascii_letters if c not in subscripts)[: max(hidden)]
+    if not arrow:
+        uses = Counter(filter(str.isalpha, left))
+        result = "..." + "".join(sorted(letter for letter in uses if uses[letter] == 1))
+    elif batch and "..." not in result:
+        raise ValueError(f"einsum: the output of {subscripts!r} needs a '...' as well.")
+    terms = [
+        t.replace("...", batch[len(batch) - n :]) for t, n in zip(terms, hidden, strict=True)
+    ]
+    return f"{','.join(terms)}->{result.replace('...', batch)}"
+
+
+@implements(np.einsum)
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Array:
+    if not isinstance(subscripts, str):
+        raise TypeError("einsum of tensors needs its subscripts as text, such as 'ij,j->i'.")
+    inputs = [operand(x) for x in operands]
+    spelled = spell_out(subscripts, [x.ndim for x in inputs])
+    return contraction(len(inputs))(*inputs, subscripts=spelled)

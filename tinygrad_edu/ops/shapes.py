@@ -1,0 +1,180 @@
+"""Ops that change a shape, or join and split tensors. Their rules undo the move."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..core.op import Op
+from ..core.tensor import Tensor
+from ..core.values import Array
+from ..core.views import Alias
+from .reductions import part
+from .registry import OPS, Builtin, implements, operand
+
+
+def view_of(x: Any, result: Array) -> Array:
+    """Note that NumPy would have made `result` a view of `x`, so that no write is lost."""
+    if isinstance(x, Tensor):
+        result.origin = Alias(x)
+    return result
+
+
+def ghost(shape: Sequence[int]) -> Array:
+    """An array of that shape without memory, on which NumPy can work out a result's shape."""
+    return np.empty(shape, dtype=[])
+
+
+RESHAPE = Builtin(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    formula="{0}.reshape({shape})",
+    samples=[{"shape": (-1,)}, {"shape": (1, -1)}],
+)
+TRANSPOSE = Builtin(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
+    formula="{0}.transpose({axes})",
+    signature="(k,m,n)",
+    samples=[{"axes": (1, 2, 0)}, {"axes": (0, 2, 1)}],
+)
+BROADCAST = Builtin(
+    "broadcast_to",
+    np.broadcast_to,
+    lambda g, out, x, shape: g,  # the engine sums over the copies
+    signature="(3,1)",
+    samples=[{"shape": (2, 3, 4)}],
+)
+
+
+@implements(np.reshape)
+def reshape(a: Array, shape: Any = None, order: str = "C", newshape: Any = None) -> Array:
+    shape = newshape if shape is None else shape
+    if order == "F":
+        return reshape(a.T, tuple(np.atleast_1d(shape))[::-1]).T
+    if order != "C":
+        raise ValueError(f"A tensor has no memory layout. Use order 'C' or 'F', not {order!r}.")
+    return view_of(a, RESHAPE(a, shape=shape))
+
+
+@implements(np.transpose)
+def transpose(a: Array, axes: Any = None) -> Array:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return view_of(a, TRANSPOSE(a, axes=tuple(order)))
+
+
+implements(np.ravel)(lambda a, order="C": reshape(a, -1, order))
+implements(np.broadcast_to)(lambda array, shape: view_of(array, BROADCAST(array, shape=shape)))
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.mT)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
+    shape = np.broadcast_shapes(*map(np.shape, arrays))
+    return tuple(np.broadcast_to(array, shape) for array in arrays)
+
+
+def as_reshape(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
+    """Do what a NumPy function that only adds or drops axes would do."""
+    return a.reshape(function(ghost(a.shape), *args, **options).shape)
+
+
+def as_transpose(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
+    """Do what a NumPy function that only reorders axes would do."""
+    numbered = ghost(range(a.ndim))  # axis i has length i, so a shape shows where each went
+    return a.transpose(function(numbered, *args, **options).shape)
+
+
+def at_least(function: Callable[..., Array], *arrays: Any) -> Any:
+    results = tuple(as_reshape(function, operand(array)) for array in arrays)
+    return results[0] if len(results) == 1 else results
+
+
+function: Any
+for function in (np.squeeze, np.expand_dims):
+    implements(function)(partial(as_reshape, function))
+for function in (np.swapaxes, np.moveaxis, np.rollaxis):
+    implements(function)(partial(as_transpose, function))
+for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    implements(function)(partial(at_least, function))
+
+
+# Joining and splitting
+
+MOST_INPUTS = 64  # each rule sees all inputs, so longer lists are joined in stages
+
+
+@cache
+def joiner(n: int) -> Op:
+    """The op that concatenates `n` inputs. Each one's gradient is its own stretch of `g`."""
+
+    def rule(position: int, g: Array, out: Array, *inputs: Array, axis: int) -> Array:
+        start = sum(x.shape[axis] for x in inputs[:position])
+        return part(g, axis, start, start + inputs[position].shape[axis])
+
+    return Op(
+        "concatenate",
+        lambda *inputs, axis: np.concatenate(inputs, axis),
+        *(partial(rule, position) for position in range(n)),
+        formula="concatenate([" + ", ".join(f"{{{i}}}" for i in range(n)) + "], {axis})",
+        signature=",".join(f"(m,n{i})" for i in range(n)),
+        samples=[{"axis": -1}],
+    )
+
+
+OPS["concatenate"] = joiner(3)
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Array:
+    arrays = [operand(array) for array in arrays]
+    if axis is None:
+        arrays, axis = [array.ravel() for array in arrays], 0
+    while len(arrays) > MOST_INPUTS:
+        starts = range(0, len(arrays), MOST_INPUTS)
+        arrays = [concatenate(arrays[i : i + MOST_INPUTS], axis) for i in starts]
+    joined = joiner(len(arrays))(*arrays, axis=axis)
+    return joined if dtype is None else joined.astype(dtype)
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
+    arrays = [operand(array) for array in arrays]
+    shapes = {array.shape for array in arrays}
+    if len(shapes) > 1:
+        raise ValueError(f"stack needs tensors of one shape, but got {sorted(shapes)}.")
+    shape = np.expand_dims(ghost(arrays[0].shape), axis).shape
+    return concatenate([RESHAPE(array, shape=shape) for array in arrays], axis, dtype=dtype)
+
+
+@implements(np.hstack)
+def hstack(tup: Any) -> Array:
+    arrays = [np.atleast_1d(array) for array in tup]
+    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Array:
+    return concatenate([a if np.ndim(a) > 1 else np.reshape(a, (-1, 1)) for a in tup], 1)
+
+
+implements(np.vstack)(lambda tup: concatenate([np.atleast_2d(a) for a in tup], 0))
+implements(np.dstack)(lambda tup: concatenate([np.atleast_3d(a) for a in tup], 2))
+implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
+
+
+def split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Cut `ary` where NumPy's `function` cuts a list of its positions."""
+    pieces = function(np.arange(ary.shape[axis]), indices_or_sections)
+    return [part(ary, axis, *((p[0], p[-1] + 1) if len(p) else (0, 0))) for p in pieces]
+
+
+implements(np.split)(partial(split, np.split))
+implements(np.array_split)(partial(split, np.array_split))
+implements(np.vsplit)(partial(split, np.split, axis=0))
+implements(np.dsplit)(partial(split, np.split, axis=2))
+implements(np.hsplit)(lambda ary, cuts: split(np.split, ary, cuts, min(ary.ndim - 1, 1)))
