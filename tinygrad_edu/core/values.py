@@ -8,6 +8,7 @@ import numpy as np
 
 # What a rule computes with. One rule runs on arrays, tensors and recording arrays alike.
 Array: TypeAlias = Any
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 
 class StandIn:

@@ -1,0 +1,154 @@
+"""Small data sets. Each function returns `X, y`, with one example in each row of `X`.
+
+>>> X, y = moons(100, noise=0.1, seed=0)
+>>> X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.25, seed=0)
+>>> X_train.shape, y_test.shape
+((75, 2), (25,))
+"""
+
+import gzip
+import itertools
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .core.values import Array, Seed
+
+__all__ = [
+    "blobs",
+    "circles",
+    "fashion_mnist",
+    "logic_gate",
+    "moons",
+    "spirals",
+    "train_test_split",
+    "xor",
+]
+
+Data = tuple[Array, Array]
+
+GATES: dict[str, Callable[[Array], Array]] = {
+    "and": lambda X: X.all(axis=1),
+    "or": lambda X: X.any(axis=1),
+    "nand": lambda X: ~X.all(axis=1),
+    "nor": lambda X: ~X.any(axis=1),
+    "xor": lambda X: X.sum(axis=1) % 2 == 1,
+    "xnor": lambda X: X.sum(axis=1) % 2 == 0,
+}
+
+
+def logic_gate(name: str, inputs: int = 2) -> Data:
+    """The truth table of "and", "or", "nand", "nor", "xor" or "xnor", in zeros and ones."""
+    if name.lower() not in GATES:
+        raise ValueError(f"There is no gate {name!r}. Choose from {', '.join(GATES)}.")
+    if not 1 <= inputs <= 20:
+        raise ValueError(f"A truth table takes 1 to 20 inputs, not {inputs}.")
+    X = np.array(list(itertools.product([0.0, 1.0], repeat=inputs)))
+    return X, GATES[name.lower()](X).astype(int)
+
+
+def xor() -> Data:
+    """The four points of XOR, which no line separates."""
+    return logic_gate("xor")
+
+
+def along_curves(
+    curve: Callable[[Array, Array], tuple[Array, Array]],
+    n: int,
+    classes: int,
+    noise: float,
+    seed: Seed,
+) -> Data:
+    """Spread `n` points over the curves `curve(t, class)` for t in [0, 1], and add noise."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(n) % classes
+    X = np.column_stack(curve(rng.uniform(size=n), y))
+    return X + noise * rng.standard_normal(X.shape), y
+
+
+def moons(n: int = 200, noise: float = 0.1, seed: Seed = None) -> Data:
+    """Two half circles that hook into each other."""
+
+    def curve(t: Array, y: Array) -> tuple[Array, Array]:
+        side = 1 - 2 * y
+        return side * np.cos(np.pi * t) + y, side * np.sin(np.pi * t) + y / 2
+
+    return along_curves(curve, n, 2, noise, seed)
+
+
+def circles(n: int = 200, noise: float = 0.05, seed: Seed = None, factor: float = 0.5) -> Data:
+    """Class 0 on the unit circle, around class 1 on a circle of radius `factor`."""
+
+    def curve(t: Array, y: Array) -> tuple[Array, Array]:
+        radius = np.where(y == 1, factor, 1.0)
+        return radius * np.cos(2 * np.pi * t), radius * np.sin(2 * np.pi * t)
+
+    return along_curves(curve, n, 2, noise, seed)
+
+
+def spirals(
+    n: int = 300, noise: float = 0.02, seed: Seed = None, classes: int = 2, turns: float = 1.25
+) -> Data:
+    """One spiral arm for each class."""
+
+    def curve(t: Array, y: Array) -> tuple[Array, Array]:
+        radius, angle = 0.1 + 0.9 * t, 2 * np.pi * (turns * t + y / classes)
+        return radius * np.cos(angle), radius * np.sin(angle)
+
+    return along_curves(curve, n, classes, noise, seed)
+
+
+def blobs(n: int = 200, noise: float = 0.6, seed: Seed = None, centers: Any = 2) -> Data:
+    """A Gaussian cloud for each class. `centers` is their number, or their positions."""
+    if np.ndim(centers) == 0:
+        angles = 2 * np.pi * (np.arange(centers) / centers + 5 / 8)
+        centers = max(2, centers * 2 / 3) * np.column_stack([np.cos(angles), np.sin(angles)])
+    centers = np.asarray(centers, float)
+    return along_curves(lambda t, y: tuple(centers[y].T), n, len(centers), noise, seed)
+
+
+def train_test_split(
+    X: Any, y: Any, test_size: float = 0.25, seed: Seed = None
+) -> tuple[Array, Array, Array, Array]:
+    """Shuffle, and return `X_train, X_test, y_train, y_test` as arrays.
+
+    `test_size` is a fraction, or a whole number of examples.
+    """
+    X, y = np.asarray(X), np.asarray(y)
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} examples, but y has {len(y)}.")
+    n_test = math.ceil(round(test_size * len(X), 9)) if test_size < 1 else int(test_size)
+    if not 0 < n_test < len(X):
+        raise ValueError(f"test_size={test_size} leaves a side empty, of {len(X)} examples.")
+    test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [n_test])
+    return X[train], X[test], y[train], y[test]
+
+
+def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, Array]:
+    """Read `X_train, y_train, X_test, y_test` from a folder with the four `*-ubyte.gz` files.
+
+    An image is a row of 784 float32 values from 0 to 1. Fashion-MNIST is by Xiao, Rasul and
+    Vollgraf (Zalando Research); Debian's package `dataset-fashion-mnist` has the files.
+    """
+    arrays = []
+    for split in ("train", "t10k"):
+        images = read_idx(Path(folder, f"{split}-images-idx3-ubyte.gz"))
+        labels = read_idx(Path(folder, f"{split}-labels-idx1-ubyte.gz"))
+        arrays += [images.reshape(len(images), -1) / np.float32(255), labels.astype(int)]
+    return arrays[0], arrays[1], arrays[2], arrays[3]
+
+
+def read_idx(path: Path) -> Array:
+    """Read a gzipped IDX file of bytes: a type code, the number of axes, their lengths, data."""
+    try:
+        raw = gzip.decompress(path.read_bytes())
+        if raw[:3] != b"\0\0\x08":
+            raise ValueError("it does not begin as one")
+        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+        return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+    except (gzip.BadGzipFile, EOFError, ValueError) as error:
+        raise ValueError(f"{path} is not a whole gzipped IDX file: {error}") from error

@@ -1,0 +1,295 @@
+"""Layers, and the ways to stack them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ..core.errors import describe
+from ..core.node import Frame
+from ..core.tensor import Tensor
+from ..core.values import Array, Seed, to_array
+from ..ops.products import linear
+from .activations import Activation, as_function, initial_weights, name_of
+from .module import Module, Parameter
+
+
+def as_input(x: Any, dtype: Any = None) -> Tensor:
+    """Let data enter a network: as a tensor called x, in the network's precision."""
+    return x if isinstance(x, Tensor) else Tensor(x, name="x", dtype=dtype)
+
+
+def check_sizes(layer: str, **sizes: Any) -> None:
+    """Refuse a size that is not a positive whole number."""
+    for name, size in sizes.items():
+        if not isinstance(size, int | np.integer) or size < 1:
+            raise ValueError(f"{layer}: {name} must be a whole number above 0, not {size!r}.")
+
+
+class Layer(Module):
+    """Base of the layers that compute z from weights W and a bias b, then a = activation(z)."""
+
+    def __init__(self, weight: Array, units: int, activation: Activation, dtype: Any) -> None:
+        self.weight = Parameter(weight, "W", dtype)
+        self.bias = Parameter(np.zeros(units), "b", dtype)
+        self.activation = as_function(activation)
+
+    def activate(self, z: Tensor) -> Tensor:
+        """Name the weighted sum `z`, and apply the activation."""
+        z.node.name = "z" + self.tag
+        if self.activation is None:
+            return z
+        a: Tensor = self.activation(z)
+        a.node.name = a.node.name or "a" + self.tag
+        return a
+
+    def set_tag(self, tag: str) -> None:
+        for tensor, letter in ((self.weight, "W"), (self.bias, "b")):
+            if tensor.name == letter + self.tag:  # a name that the user chose stays
+                tensor.name = letter + tag
+        self.tag = tag
+
+    def frame(self, start: int) -> Frame:
+        label = f"Layer {self.tag.lstrip('_')}" if self.tag else type(self).__name__
+        if self.activation is not None:
+            label += f" · {name_of(self.activation)}"
+        return Frame(label, start, "a" + self.tag)
+
+    def describe_with(self, *sizes: object) -> str:
+        """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
+        parts = sizes if self.activation is None else (*sizes, name_of(self.activation))
+        return f"{type(self).__name__}({', '.join(map(str, parts))})"
+
+
+class Linear(Layer):
+    """A layer of neurons: z = x @ W + b, then a = activation(z) if there is one.
+
+    `weight` has shape (n_in, n_out): a column for each neuron.
+
+    >>> Linear(3, 2, activation="tanh", seed=0)(np.ones((5, 3))).shape
+    (5, 2)
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        n_out: int,
+        activation: Activation = None,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        check_sizes("Linear", n_in=n_in, n_out=n_out)
+        weight = initial_weights((n_in, n_out), n_in, n_out, as_function(activation), seed)
+        super().__init__(weight, n_out, activation, dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        weight = self.weight.node.value
+        x = as_input(x, weight.dtype)
+        if x.node.value.shape[-1:] != weight.shape[:1]:
+            cure = "Each row of the input is one example."
+            if weight.shape[0] == 1:
+                cure += " For one feature, pass a column: x.reshape(-1, 1)."
+            raise ValueError(
+                f"{self.frame(0).label} takes {weight.shape[0]} features (its weights are "
+                f"{describe(self.weight.node)}), but got {describe(x.node)}. {cure}"
+            )
+        return self.activate(linear(x, self.weight, self.bias))
+
+    def describe(self) -> str:
+        return self.describe_with(*self.weight.shape)
+
+
+class Sequential(Module):
+    """Modules and plain functions, each applied to the output of the one before.
+
+    >>> Sequential(Linear(4, 8, "relu"), Dropout(0.1), Linear(8, 2))
+    Sequential                                 58 parameters
+      Linear(4, 8, relu)  W1 (4, 8), b1 (8,)   40 parameters
+      Dropout(0.1)
+      Linear(8, 2)        W2 (8, 2), b2 (2,)   18 parameters
+    """
+
+    def __init__(self, *layers: Any) -> None:
+        if len(layers) == 1 and isinstance(layers[0], list | tuple):
+            layers = tuple(layers[0])
+        self.layers = [layer if isinstance(layer, Module) else Apply(layer) for layer in layers]
+        # Layers are numbered through, also those of a Sequential inside this one.
+        weighted = (m for m in self.parts(Layer).values() if not m.tag or m.tag.isdigit())
+        for number, layer in enumerate(weighted, 1):
+            layer.set_tag(str(number))
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, index: int) -> Any:
+        return self.layers[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+class Apply(Module):
+    """A plain function, or an activation's name, as a step of a `Sequential`."""
+
+    def __init__(self, function: Activation) -> None:
+        if isinstance(function, type):
+            raise TypeError(f"Sequential takes layers, not classes: {function.__name__}(...).")
+        self.function: Callable[[Any], Any] = as_function(function) or as_input
+
+    def __call__(self, x: Any) -> Any:
+        return self.function(as_input(x))
+
+    def describe(self) -> str:
+        return "identity" if self.function is as_input else name_of(self.function)
+
+
+class MLP(Sequential):
+    """A multilayer perceptron. `sizes` runs from the number of inputs to that of outputs.
+
+    `activation` is a name, a function, or a list with one for each hidden layer. `output` is
+    the last layer's; leave it None for `cross_entropy` and `binary_cross_entropy`.
+
+    >>> MLP([2, 8, 1], activation="tanh", seed=0)
+    MLP                                        33 parameters
+      Linear(2, 8, tanh)  W1 (2, 8), b1 (8,)   24 parameters
+      Linear(8, 1)        W2 (8, 1), b2 (1,)    9 parameters
+    """
+
+    layers: list[Any]
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: Activation | Sequence[Activation] = "relu",
+        output: Activation = None,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        if np.ndim(sizes) != 1 or len(sizes) < 2:
+            raise ValueError(f"sizes must list inputs, hidden layers and outputs, not {sizes}.")
+        n_hidden = len(sizes) - 2
+        hidden: list[Any] = (
+            list(activation)
+            if isinstance(activation, list | tuple)
+            else [activation] * n_hidden
+        )
+        if len(hidden) != n_hidden:
+            raise ValueError(
+                f"{n_hidden} hidden layer(s) need as many activations, not {len(hidden)}. "
+                "The last layer's is given as output=."
+            )
+        rng = np.random.default_rng(seed)
+        layers = zip(pairwise(sizes), [*hidden, output], strict=True)
+        super().__init__(*(Linear(*size, function, rng, dtype) for size, function in layers))
+
+    @classmethod
+    def from_weights(
+        cls,
+        weights: Sequence[Any],
+        biases: Sequence[Any] | None = None,
+        activation: Activation | Sequence[Activation] = "relu",
+        output: Activation = None,
+        dtype: Any = np.float64,
+    ) -> Self:
+        """Build a network from each layer's matrix, of shape (n_in, n_out), and its bias.
+
+        >>> model = MLP.from_weights([[[1.0], [2.0]]], [[0.5]])
+        >>> model([10, 100]).item()
+        210.5
+        """
+        matrices = [to_array(weight) for weight in weights]
+        shapes = [matrix.shape for matrix in matrices]
+        chained = all(a[-1:] == b[:1] for a, b in pairwise(shapes))
+        if {len(shape) for shape in shapes} != {2} or not chained:
+            raise ValueError(
+                f"Weights of shapes {shapes} do not form a network. Each must be (n_in, n_out), "
+                "with as many rows as the one before has columns."
+            )
+        if biases is not None and len(biases) != len(matrices):
+            raise ValueError(f"{len(matrices)} layers need as many biases, not {len(biases)}.")
+        model = cls(
+            [shapes[0][0], *(shape[1] for shape in shapes)], activation, output, 0, dtype
+        )
+        for i, layer in enumerate(model.layers):
+            layer.weight.data = matrices[i]
+            if biases is not None:
+                layer.bias.data = np.squeeze(to_array(biases[i]))
+        return model
+
+
+class Dropout(Module):
+    """In training, silence each value with probability `p`, and scale up the rest to match."""
+
+    def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
+        if not 0 <= p < 1:
+            raise ValueError(f"Dropout's p must be at least 0 and below 1, not {p}.")
+        self.p = float(p)
+        self.rng = np.random.default_rng(seed)
+
+    def forward(self, x: Any) -> Any:
+        if not self.training or not self.p:
+            return x
+        x = as_input(x)
+        kept = self.rng.random(x.shape, np.float32) >= self.p
+        mask = kept.astype(np.result_type(x.dtype, 1.0)) / (1 - self.p)
+        return x * Tensor(mask, name="mask")
+
+    def describe(self) -> str:
+        return f"Dropout({self.p})"
+
+
+class BatchNorm(Module):
+    """Standardise each feature (axis 1) over the batch, then scale and shift it.
+
+    After `eval()` it uses the running statistics that it gathered in training.
+    """
+
+    def __init__(
+        self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64
+    ) -> None:
+        check_sizes("BatchNorm", features=features)
+        self.eps, self.momentum = float(eps), float(momentum)
+        self.weight = Parameter(np.ones(features), "gamma", dtype)
+        self.bias = Parameter(np.zeros(features), "beta", dtype)
+        self.running_mean = Tensor(np.zeros(features), dtype=dtype)
+        self.running_var = Tensor(np.ones(features), dtype=dtype)
+
+    def forward(self, x: Any) -> Any:
+        x = as_input(x, self.weight.dtype)
+        if x.shape[1:2] != self.weight.shape:
+            raise ValueError(
+                f"{self.describe()} takes a batch of shape (N, {self.weight.size}, ...), "
+                f"but got {describe(x.node)}."
+            )
+        mean, var = self.running_mean, self.running_var
+        if self.training:
+            mean, var = self.measure(x)
+        scale, shift = self.weight / np.sqrt(var + self.eps), self.bias
+        if x.ndim > 2:  # line the features up with axis 1 of images
+            per_channel = (-1,) + (1,) * (x.ndim - 2)
+            mean, scale, shift = (t.reshape(per_channel) for t in (mean, scale, shift))
+        return (x - mean) * scale + shift
+
+    def measure(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the batch's mean and variance, and move the running ones towards them."""
+        n = x.size // x.shape[1]
+        if n < 2:
+            raise ValueError(
+                "BatchNorm cannot standardise a batch of one example. "
+                "Train on larger batches, and call model.eval() before predicting."
+            )
+        axes = (0, *range(2, x.ndim))
+        mean, var = x.mean(axes), x.var(axes)
+        unbiased = var.numpy() * (n / (n - 1))
+        for running, new in ((self.running_mean, mean.numpy()), (self.running_var, unbiased)):
+            running.data = (1 - self.momentum) * running.numpy() + self.momentum * new
+        return mean, var
+
+    def describe(self) -> str:
+        return f"BatchNorm({self.weight.size})"

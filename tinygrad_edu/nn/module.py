@@ -1,0 +1,138 @@
+"""`Module`: a function with parameters, which it finds among its own attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Self, TypeVar
+
+from ..core.node import Frame, next_number
+from ..core.tensor import Tensor
+
+T = TypeVar("T")
+
+
+class Parameter(Tensor):
+    """A tensor that a module learns: a leaf that requires a gradient."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(data.detach() if isinstance(data, Tensor) else data, True, name, dtype)
+
+
+class Module:
+    """Base class of layers and models. Keep parts in attributes, and define `forward`.
+
+    Parameters and modules are found in attributes, and in lists, tuples and dicts there.
+
+    >>> class Scale(Module):
+    ...     def __init__(self):
+    ...         self.factor = Parameter(2.0)
+    ...
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> Scale().parameters()
+    [Parameter(2., name='factor', requires_grad=True)]
+    """
+
+    training = True
+    tag = ""  # tells the layers of a model apart: 1 in W1 and z1, or an attribute's name
+
+    def forward(self, *args: Any, **options: Any) -> Any:
+        """Compute the output. Call the module itself, so that pictures can frame its work."""
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        start = next_number()
+        out = self.forward(*args, **options)
+        if isinstance(out, Tensor) and out.node.tracked and out.node.number > start:
+            out.node.frames += (self.frame(start),)
+        return out
+
+    def frame(self, start: int) -> Frame:
+        """The stamp that this module puts on its output."""
+        return Frame(f"{type(self).__name__} {self.tag.lstrip('_')}".strip(), start, None)
+
+    def set_tag(self, tag: str) -> None:
+        """Take a new tag. A layer also names its tensors after it."""
+        self.tag = tag
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Module) and not value.tag:
+            value.set_tag(f"_{name}")
+        elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:
+            value.name = name
+        super().__setattr__(name, value)
+
+    def parts(self, kind: type[T]) -> dict[str, T]:
+        """All that is a `kind` in this module and those inside it, each once, by its path."""
+        return {path: part for path, part in walk(self, "", set()) if isinstance(part, kind)}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The model's state, by path: its parameters, and leaves such as running means."""
+        return {path: t for path, t in self.parts(Tensor).items() if t.node.total is not None}
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """Each parameter with its path, such as `layers.0.weight`."""
+        return [
+            (path, tensor)
+            for path, tensor in self.tensors().items()
+            if tensor.requires_grad or isinstance(tensor, Parameter)
+        ]
+
+    def parameters(self) -> list[Tensor]:
+        """The tensors to train, in the order in which they were assigned."""
+        return [tensor for _, tensor in self.named_parameters()]
+
+    def zero_grad(self) -> None:
+        """Forget the parameters' gradients."""
+        for parameter in self.parameters():
+            parameter.zero_grad()
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, here and in all modules inside."""
+        for module in self.parts(Module).values():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Switch to the behaviour for predictions: no dropout, and running statistics."""
+        return self.train(False)
+
+    def describe(self) -> str:
+        """This module's line in `print(model)`."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        rows: list[tuple[str, str, str]] = []
+        modules = self.parts(Module)
+        shapes: dict[str, list[str]] = {path: [] for path in modules}
+        for path, parameter in self.named_parameters():
+            shapes[owner(path, modules)].append(f"{parameter.name} {parameter.shape}")
+        for path, module in modules.items():
+            depth = sum(not other or path.startswith(f"{other}.") for other in modules)
+            size = sum(parameter.size for parameter in module.parameters())
+            count = f"{size:,} parameter{'s' * (size != 1)}" if size else ""
+            indent = "  " * depth if path else ""
+            rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
+        left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
+
+
+def owner(path: str, modules: dict[str, Module]) -> str:
+    """The path of the innermost module that holds the thing at `path`."""
+    while path not in modules:
+        path = path.rpartition(".")[0]
+    return path
+
+
+def walk(thing: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """Yield `thing` and all that it holds, with dotted paths, looking into each thing once."""
+    if id(thing) in seen or isinstance(thing, int | float | str):
+        return
+    seen.add(id(thing))
+    yield path, thing
+    inside = vars(thing) if isinstance(thing, Module) else thing
+    if isinstance(inside, dict | list | tuple):
+        for key, part in inside.items() if isinstance(inside, dict) else enumerate(inside):
+            yield from walk(part, f"{path}.{key}" if path else str(key), seen)

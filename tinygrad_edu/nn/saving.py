@@ -1,0 +1,169 @@
+"""Save a model and its optimizer to an `.npz` file, and load them back.
+
+Format 1 holds plain arrays only, so opening a file runs no code:
+
+- `header`: JSON with the format's name and version, the state of the model's random
+  generators, and the optimizer's class, settings, parameters and epoch count;
+- `model/<path>`: each tensor of the model, such as `model/layers.0.weight`;
+- `optimizer/<index>/<key>`: what the optimizer remembers about each of its parameters.
+"""
+
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.values import Array
+from ..optim import Optimizer, State
+from .module import Module
+
+FORMAT, VERSION = "tinygrad_edu", 1
+
+
+def save(
+    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
+) -> None:
+    """Write the state of `model`, and of `optimizer` if given, to exactly `path`.
+
+    If anything fails on the way, a file that was already there stays whole.
+    """
+    if not isinstance(model, Module):
+        raise TypeError("The order is save(path, model, optimizer), and model is a Module.")
+    arrays = {f"model/{key}": tensor.numpy() for key, tensor in model.tensors().items()}
+    generators = model.parts(np.random.Generator)
+    header: dict[str, Any] = {
+        "format": FORMAT,
+        "version": VERSION,
+        "generators": {key: rng.bit_generator.state for key, rng in generators.items()},
+    }
+    if optimizer is not None:
+        header["optimizer"] = {
+            **outline(optimizer, model),
+            "settings": optimizer.settings(),
+            "epochs": optimizer.epochs,
+        }
+        for i, state in enumerate(optimizer.state):
+            arrays |= {f"optimizer/{i}/{key}": np.asarray(v) for key, v in state.items()}
+    arrays["header"] = np.array(json.dumps(header, default=np.ndarray.tolist))
+
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder, "draft")
+        with draft.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+
+
+def load(
+    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
+) -> None:
+    """Put the state that `save` wrote into `model`, and into `optimizer` if given.
+
+    Build both as they were built before. A file that does not fit them raises `ValueError`,
+    and changes nothing.
+    """
+    header, arrays = read(path)
+    tensors, generators = model.tensors(), model.parts(np.random.Generator)
+    try:
+        weights = section(arrays, "model/")
+        check_fit(weights, tensors)
+        for key, rng in generators.items():  # a trial, on a copy
+            deepcopy(rng).bit_generator.state = header["generators"].get(
+                key, rng.bit_generator.state
+            )
+        if optimizer is not None:
+            states, settings = optimizer_state(header, arrays, optimizer, model)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} does not fit: {error} Nothing was loaded.") from error
+
+    for key, tensor in tensors.items():
+        tensor.assign(weights[key])
+        tensor.zero_grad()
+    for key in generators.keys() & header["generators"].keys():
+        generators[key].bit_generator.state = header["generators"][key]
+    if optimizer is not None:
+        optimizer.state = states
+        for key, value in settings.items():
+            setattr(optimizer, key, value)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and the arrays of a file that `save` wrote."""
+    damaged = (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError)
+    with open(path, "rb") as file:
+        try:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            header = json.loads(arrays.pop("header").item())
+            ours, version = header["format"] == FORMAT, int(header["version"])
+        except (*damaged, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(
+                f"{path} is damaged or cut short, or nn.save did not write it."
+            ) from error
+    if not ours:
+        raise ValueError(f"{path} was not written by nn.save.")
+    if version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, and this tinygrad_edu reads up to "
+            f"{VERSION}. Upgrade it."
+        )
+    return header, arrays
+
+
+def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    """The arrays whose keys start with `prefix`, without it."""
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+
+def check_fit(saved: Mapping[str, Array], wanted: Mapping[str, Array]) -> None:
+    """Raise unless both sides hold the same keys, shapes and dtypes."""
+    for key in [*wanted, *saved]:
+        there, here = (
+            f"{side[key].dtype} of shape {side[key].shape}" if key in side else "absent"
+            for side in (saved, wanted)
+        )
+        if there != here:
+            raise ValueError(f"{key} is {there} in the file, but {here} in the model.")
+
+
+def outline(optimizer: Optimizer, model: Module) -> dict[str, Any]:
+    """What must match for a saved state to make sense: the class, and what it trains."""
+    paths = {tensor: path for path, tensor in model.tensors().items()}
+    if not all(param in paths for param in optimizer.params):
+        raise ValueError(
+            "the optimizer trains a tensor that is not part of this model. "
+            "Create it from model.parameters(), and keep every parameter in an attribute."
+        )
+    return {"class": type(optimizer).__name__, "params": [paths[p] for p in optimizer.params]}
+
+
+def optimizer_state(
+    header: dict[str, Any], arrays: dict[str, Array], optimizer: Optimizer, model: Module
+) -> tuple[list[State], dict[str, Any]]:
+    """Check the saved optimizer; return its state for each parameter, and its attributes."""
+    if "optimizer" not in header:
+        raise ValueError("it was saved without an optimizer, so load the model alone.")
+    saved = header["optimizer"]
+    for key, wanted in outline(optimizer, model).items():
+        if saved[key] != wanted:
+            raise ValueError(f"its optimizer has {key} {saved[key]}, but this one {wanted}.")
+    states = []
+    for i, param in enumerate(optimizer.params):
+        state = section(arrays, f"optimizer/{i}/")
+        if any(value.shape not in (param.shape, ()) for value in state.values()):
+            raise ValueError(f"the optimizer's state for {param.name} has the wrong shape.")
+        # Counts go back to Python numbers, which do not promote float32 weights.
+        states.append({k: v.item() if v.dtype.kind == "i" else v for k, v in state.items()})
+    settings = {key: saved["settings"][key] for key in optimizer.settings()}
+    settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
+    return states, {**settings, "epochs": saved["epochs"]}

@@ -1,0 +1,208 @@
+"""Optimizers, with PyTorch's formulas and defaults."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .core.tensor import Tensor
+from .core.values import Array
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
+
+State = dict[str, Array]
+
+
+class Optimizer:
+    """Base class. A subclass says in `change` how one parameter moves.
+
+    `step` applies each gradient once, so a forgotten `zero_grad` does no harm.
+    """
+
+    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
+        if isinstance(params, Tensor):
+            params = [params]
+        if hasattr(params, "parameters") or callable(params):
+            raise TypeError("An optimizer takes the parameters: pass model.parameters().")
+        self.params = list(dict.fromkeys(map(check_parameter, params)))
+        if not self.params:
+            raise ValueError("An optimizer needs at least one parameter, but got none.")
+        self.lr = lr
+        self.weight_decay = in_range("weight_decay", weight_decay)
+        self.state: list[State] = [{} for _ in self.params]
+        self.epochs = 0  # counted by `nn.fit`, so that a resumed run goes on where it stopped
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. It may be changed between steps."""
+        return self._lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._lr = in_range("lr", lr)
+
+    def step(self) -> None:
+        """Move each parameter that has a gradient not yet applied."""
+        for param, state in zip(self.params, self.state, strict=True):
+            node = param.node
+            total = node.total
+            if total is None or total.grad is None or total.applied or not node.tracked:
+                continue
+            new = node.value + self.change(node.value, total.grad, state)
+            param.assign(new if new.dtype == node.value.dtype else new.astype(param.dtype))
+            total.applied = True
+
+    def change(self, w: Array, g: Array, state: State) -> Array:
+        """What to add to the weights `w`. `state` is their own memory; edit no array in place."""
+        raise NotImplementedError
+
+    def decayed(self, w: Array, g: Array) -> Array:
+        """The gradient with that of the penalty ½ weight_decay ‖w‖² added."""
+        return g + self.weight_decay * w if self.weight_decay else g
+
+    def zero_grad(self) -> None:
+        """Forget the parameters' gradients."""
+        for param in self.params:
+            param.zero_grad()
+
+    def settings(self) -> dict[str, Array]:
+        """The learning rate and the other numbers that were given to the constructor."""
+        plain = {k: v for k, v in vars(self).items() if isinstance(v, int | float | tuple)}
+        return {key.lstrip("_"): value for key, value in plain.items() if key != "epochs"}
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{key}={value}" for key, value in self.settings().items())
+        return f"{type(self).__name__}({settings})"
+
+
+class SGD(Optimizer):
+    """Gradient descent, w ← w − lr·g, with momentum if you ask for it.
+
+    >>> w = Tensor(1.0, requires_grad=True)
+    >>> optimizer = SGD([w], lr=0.25)
+    >>> (w * w).backward()
+    >>> optimizer.step()
+    >>> w.item()
+    0.5
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        nesterov: bool = False,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr, weight_decay)
+        self.momentum = in_range("momentum", momentum)
+        self.nesterov = bool(nesterov)
+        if nesterov and not momentum:
+            raise ValueError("nesterov=True needs a momentum above 0, such as 0.9.")
+
+    def change(self, w: Array, g: Array, state: State) -> Array:
+        g = self.decayed(w, g)
+        if self.momentum:
+            velocity = state["velocity"] = self.momentum * state.get("velocity", 0.0) + g
+            g = g + self.momentum * velocity if self.nesterov else velocity
+        return -self.lr * g
+
+
+class RMSprop(Optimizer):
+    """Divide each gradient by the root of a running mean of its squares."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+    ) -> None:
+        super().__init__(params, lr, weight_decay)
+        self.alpha = in_range("alpha", alpha, below=1)
+        self.eps = in_range("eps", eps)
+        self.momentum = in_range("momentum", momentum)
+
+    def change(self, w: Array, g: Array, state: State) -> Array:
+        g = self.decayed(w, g)
+        g = g / (np.sqrt(running_mean(state, "square", g * g, self.alpha)) + self.eps)
+        if self.momentum:
+            g = state["velocity"] = self.momentum * state.get("velocity", 0.0) + g
+        return -self.lr * g
+
+
+class Adam(Optimizer):
+    """Step along the running mean of the gradient, over the root of that of its square."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr, weight_decay)
+        self.betas = in_range("betas", betas[0], below=1), in_range("betas", betas[1], below=1)
+        self.eps = in_range("eps", eps)
+
+    def change(self, w: Array, g: Array, state: State) -> Array:
+        g = self.decayed(w, g)
+        beta1, beta2 = self.betas
+        steps = state["steps"] = state.get("steps", 0) + 1
+        mean = running_mean(state, "mean", g, beta1)
+        square = running_mean(state, "square", g * g, beta2)
+        # Both means start at 0, and so come out too small by these factors.
+        bias1, root_bias2 = 1 - beta1**steps, (1 - beta2**steps) ** 0.5
+        return (
+            mean / (np.sqrt(square) + self.eps * root_bias2) * (-self.lr * root_bias2 / bias1)
+        )
+
+
+class AdamW(Adam):
+    """Adam, with weight decay that shrinks the weights directly and not through the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def decayed(self, w: Array, g: Array) -> Array:
+        return g
+
+    def change(self, w: Array, g: Array, state: State) -> Array:
+        return super().change(w, g, state) - self.lr * self.weight_decay * w
+
+
+def running_mean(state: State, key: str, value: Array, memory: float) -> Array:
+    """Update and return the mean `state[key]`, in which older values count for less."""
+    state[key] = memory * state.get(key, 0.0) + (1 - memory) * value
+    return state[key]
+
+
+def in_range(name: str, value: float, below: float = np.inf) -> float:
+    """Check a setting. As a Python float it cannot promote float32 weights."""
+    if not 0 <= value < below:
+        raise ValueError(f"{name} must be at least 0 and below {below}, but it is {value}.")
+    return float(value)
+
+
+def check_parameter(param: Tensor) -> Tensor:
+    """Refuse what an optimizer could not update."""
+    if not isinstance(param, Tensor):
+        raise TypeError(
+            f"An optimizer updates tensors, not {type(param).__name__}. "
+            "Use Tensor(..., requires_grad=True) or model.parameters()."
+        )
+    if param.node.total is None:
+        raise ValueError(
+            "An optimizer updates leaves, but this tensor was computed. Do the arithmetic "
+            "first: Tensor(0.1 * array, requires_grad=True)."
+        )
+    return param
