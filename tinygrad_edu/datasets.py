@@ -129,7 +129,7 @@ def train_test_split(
 
 
 def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, Array]:
-    """Read `X_train, y_train, X_test, y_test` from a folder with the four `*-ubyte.gz` files.
+    """Read `X_train, y_train, X_test, y_test` from a folder of four `*-ubyte.gz` files.
 
     An image is a row of 784 float32 values from 0 to 1. Fashion-MNIST is by Xiao, Rasul and
     Vollgraf (Zalando Research); Debian's package `dataset-fashion-mnist` has the files.

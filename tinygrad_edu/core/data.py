@@ -10,21 +10,21 @@ from .values import Array, is_basic, read_only
 
 
 class Data(np.ndarray[Any, Any]):
-    """A read-only view. A write goes to a copy, and `put` makes that the tensor's new value.
+    """A read-only view. A write goes to a copy, and `store` makes that the tensor's new value.
 
-    Arrays that NumPy derives from it (`.T`, `.copy()`) have no `put`, and act as plain ones.
+    Arrays that NumPy derives from it (`.T`, `.copy()`) have no `store`, and act as plain ones.
     """
 
-    put: Callable[[Array], None] | None = None
+    store: Callable[[Array], None] | None = None
     latest: Array = None  # the value with this view's own writes in it
 
     def plain(self) -> Array:
         """The current value, as an ordinary array."""
-        return self.view(np.ndarray) if self.put is None else read_only(self.latest)
+        return self.view(np.ndarray) if self.store is None else read_only(self.latest)
 
     def edit(self, change: Callable[[Array], object]) -> None:
         """Let `change` write to a copy, and hand the copy to the tensor."""
-        if self.put is None:
+        if self.store is None:
             if not self.flags.writeable:
                 raise ValueError(
                     "This view of a tensor's data is read-only. "
@@ -34,17 +34,17 @@ class Data(np.ndarray[Any, Any]):
             return
         edited = np.array(self.latest)
         change(edited)
-        self.put(edited)
+        self.store(edited)
         self.latest = edited
 
     def __getitem__(self, index: Any) -> Any:
         part = self.plain()[index]
-        if self.put is not None and isinstance(part, np.ndarray) and is_basic(index):
+        if self.store is not None and isinstance(part, np.ndarray) and is_basic(index):
             return data_view(part, partial(self.replace_part, index, [part]))
         return part
 
     def replace_part(self, index: Any, known: list[Array], new: Array) -> None:
-        """The `put` of a slice, which last saw the values in `known`."""
+        """The `store` of a slice, which last saw the values in `known`."""
         if not np.array_equal(self.latest[index], known[0], equal_nan=True):
             raise stale_view()
         self[index] = known[0] = new
@@ -64,7 +64,7 @@ class Data(np.ndarray[Any, Any]):
         if not isinstance(target, Data):
             return run(*inputs, **{key: plain(option) for key, option in options.items()})
         target.edit(lambda array: run(*inputs, **{**options, "out": array}))
-        return target if target.put is None else data_view(target.latest, target.put)
+        return target if target.store is None else data_view(target.latest, target.store)
 
     def __repr__(self) -> str:
         return repr(self.plain())
@@ -73,10 +73,10 @@ class Data(np.ndarray[Any, Any]):
         return np.array(self.plain()).__reduce_ex__(protocol)
 
 
-def data_view(value: Array, put: Callable[[Array], None]) -> Data:
-    """View `value`, and send each edited copy of it to `put`."""
+def data_view(value: Array, store: Callable[[Array], None]) -> Data:
+    """View `value`, and send each edited copy of it to `store`."""
     view: Data = read_only(value).view(Data)
-    view.put, view.latest = put, value
+    view.store, view.latest = store, value
     return view
 
 

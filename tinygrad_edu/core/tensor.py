@@ -157,14 +157,14 @@ class Tensor(NumPyInterface):
         if isinstance(known.value, StandIn):
             return known.value
 
-        def put(value: Array) -> None:
+        def store(value: Array) -> None:
             nonlocal known
             if self.node is not known:
                 raise stale_view()
             self.write(wrap(Node(value)), recorded=False)
             known = self.node
 
-        return data_view(known.value, put)
+        return data_view(known.value, store)
 
     @data.setter
     def data(self, values: Any) -> None:

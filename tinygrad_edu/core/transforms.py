@@ -26,7 +26,9 @@ class Pullback:
         self.inputs = [tensor.node for tensor in leaves(self.primals)]
         with set_recording(True):
             result = f(*map_leaves(lambda x: wrap(x.node), self.primals))
-        result, self.aux = result if has_aux else (result, None)
+        self.aux: Any = None
+        if has_aux:
+            result, self.aux = result
         self.result = map_leaves(as_tensor, result)
         self.outputs = [tensor.node for tensor in leaves(self.result)]
         if not self.outputs:

@@ -208,8 +208,8 @@ class MLP(Sequential):
         chained = all(a[-1:] == b[:1] for a, b in pairwise(shapes))
         if {len(shape) for shape in shapes} != {2} or not chained:
             raise ValueError(
-                f"Weights of shapes {shapes} do not form a network. Each must be (n_in, n_out), "
-                "with as many rows as the one before has columns."
+                f"Weights of shapes {shapes} do not form a network. Each must be "
+                "(n_in, n_out), with as many rows as the one before has columns."
             )
         if biases is not None and len(biases) != len(matrices):
             raise ValueError(f"{len(matrices)} layers need as many biases, not {len(biases)}.")
@@ -270,7 +270,8 @@ class BatchNorm(Module):
         mean, var = self.running_mean, self.running_var
         if self.training:
             mean, var = self.measure(x)
-        scale, shift = self.weight / np.sqrt(var + self.eps), self.bias
+        scale = self.weight / np.sqrt(var + self.eps)
+        shift: Tensor = self.bias
         if x.ndim > 2:  # line the features up with axis 1 of images
             per_channel = (-1,) + (1,) * (x.ndim - 2)
             mean, scale, shift = (t.reshape(per_channel) for t in (mean, scale, shift))

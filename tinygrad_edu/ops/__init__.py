@@ -1,4 +1,4 @@
-"""The built-in ops, a file per family. Importing this teaches NumPy's functions about tensors."""
+"""The built-in ops, a file per family. Importing them teaches NumPy about tensors."""
 
 from . import (  # noqa: F401
     activations,
@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     queries,
     reductions,
     shapes,
+    windows,
 )
 from .registry import OPS
 

@@ -10,7 +10,7 @@ from .arithmetic import LN2, flat
 from .reductions import keep_axes
 from .registry import Builtin, implements, ufunc
 
-AXES = [{"axis": -1}, {"axis": 0}, {"axis": None}]
+AXES: list[dict[str, Any]] = [{"axis": -1}, {"axis": 0}, {"axis": None}]
 
 RELU = Builtin(
     "relu", lambda x: np.maximum(x, 0), lambda g, out, x: times(g, x > 0), elementwise=True

@@ -1,4 +1,4 @@
-"""Ops that pick and move elements. Each sends a gradient back to where its element came from."""
+"""Ops that pick and move elements. A gradient goes back to where its element came from."""
 
 import operator
 from collections.abc import Callable

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import T, close
+
+from tinygrad_edu import Tensor, nn
+
+inf, ln2 = np.inf, np.log(2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("loss", "prediction", "target", "value", "gradient"),
+    [
+        (nn.mse, [[1], [2], [4]], [1, 2, 1], 3, [[0], [0], [2]]),
+        (nn.mse, [1, 2, 4], [[1], [2], [1]], 3, [0, 0, 2]),
+        (nn.mse, [1, 2], np.uint8([2, 2]), 0.5, [-1, 0]),
+        (nn.mse, [1, 2], pd.Series([2, 2], index=[1, 0]), 0.5, [-1, 0]),
+        (nn.squared_error, [3, 1], [1, 0], 2.5, [2, 1]),
+        (nn.squared_error, [[3], [1]], [1, 0], 1.25, [[1], [0.5]]),
+        (nn.squared_error, [3, 1], [[1], [0]], 1.25, [1, 0.5]),
+        (nn.squared_error, 3, 1, 2, 2),
+        (nn.cross_entropy, [[1e17, 1e17, -inf]], [1], ln2, [[0.5, -0.5, 0]]),
+        (nn.cross_entropy, [[0, 0]], [[1.0]], ln2, [[0.5, -0.5]]),
+        (nn.cross_entropy, [[0, 0]], [[0.25, 0.75]], ln2, [[0.25, -0.25]]),
+        (nn.cross_entropy, [[[0, 0], [0, 0]]], [[0, 1]], ln2, [[[-0.25, 0.25], [0.25, -0.25]]]),
+        (nn.cross_entropy, [0, 0], True, ln2, [0.5, -0.5]),
+        (nn.cross_entropy, [[0, 0]], Tensor([1]), ln2, [[0.5, -0.5]]),
+        (nn.binary_cross_entropy, [-900, 0], [1, 1], 450 + ln2 / 2, [-0.5, -0.25]),
+        (nn.binary_cross_entropy, [[inf], [-inf]], [True, False], 0, [[0], [0]]),
+        (nn.hinge, [0.5, 0.5], [0, 1], 1, [0.5, -0.5]),
+        (nn.hinge, [0.5, 0.5], [-1, 1], 1, [0.5, -0.5]),
+        (nn.hinge, [[1], [2]], [1, 1], 0, [[0], [0]]),
+    ],
+)
+def test_value_and_gradient(loss, prediction, target, value, gradient):
+    y = T(prediction)
+    result = loss(y, target)
+    result.backward()
+    close(result.item(), value)
+    close(y.grad, gradient)
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "target", "message"),
+    [
+        (nn.mse, (2, 3), np.ones(3), r"\(2, 3\).*\(3,\)"),
+        (nn.squared_error, (3, 1), np.ones((1, 3)), r"\(3, 1\).*\(1, 3\)"),
+        (nn.mse, (0,), [], "at least one"),
+        (nn.cross_entropy, (1, 3), [-1], "label -1"),
+        (nn.cross_entropy, (1, 3), [3], "0 to 2"),
+        (nn.cross_entropy, (1, 3), [0.5], "whole numbers"),
+        (nn.cross_entropy, (2, 3), [0], r"\(2, 3\).*\(1,\)"),
+        (nn.cross_entropy, (1, 3), [[0, 1, 2]], "sum to 1"),
+        (nn.cross_entropy, (2, 1), [0, 0], "binary_cross_entropy"),
+        (nn.cross_entropy, (2, 2), ["cat", "dog"], "np.unique"),
+        (nn.binary_cross_entropy, (2,), [-1, 1], "y > 0"),
+        (nn.hinge, (2,), [1, 2], "-1 and"),
+        (nn.hinge, (3,), [-1, 0, 1], "-1 and"),
+    ],
+)
+def test_bad_targets_are_named(loss, shape, target, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        loss(T(np.ones(shape)), target)
+
+
+@pytest.mark.parametrize(
+    "loss", [nn.mse, nn.squared_error, nn.cross_entropy, nn.binary_cross_entropy, nn.hinge]
+)
+def test_targets_do_not_promote_float32(loss):
+    assert loss(Tensor(np.ones((2, 2), np.float32)), np.eye(2)).dtype == np.float32

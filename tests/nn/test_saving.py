@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import close
+
+from tinygrad_edu import datasets, nn, optim
+
+X, y = datasets.moons(40, seed=0)
+
+
+def build(seed, width=4, dtype=np.float64, kind=optim.Adam, **settings):
+    model = nn.Sequential(
+        nn.Linear(2, width, "tanh", seed, dtype),
+        nn.BatchNorm(width, dtype=dtype),
+        nn.Dropout(0.2, seed),
+        nn.Linear(width, 1, None, seed, dtype),
+    )
+    return model, kind(model.parameters(), **settings)
+
+
+def train(model, optimizer, epochs):
+    schedule = lambda epoch: 0.1 / (1 + epoch)
+    return nn.fit(model, X, y, nn.mse, optimizer, epochs, 8, schedule=schedule).loss
+
+
+def state(model):
+    return [tensor.tolist() for tensor in model.tensors().values()]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [(optim.Adam, {"betas": (0.5, 0.9)}), (optim.SGD, {"momentum": 0.5}), (optim.RMSprop, {})],
+)
+def test_going_on_equals_the_unbroken_run(tmp_path, dtype, kind, settings):
+    unbroken, first = (build(0, dtype=dtype, kind=kind, **settings) for _ in range(2))
+    resumed = build(1, dtype=dtype, kind=kind)
+    losses = train(*first, 2)
+    nn.save(tmp_path / "run", *first)
+    nn.load(tmp_path / "run", *resumed)
+    assert losses + train(*resumed, 2) == train(*unbroken, 4)
+    assert state(resumed[0]) == state(unbroken[0])
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "model.npz"
+    nn.save(path, build(0)[0])
+    before = path.read_bytes()
+
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        nn.save(path, build(1)[0])
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def from_the_future(path):
+    np.savez(path, header=json.dumps({"format": "tinygrad_edu", "version": 99}))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-300]), "cut short"),
+        (lambda path: path.write_bytes(b""), "cut short"),
+        (lambda path: np.savez(path, a=np.ones(3)), "did not write"),
+        (lambda path: np.savez(path, header=np.array([{}])), "did not write"),
+        (from_the_future, "version 99"),
+        (lambda path: nn.save(path, *build(0, width=5)), r"weight is .* \(2, 5\) in the file"),
+        (lambda path: nn.save(path, *build(0, dtype=np.float32)), "float32"),
+        (lambda path: nn.save(path, nn.MLP([2, 4])), "absent"),
+        (lambda path: nn.save(path, build(0)[0]), "without an optimizer"),
+        (lambda path: nn.save(path, *build(0, kind=optim.SGD)), "SGD"),
+    ],
+)
+def test_a_bad_file_changes_nothing(tmp_path, spoil, message):
+    path = tmp_path / "model.npz"
+    nn.save(path, *build(0))
+    spoil(path)
+    model, optimizer = build(1)
+    with pytest.raises(ValueError, match=message):
+        nn.load(path, model, optimizer)
+    assert state(model) == state(build(1)[0])
+
+
+def test_format_1_opens():
+    """The sample holds `build(0)` after two epochs of `train`."""
+    loaded, retrained = build(1), build(0)
+    nn.load(Path(__file__).parents[1] / "data" / "format_1.npz", *loaded)
+    train(*retrained, 2)
+    close(train(*loaded, 1), train(*retrained, 1), 1e-9)
