@@ -1,5 +1,6 @@
 """Neural networks: modules, losses, a training loop, and saving."""
 
+from .convolution import Conv2d, Flatten, MaxPool2d
 from .layers import MLP, BatchNorm, Dropout, Linear, Sequential
 from .losses import binary_cross_entropy, cross_entropy, hinge, mse, squared_error
 from .module import Module, Parameter
@@ -9,9 +10,12 @@ from .training import History, fit
 __all__ = [
     "MLP",
     "BatchNorm",
+    "Conv2d",
     "Dropout",
+    "Flatten",
     "History",
     "Linear",
+    "MaxPool2d",
     "Module",
     "Parameter",
     "Sequential",

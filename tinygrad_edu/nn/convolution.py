@@ -1,0 +1,178 @@
+"""Layers for images, in PyTorch's layout: (examples, channels, height, width)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import describe
+from ..core.tensor import Tensor
+from ..core.values import Seed
+from ..ops.windows import CONV2D, MAX_POOL2D
+from .activations import Activation, as_function, initial_weights
+from .layers import Layer, as_input, check_sizes
+from .module import Module
+
+Pair = tuple[int, int]
+
+
+class Conv2d(Layer):
+    """Slide `out_channels` small filters over images, then apply the activation, if any.
+
+    `weight` has shape (out_channels, in_channels, height, width), and as in PyTorch a filter
+    is not flipped. `kernel_size`, `stride` and `padding` are each a number or a pair
+    (down, across). `padding` is the width of a border of zeros; "same" keeps the image's size.
+
+    >>> layer = Conv2d(1, 8, kernel_size=3, padding="same", activation="relu", seed=0)
+    >>> layer(np.ones((5, 1, 28, 28))).shape
+    (5, 8, 28, 28)
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | Pair,
+        stride: int | Pair = 1,
+        padding: int | Pair | str = 0,
+        activation: Activation = None,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        check_sizes("Conv2d", in_channels=in_channels, out_channels=out_channels)
+        self.kernel_size = as_pair("Conv2d: kernel_size", kernel_size)
+        self.stride = as_pair("Conv2d: stride", stride)
+        self.padding = padding_for(padding, self.kernel_size, self.stride)
+        area = math.prod(self.kernel_size)
+        shape = (out_channels, in_channels, *self.kernel_size)
+        fans = in_channels * area, out_channels * area
+        weight = initial_weights(shape, *fans, as_function(activation), seed)
+        super().__init__(weight, out_channels, activation, dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_input(x, self.weight.dtype)
+        check_images(self, x, channels=self.weight.shape[1])
+        images = x if x.ndim == 4 else x[None]
+        z = CONV2D(images, self.weight, self.bias, stride=self.stride, padding=self.padding)
+        return self.activate(z if x.ndim == 4 else z[0])
+
+    def describe(self) -> str:
+        out_channels, in_channels = self.weight.shape[:2]
+        return self.describe_with(in_channels, out_channels, *window_settings(self, (1, 1)))
+
+
+class MaxPool2d(Module):
+    """Keep the largest value of each window. Without a `stride`, windows lie side by side.
+
+    Values that tie for a window's maximum share its gradient evenly.
+
+    >>> MaxPool2d(2)(np.arange(16.0).reshape(1, 1, 4, 4)).numpy()
+    array([[[[ 5.,  7.],
+             [13., 15.]]]])
+    """
+
+    def __init__(
+        self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
+    ) -> None:
+        self.kernel_size = as_pair("MaxPool2d: kernel_size", kernel_size)
+        self.stride = as_pair("MaxPool2d: stride", kernel_size if stride is None else stride)
+        self.padding = as_pair("MaxPool2d: padding", padding, least=0)
+        if any(p > k // 2 for p, k in zip(self.padding, self.kernel_size, strict=True)):
+            raise ValueError(
+                f"MaxPool2d: padding must be at most half of kernel_size={kernel_size}, "
+                f"not {padding}."
+            )
+
+    def forward(self, x: Any) -> Any:
+        x = as_input(x)
+        check_images(self, x)
+        images = x if x.ndim == 4 else x[None]
+        if any(self.padding):  # a border of -inf never wins
+            border = [(width, width) for width in (0, 0, *self.padding)]
+            floats = images if x.dtype.kind == "f" else images.astype(float)
+            images = np.pad(floats, border, constant_values=-np.inf)
+        top = MAX_POOL2D(images, size=self.kernel_size, stride=self.stride)
+        return top if x.ndim == 4 else top[0]
+
+    def describe(self) -> str:
+        return f"MaxPool2d({', '.join(window_settings(self, self.kernel_size))})"
+
+
+class Flatten(Module):
+    """Lay each example out as one row, for a `Linear` layer to read.
+
+    >>> Flatten()(np.ones((5, 8, 7, 7))).shape
+    (5, 392)
+    """
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_input(x)
+        if x.ndim < 2:
+            raise ValueError(
+                f"Flatten takes a batch of shape (N, ...), but got {describe(x.node)}. "
+                "For a single example, pass x[None]."
+            )
+        rows: Tensor = x.reshape(len(x), math.prod(x.shape[1:]))
+        return rows
+
+
+def as_pair(what: str, value: Any, least: int = 1) -> Pair:
+    """Read a size that is given for both directions at once, or as (down, across)."""
+    pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)
+    if len(pair) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in pair):
+        raise ValueError(
+            f"{what} must be a whole number from {least} up, or a pair of them, not {value!r}."
+        )
+    return int(pair[0]), int(pair[1])
+
+
+def padding_for(padding: Any, size: Pair, stride: Pair) -> Pair:
+    """The border that a convolution's `padding` stands for."""
+    if not isinstance(padding, str):
+        return as_pair("Conv2d: padding", padding, least=0)
+    if padding == "valid":
+        return 0, 0
+    if padding != "same":
+        raise ValueError(f"Conv2d: padding is a number, 'same' or 'valid', not {padding!r}.")
+    if stride != (1, 1) or not (size[0] % 2 and size[1] % 2):
+        raise ValueError(
+            "Conv2d: an even border keeps the size only with stride 1 and an odd kernel_size. "
+            "Give padding as a number instead of 'same'."
+        )
+    return size[0] // 2, size[1] // 2
+
+
+def check_images(layer: Conv2d | MaxPool2d, x: Tensor, channels: int | None = None) -> None:
+    """Refuse what is neither a batch of images nor one image, or is too small for a window."""
+    if x.ndim not in (3, 4) or channels not in (None, x.shape[-3]):
+        cure = "Give flat rows their shape with x.reshape(-1, channels, height, width)."
+        if x.ndim == 3:
+            cure = "Give a batch of grey images its channel axis with x[:, None]."
+        elif x.ndim == 4 and x.shape[-1] == channels:
+            cure = "Move the channels forward with x.transpose(0, 3, 1, 2)."
+        elif x.ndim == 4:
+            cure = f"For these, make in_channels {x.shape[1]}."
+        raise ValueError(
+            f"{layer.describe()} takes images of shape (N, {channels or 'C'}, height, width), "
+            f"but got {describe(x.node)}. {cure}"
+        )
+    sides = zip(x.shape[-2:], layer.padding, layer.kernel_size, strict=True)
+    if any(side + 2 * border < window for side, border, window in sides):
+        raise ValueError(
+            f"The window of {layer.describe()} does not fit into {describe(x.node)}. "
+            "Use a smaller kernel_size, more padding, or less pooling before it."
+        )
+
+
+def window_settings(layer: Conv2d | MaxPool2d, usual_stride: Pair) -> list[str]:
+    """The window's size, and its stride and padding where they are not the default."""
+
+    def short(pair: Pair) -> str:
+        return str(pair[0] if pair[0] == pair[1] else pair)
+
+    settings = [short(layer.kernel_size)]
+    if layer.stride != usual_stride:
+        settings.append(f"stride={short(layer.stride)}")
+    if any(layer.padding):
+        settings.append(f"padding={short(layer.padding)}")
+    return settings
