@@ -77,6 +77,11 @@ def test_jacobian_has_the_outputs_shape_then_the_inputs(rows):
     assert te.jacobian(lambda x: M @ x)(np.ones(3, np.float32)).dtype == np.float32
 
 
+def test_a_tall_jacobian_through_a_rule_for_plain_arrays_only():
+    double = te.Op("double", lambda x: 2 * x, lambda g, out, x: 2 * np.asarray(g))
+    close(te.jacobian(lambda x: double(x * np.ones(50)))(1.0), np.full(50, 2.0))
+
+
 def test_results_are_tensors_just_when_a_gradient_is_at_stake():
     w = T(3)
     slope = te.grad(lambda x: w * x**2)(2.0)

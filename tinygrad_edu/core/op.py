@@ -70,24 +70,22 @@ class Op:
                 f"{len(args)}. Give each input a rule (or None), and pass constants by keyword."
             )
         inputs: list[Node | None] = []
+        values = []
         any_tensor = tracked = False
         for arg in args:
             if isinstance(arg, Tensor):
-                inputs.append(arg.node)
-                any_tensor = True
-                tracked = tracked or arg.node.tracked
-            else:
-                inputs.append(None)
-        tracked = tracked and recording.get()
-
-        values = []
-        for arg, source in zip(args, inputs):  # noqa: B905 (equal lengths, and a hot path)
-            if source is not None:
+                source = arg.node
+                inputs.append(source)
                 values.append(source.value)
-            elif type(arg) in NUMBERS:
-                values.append(arg)  # left a Python number, it does not promote float32
-            else:  # a graph keeps its own copy, which later writes cannot reach
-                values.append(to_array(arg, copy=tracked or None))
+                any_tensor = True
+                tracked = tracked or source.tracked
+            else:
+                # A graph keeps its own copy of an array, which later writes cannot reach.
+                # A Python number stays one, so that it does not promote float32.
+                inputs.append(None)
+                values.append(
+                    arg if type(arg) in NUMBERS else to_array(arg, copy=recording.get() or None)
+                )
         if constants:
             constants = {key: frozen(constant) for key, constant in constants.items()}
 
@@ -105,9 +103,9 @@ class Op:
                 raise not_real(out.dtype)
             if tracked:  # only floats carry a gradient
                 out = out.astype(np.float64)
-        if not tracked:
-            return wrap(Node(out))
-        return wrap(Node(out, True, self, tuple(inputs), tuple(values), constants))
+        if tracked and recording.get():
+            return wrap(Node(out, True, self, tuple(inputs), tuple(values), constants))
+        return wrap(Node(out))
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

@@ -1,6 +1,7 @@
 """Backpropagation: the chain rule, applied to a graph from its newest node to its oldest."""
 
 from collections.abc import Callable, Container
+from functools import lru_cache
 from heapq import heappop, heappush
 
 import numpy as np
@@ -34,7 +35,7 @@ def sweep(
         node = heappop(waiting)[1]
         if node.op is None:
             continue
-        g = grads[node]
+        g, constants = grads[node], node.constants
         arguments = (g, node.value, *node.values) if lift is None else (g, *lift(node))
         for position, source in enumerate(node.inputs):
             rule = node.op.rules[position]
@@ -42,7 +43,8 @@ def sweep(
                 continue
             if wanted is not None and source not in wanted:
                 continue
-            part = conform(rule(*arguments, **node.constants), node, source)
+            part = rule(*arguments, **constants) if constants else rule(*arguments)
+            part = conform(part, node, source)
             if source in grads:  # where paths meet, their gradients add
                 grads[source] = grads[source] + part
             else:
@@ -71,6 +73,7 @@ def conform(g: Array, node: Node, source: Node) -> Array:
     return g if g.dtype == value.dtype else g.astype(value.dtype)
 
 
+@lru_cache(1024)
 def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...] | None:
     """The axes along which broadcasting stretches `small` to `large`; None if it cannot."""
     added = len(large) - len(small)

@@ -1,131 +1,18 @@
 """Derivatives of functions, as in JAX. All are built on one pullback, and they nest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from .errors import describe
-from .node import Node, history, next_number, recording, set_recording
-from .op import COPY
-from .sweep import sweep
-from .tensor import Tensor, wrap
-from .trees import leaves, leaves_like, map_leaves, refill
-from .values import Array, to_array
+from .pullback import Function, Pullback
+from .tensor import Tensor
+from .trees import map_leaves, refill
+from .values import Array
 
-Function = Callable[..., Any]
 Argnums = int | Sequence[int]
-
-
-class Pullback:
-    """One recorded call of `f`. Calling it carries gradients from the outputs to the inputs."""
-
-    def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool = False) -> None:
-        start = next_number()
-        self.primals = map_leaves(variable, primals)
-        self.inputs = [tensor.node for tensor in leaves(self.primals)]
-        with set_recording(True):
-            result = f(*map_leaves(lambda x: wrap(x.node), self.primals))
-        self.aux: Any = None
-        if has_aux:
-            result, self.aux = result
-        self.result = map_leaves(as_tensor, result)
-        self.outputs = [tensor.node for tensor in leaves(self.result)]
-        if not self.outputs:
-            raise TypeError(f"The function returned {result!r}. Is a return statement missing?")
-
-        # Gradients need only flow through the nodes that depend on our inputs.
-        graph = history(*self.outputs, *self.inputs, since=start)
-        self.between = set(self.inputs)
-        for node in graph:
-            if not self.between.isdisjoint(node.inputs):
-                self.between.add(node)
-        # If a tracked tensor came from outside, its owner may differentiate our results.
-        self.start = start
-        self.nested = recording.get() and reaches_outside(graph, start)
-
-    def value(self) -> Any:
-        """What `f` returned."""
-        return map_leaves(lambda out: export(out, self.nested), self.result)
-
-    def extras(self) -> Any:
-        """The auxiliary data that `f` returned, as arrays where no gradient is at stake."""
-
-        def release(thing: Any) -> Any:
-            if not isinstance(thing, Tensor):
-                return thing
-            graph = history(thing.node, since=self.start)
-            return export(thing, recording.get() and reaches_outside(graph, self.start))
-
-        return map_leaves(release, self.aux)
-
-    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
-        grads: tuple[Any, ...] = refill(
-            self.primals, self.pull(leaves_like(self.result, cotangent))
-        )
-        return grads
-
-    def pull(self, cotangents: Sequence[Any]) -> list[Array]:
-        """Given a gradient for each output, return the gradient of each input."""
-        record = recording.get() and (self.nested or any(map(is_tracked, cotangents)))
-        seeds: dict[Node, Array] = {}
-        for node, cotangent in zip(self.outputs, cotangents, strict=True):
-            seed = as_seed(cotangent, node, record)
-            if node in self.between:
-                seeds[node] = seeds[node] + seed if node in seeds else seed
-        grads = sweep(seeds, self.between, self.lift if record else None)
-        return [
-            export(grads[node] if node in grads else np.zeros_like(node.value), record)
-            for node in self.inputs
-        ]
-
-    def lift(self, node: Node) -> list[Array]:
-        """A node's output and inputs as tensors, for a rule to compute with."""
-        sources = zip((node, *node.inputs), (node.value, *node.values), strict=True)
-        return [
-            value if source is None else wrap(source if self.nested else Node(value))
-            for source, value in sources
-        ]
-
-
-def is_tracked(x: Any) -> bool:
-    """Whether `x` is a tensor that gradients flow to."""
-    return isinstance(x, Tensor) and x.node.tracked
-
-
-def reaches_outside(graph: list[Node], start: int) -> bool:
-    """Whether `graph` holds a tracked node from before the call that began at `start`."""
-    return any(node.tracked and node.number < start for node in graph)
-
-
-def as_tensor(x: Any) -> Tensor:
-    """`x` itself if it is a tensor, or else a constant tensor."""
-    return x if isinstance(x, Tensor) else Tensor(x)
-
-
-def variable(x: Any) -> Tensor:
-    """A fresh node for an argument, so that each level of nesting has variables of its own."""
-    if is_tracked(x) and recording.get():
-        fresh: Tensor = COPY(x)
-        return fresh
-    value = to_array(x)
-    return wrap(Node(value if value.dtype.kind == "f" else value.astype(np.float64), True))
-
-
-def as_seed(cotangent: Any, node: Node, record: bool) -> Array:
-    """Check a gradient that the user gave for `node`, and cast it."""
-    dtype = node.value.dtype
-    seed = as_tensor(cotangent).astype(dtype) if record else to_array(cotangent, dtype)
-    if seed.shape != node.value.shape:
-        raise ValueError(f"A vector of shape {seed.shape} does not fit {describe(node)}.")
-    return seed
-
-
-def export(x: Array, as_graph: bool) -> Array:
-    """Hand a result to the user: as a tensor of its own, or as an array of its own."""
-    if as_graph:
-        return wrap(x.node) if isinstance(x, Tensor) else Tensor(x)
-    return np.copy(x.node.value if isinstance(x, Tensor) else x)
 
 
 def pullback_at(
@@ -232,25 +119,49 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     def jacobian_f(*args: Any, **options: Any) -> Any:
         pullback = pullback_at(f, argnums, args, options)
-        blocks = [jacobian_blocks(pullback, out) for out in range(len(pullback.outputs))]
-        return refill(pullback.result, [refill(pullback.primals[0], row) for row in blocks])
+        rows = [refill(pullback.primals[0], row) for row in jacobian_blocks(pullback)]
+        return refill(pullback.result, rows)
 
     return jacobian_f
 
 
-def jacobian_blocks(pullback: Pullback, out: int) -> list[Array]:
-    """The Jacobian of one output against each input. A row takes one backward pass."""
+def jacobian_blocks(pullback: Pullback) -> list[list[Array]]:
+    """The Jacobian of each output against each input, by rows or by columns."""
+    n_in, n_out = (
+        sum(node.value.size for node in nodes) for nodes in (pullback.inputs, pullback.outputs)
+    )
+    if n_out > 4 * n_in + 16:  # a column costs more than a row, and needs a recorded sweep
+        with suppress(TypeError, ValueError, AttributeError):  # a rule for plain arrays only
+            columns = by_rows(pushforward(pullback))
+            return [
+                [
+                    np.moveaxis(column[i], range(x.value.ndim), range(-x.value.ndim, 0)).copy()
+                    for x, column in zip(pullback.inputs, columns, strict=True)
+                ]
+                for i in range(len(pullback.outputs))
+            ]
+    return by_rows(pullback)
+
+
+def by_rows(pullback: Pullback) -> list[list[Array]]:
+    """Take one backward pass for each element of each output."""
     seeds = [np.zeros(node.value.shape, node.value.dtype) for node in pullback.outputs]
-    shape = seeds[out].shape
-    rows = []
-    for element in np.ndindex(shape):
-        seeds[out][element] = 1
-        rows.append(pullback.pull(seeds))
-        seeds[out][element] = 0
-    return [
-        np.reshape(np.stack([row[i] for row in rows]) if rows else [], shape + x.value.shape)
-        for i, x in enumerate(pullback.inputs)
-    ]
+    blocks = []
+    for seed in seeds:
+        rows = []
+        for element in np.ndindex(seed.shape):
+            seed[element] = 1
+            rows.append(pullback.pull(seeds))
+            seed[element] = 0
+        blocks.append(
+            [
+                np.reshape(
+                    np.stack([row[i] for row in rows]) if rows else [], seed.shape + shape
+                )
+                for i, shape in enumerate(node.value.shape for node in pullback.inputs)
+            ]
+        )
+    return blocks
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

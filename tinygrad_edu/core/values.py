@@ -23,6 +23,9 @@ PLAIN = NUMBERS | {np.ndarray}
 
 def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     """Return `data` as an array of real numbers; by default a copy that nobody else holds."""
+    as_it_should_be = type(data) is np.ndarray and data.dtype.kind in "fiub"
+    if as_it_should_be and (dtype is None or dtype is data.dtype):
+        return data.copy("K") if copy else data
     if isinstance(data, StandIn):
         stand_in: Array = data
         return stand_in if dtype is None else stand_in.astype(dtype, copy=False)
@@ -51,6 +54,8 @@ def not_real(dtype: np.dtype[Any]) -> TypeError:
 
 def frozen(constant: Any) -> Any:
     """Copy whatever could be changed later inside an index or another constant of an op."""
+    if type(constant) in NUMBERS or constant is None:
+        return constant
     if type(constant) in (tuple, list):
         return type(constant)([frozen(part) for part in constant])
     if hasattr(constant, "__array__") and not isinstance(constant, np.generic | type):

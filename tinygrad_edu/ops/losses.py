@@ -6,7 +6,14 @@ import numpy as np
 
 from ..core.op import times
 from ..core.values import Array
-from .activations import log_softmax, plain_log_softmax, sigmoid, softmax, softplus
+from .activations import (
+    log_softmax,
+    plain_log_softmax,
+    plain_softmax,
+    sigmoid,
+    softmax,
+    softplus,
+)
 from .registry import Builtin
 
 PAIRS = "(m,n),(m,n)"
@@ -20,6 +27,11 @@ def examples(y: Array) -> int:
 def total(x: Array) -> Array:
     """The sum of all elements, by NumPy's shortest route."""
     return np.add.reduce(x, None)
+
+
+def probabilities(z: Array) -> Array:
+    """softmax(z), without the overhead of an op where nothing is being recorded."""
+    return plain_softmax(z, -1) if type(z) is np.ndarray else softmax(z)
 
 
 SQUARED_ERROR = Builtin(
@@ -45,7 +57,7 @@ CROSS_ENTROPY = Builtin(
     np.errstate(invalid="ignore")(  # 0 * -inf, for a class that is masked out
         lambda z, t: total(times(t, plain_log_softmax(z, -1))) / -examples(z)
     ),
-    lambda g, out, z, t: times(g / examples(z), softmax(z) - t),
+    lambda g, out, z, t: times(g / examples(z), probabilities(z) - t),
     lambda g, out, z, t: times(g / examples(z), -log_softmax(z)),
     signature=PAIRS,
     prepare=lambda z, t: (z, softmax(t)),

@@ -15,12 +15,19 @@ from ..core.values import Array
 from .registry import OPS, Builtin, implements, operand
 
 
+def product(a: Array, b: Array) -> Array:
+    """a @ b. For small plain matrices, `dot` gives the same in half the time."""
+    if type(a) is np.ndarray is type(b) and a.ndim == 2 == b.ndim and a.size + b.size < 50_000:
+        return a.dot(b)
+    return a @ b
+
+
 def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """For out = a @ b: da = g @ b.T, with vectors and stacks of matrices allowed for."""
     if b.ndim == 1:
         return g[..., None] * b
     if b.ndim == 2:
-        return g @ b.T
+        return product(g, b.T)
     return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
 
 
@@ -33,7 +40,7 @@ def right_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     if a.ndim > 2:  # all the stack shares one b, so treat the stack as one tall matrix
         rows = math.prod(a.shape[:-1])
         a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, *b.shape[1:])
-    return a.T @ g
+    return product(a.T, g)
 
 
 matmul = Builtin(
@@ -49,7 +56,7 @@ implements(np.matmul, np.linalg.matmul)(matmul)
 # A whole layer as one op: one box in a picture, and one turn of the sweep.
 linear = Builtin(
     "linear",
-    lambda x, weight, bias: x @ weight + bias,
+    lambda x, weight, bias: product(x, weight) + bias,
     left_rule,
     right_rule,
     lambda g, out, x, weight, bias: g,
