@@ -10,7 +10,7 @@ import numpy as np
 from .errors import explain_failure
 from .node import Node, recording
 from .tensor import Tensor, wrap
-from .values import NUMBERS, PLAIN, Array, frozen, interceptable, not_real, to_array
+from .values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, not_real, to_array
 
 Rule = Callable[..., Array]
 
@@ -79,6 +79,8 @@ class Op:
                 values.append(source.value)
                 any_tensor = True
                 tracked = tracked or source.tracked
+            elif isinstance(arg, Symbolic):
+                return arg.stand_for(self, args, constants)
             else:
                 # A graph keeps its own copy of an array, which later writes cannot reach.
                 # A Python number stays one, so that it does not promote float32.

@@ -17,6 +17,13 @@ class StandIn:
     __slots__ = ()
 
 
+class Symbolic(StandIn):
+    """A stand-in that takes an op as one step, so that a rule can print as `softmax(z)`."""
+
+    __slots__ = ()
+    stand_for: Callable[..., Array]  # (op, inputs, constants) -> the op's result
+
+
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 PLAIN = NUMBERS | {np.ndarray}
 

@@ -1,0 +1,104 @@
+"""Numbers as text: a small tensor in full, and a large one as a summary."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.values import Array
+
+MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 8, 8, 36
+
+
+class Grid(NamedTuple):
+    """The cells that show a tensor. A summary has a caption for each of its rows."""
+
+    rows: list[list[str]]
+    captions: tuple[str, ...] = ()
+
+
+def check_digits(digits: int) -> None:
+    """Refuse a precision that floats do not have."""
+    if not isinstance(digits, int | np.integer) or not 1 <= digits <= 17:
+        raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
+
+
+def number(x: float, digits: int = 3, padded: bool = False) -> str:
+    """`x` to so many significant digits. Only zero prints as 0, and only 1 as a bare 1.
+
+    >>> [number(x) for x in (0.5, 0.99999, -1e-9, 1234.56, np.nan)]
+    ['0.5', '1.00', '-1e-9', '1235', 'NaN']
+    """
+    x = float(x)
+    if x == 0 or not math.isfinite(x):
+        return "0" if x == 0 else str(x).replace("nan", "NaN")
+    text = f"{x:.{digits}g}"
+    if padded or not math.isclose(float(text), x, rel_tol=1e-15):
+        text = f"{x:#.{digits}g}"
+    mantissa, _, exponent = text.partition("e")
+    if exponent and 0 < int(exponent) < 6:
+        return f"{x:.0f}"
+    return mantissa.rstrip(".") + (f"e{int(exponent)}" if exponent else "")
+
+
+@np.errstate(all="ignore")
+def rms(value: Array) -> float:
+    """The root mean square: the size of a typical element. It does not overflow on the way."""
+    value = np.asarray(value, np.float64)
+    top = float(np.abs(value).max(initial=0))
+    return top * math.sqrt(np.mean((value / top) ** 2)) if 0 < top < math.inf else top
+
+
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Whether a tensor of this shape is shown in full."""
+    rows, columns = math.prod(shape[:-1]), math.prod(shape[-1:])
+    return rows <= MOST_ROWS and columns <= MOST_COLUMNS and 0 < rows * columns <= MOST_ELEMENTS
+
+
+def grid(value: Array, digits: int) -> Grid:
+    """The cells for `value`. The matrices of a stack stand one below the other."""
+    value = np.asarray(value)
+    if not is_small(value.shape):
+        return summary(value, digits)
+    matrix = value.reshape(-1, value.shape[-1] if value.ndim else 1).astype(np.float64)
+    whole = bool(np.all((matrix == np.round(matrix)) | np.isnan(matrix)))
+    padded = value.size > 1 and not whole
+    return Grid([[number(x, digits, padded) for x in row] for row in matrix])
+
+
+@np.errstate(all="ignore")
+def summary(value: Array, digits: int) -> Grid:
+    """Statistics of the finite elements, and a count of the others."""
+    captions = ("mean", "std", "min", "max")
+    is_finite = np.isfinite(value)
+    finite = (value if is_finite.all() else value[is_finite]).astype(np.float64, copy=False)
+    cells = ["none"] * len(captions)
+    if finite.size:
+        low, high = finite.min(), finite.max()
+        scale = 2.0 ** (math.frexp(max(-low, high))[1] - 1)  # squares must not overflow
+        scaled = finite / scale
+        spread = scaled.std() * scale if high > low else 0
+        cells = [number(x, digits) for x in (scaled.mean() * scale, spread, low, high)]
+    if finite.size < value.size:
+        nans = np.count_nonzero(np.isnan(value))
+        counts = {"NaN": nans, "inf": value.size - finite.size - nans}
+        cells.append(", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
+        captions += ("other",)
+    return Grid([[cell] for cell in cells], captions)
+
+
+def lines(value: Array, digits: int) -> list[str]:
+    """`value` as lines of plain text, with its columns lined up."""
+    rows, captions = grid(value, digits)
+    if captions:
+        parts = (f"{caption} {row[0]}" for caption, row in zip(captions, rows, strict=True))
+        return [f"{np.shape(value)}: {', '.join(parts)}"]
+    if not np.ndim(value):
+        return rows[0]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"[{'  '.join(map(str.rjust, row, widths))}]" for row in rows]
+
+
+def counted(n: int, noun: str) -> str:
+    """Such as "1 op" and "5,000 ops"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"
