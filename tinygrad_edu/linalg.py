@@ -1,0 +1,315 @@
+"""Linear systems by Gauss–Jordan elimination, with the working shown."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from itertools import cycle
+from numbers import Rational, Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .core.values import Array
+
+__all__ = ["Elimination", "Step", "gauss_jordan"]
+
+LARGEST_EXACT, LARGEST_FLOAT = 150, 1000  # equations and unknowns; other shapes by equal work
+MOST_SHOWN = 200  # `print` shows the working for an [A | b] of up to this many entries
+EPS = float(np.finfo(float).eps)
+
+
+class Step(NamedTuple):
+    """One row operation. Rows count from 0 here, and from 1 in print."""
+
+    kind: Literal["swap", "scale", "add"]
+    row: int  # the row that changes
+    other: int | None = None  # the row that it swaps with, or gets a multiple of
+    factor: Any = None
+
+    def __str__(self) -> str:
+        row, other = f"R{self.row + 1}", f"R{(self.other or 0) + 1}"
+        if self.kind == "swap":
+            return f"{row} ↔ {other}"
+        if self.kind == "scale":
+            return f"{row} ← {multiple(self.factor, row)}"
+        sign = "-" if self.factor < 0 else "+"
+        return f"{row} ← {row} {sign} {multiple(abs(self.factor), other)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Elimination:
+    """What `gauss_jordan` found. `print` it to see the working.
+
+    Every solution is `solution` plus a combination of the rows of `null_basis`.
+    """
+
+    kind: Literal["unique", "infinite", "none"]
+    solution: Array  # with the free unknowns at 0; None if there is no solution
+    null_basis: Array  # a row for each free unknown; together they span all x with Ax = 0
+    rank: int  # of A
+    rank_augmented: int = field(repr=False)  # of [A | b]
+    pivots: tuple[int, ...] = field(repr=False)  # the columns of the unknowns that are not free
+    rref: Array = field(repr=False)  # the reduced row echelon form of [A | b]
+    steps: list[Step] = field(repr=False)
+    stages: list[tuple[int, Array]] = field(repr=False)  # steps taken so far, and the matrix
+
+    def __str__(self) -> str:
+        paragraphs, done = [], 0
+        for taken, matrix in self.stages:
+            paragraphs.append("\n".join([*map(str, self.steps[done:taken]), table(matrix)]))
+            done = taken
+        return "\n\n".join([*paragraphs, self.conclusion()])
+
+    def conclusion(self) -> str:
+        """The answer, in a sentence."""
+        if self.kind == "none":
+            return f"No solution: row {self.rank + 1} says 0 = 1."
+        free = [f" + t{i}·{vector(v)}" for i, v in enumerate(self.null_basis, 1)]
+        count = "Infinitely many solutions" if free else "One solution"
+        return f"{count}: x = {vector(self.solution)}{''.join(free)}"
+
+
+def gauss_jordan(A: Any, b: Any, *, exact: bool | None = None) -> Elimination:
+    """Solve Ax = b, for m equations in n unknowns, by row operations on [A | b].
+
+    Integers, fractions and text such as "2/3" are solved exactly, and give `Fraction`s. With
+    any float among them, it pivots on large entries, and counts as zero what rounding alone
+    could have made. `exact=True` reads floats as the decimals that they print as, and
+    `exact=False` always computes in floats.
+
+    >>> result = gauss_jordan([[1, -1], [1, 1]], [7, 5])
+    >>> result.kind, result.rank
+    ('unique', 2)
+    >>> print(result)
+    [ 1  -1 | 7 ]
+    [ 1   1 | 5 ]
+    <BLANKLINE>
+    R2 ← R2 - R1
+    [ 1  -1 |  7 ]
+    [ 0   2 | -2 ]
+    <BLANKLINE>
+    R2 ← 1/2·R2
+    R1 ← R1 + R2
+    [ 1  0 |  6 ]
+    [ 0  1 | -1 ]
+    <BLANKLINE>
+    One solution: x = (6, -1)
+    """
+    matrix, precision = augmented(A, b, exact)
+    work = Exact(matrix) if matrix.dtype == object else Rounded(matrix, precision)
+    work.reduce()
+
+    n = matrix.shape[1] - 1
+    pivots = [column for column in work.pivots if column < n]
+    free = sorted(set(range(n)) - set(pivots))
+    rank, zero = len(pivots), work.number(0)
+    solution = np.full(n, zero)
+    solution[pivots] = matrix[:rank, n]
+    null_basis = np.full((len(free), n), zero)
+    null_basis[range(len(free)), free] = work.number(1)
+    null_basis[:, pivots] = zero - matrix[:rank, free].T
+    solvable = n not in work.pivots  # a pivot in the column of b says 0 = 1
+    return Elimination(
+        kind="none" if not solvable else "infinite" if free else "unique",
+        solution=solution if solvable else None,
+        null_basis=null_basis,
+        rank=rank,
+        rank_augmented=len(work.pivots),
+        pivots=tuple(pivots),
+        rref=matrix,
+        steps=work.steps,
+        stages=work.stages,
+    )
+
+
+class Exact:
+    """The elimination as it is done by hand. It changes `matrix` in place."""
+
+    number: Any = Fraction
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self.pivots: list[int] = []  # the column of each finished row's leading 1
+        self.steps: list[Step] = []
+        self.stages: list[tuple[int, Array]] = []
+
+    def reduce(self) -> None:
+        """Column by column: bring a pivot up, make it 1, and clear the rest of its column."""
+        self.record_stage()
+        for column in range(self.matrix.shape[1]):
+            row = len(self.pivots)
+            found = self.find_pivot(row, column) if row < len(self.matrix) else None
+            if found is not None:
+                self.swap(row, found)
+                self.scale(row, column)
+                self.clear(row, column)
+                self.pivots.append(column)
+                self.record_stage()
+
+    def find_pivot(self, row: int, column: int) -> int | None:
+        """The first row from `row` on whose entry in `column` is not zero."""
+        candidates = np.flatnonzero(self.matrix[row:, column])
+        return row + int(candidates[0]) if len(candidates) else None
+
+    def swap(self, row: int, other: int) -> None:
+        if row != other:
+            self.steps.append(Step("swap", row, other))
+            self.matrix[[row, other]] = self.matrix[[other, row]]
+
+    def scale(self, row: int, column: int) -> None:
+        pivot = self.matrix.item(row, column)
+        if pivot != 1:
+            self.steps.append(Step("scale", row, None, 1 / pivot))
+            self.matrix[row] = self.matrix[row] / pivot + 0  # adding 0 turns -0.0 into 0.0
+
+    def clear(self, row: int, column: int) -> None:
+        others = [i for i in np.flatnonzero(self.matrix[:, column]).tolist() if i != row]
+        factors = -self.matrix[others, column]
+        self.steps += [
+            Step("add", i, row, f) for i, f in zip(others, factors.tolist(), strict=True)
+        ]
+        change = np.outer(factors, self.matrix[row, column:])
+        self.matrix[others, column:] = self.add(self.matrix[others, column:], change)
+
+    def add(self, a: Array, b: Array) -> Array:
+        return a + b
+
+    def record_stage(self) -> None:
+        is_new = not self.stages or self.stages[-1][0] < len(self.steps)
+        if is_new and self.matrix.size <= MOST_SHOWN:
+            self.stages.append((len(self.steps), self.matrix.copy()))
+
+
+class Rounded(Exact):
+    """The elimination in floats, where the hard part is to tell a small entry from a zero.
+
+    No fixed threshold can: 1e-20 may be data, and 1e-10 may be all that rounding left of a
+    zero. So this follows how far each entry can be off.
+    """
+
+    number = float
+
+    def __init__(self, matrix: Array, precision: Array) -> None:
+        super().__init__(matrix)
+        self.row_sizes = np.maximum(abs(matrix[:, :-1]).max(axis=1), np.finfo(float).tiny)
+        self.doubt = precision * abs(matrix)  # the error made in each entry's own row
+        self.mix = np.zeros(
+            (len(matrix), min(matrix.shape))
+        )  # how much of each pivot row it got
+
+    def reduce(self) -> None:
+        try:
+            with np.errstate(over="raise", under="ignore"):
+                super().reduce()
+        except FloatingPointError:
+            raise OverflowError(
+                "The elimination overflowed. Rescale the equations, or pass exact=True."
+            ) from None
+
+    def find_pivot(self, row: int, column: int) -> int | None:
+        """Of the entries that exceed their error, the largest relative to its own equation."""
+        finished, entries = np.split(abs(self.matrix[:, column]), [row])
+        errors = self.doubt[:, column] + self.doubt[:, self.pivots] @ finished
+        errors = errors[row:] + abs(self.mix[row:, :row]) @ errors[:row]
+        candidates = np.flatnonzero(entries > 2 * errors)
+        if not len(candidates):
+            self.matrix[row:, column] = 0
+            return None
+        sizes = np.log(entries[candidates]) - np.log(self.row_sizes[row + candidates])
+        return row + int(candidates[sizes.argmax()])
+
+    def swap(self, row: int, other: int) -> None:
+        super().swap(row, other)
+        for by_row in (self.row_sizes, self.doubt, self.mix):
+            by_row[[row, other]] = by_row[[other, row]]
+
+    def scale(self, row: int, column: int) -> None:
+        # The error estimates need the pivot row as it is before it is scaled.
+        factors = self.matrix[row + 1 :, [column]] / self.matrix[row, column]
+        self.mix[row, row] = 1
+        self.mix[row + 1 :, : row + 1] -= factors * self.mix[row, : row + 1]
+        self.doubt[row + 1 :, column:] += EPS * abs(factors) * abs(self.matrix[row, column:])
+        super().scale(row, column)
+
+    def add(self, a: Array, b: Array) -> Array:
+        total = a + b
+        total[abs(total) <= EPS * abs(a)] = 0  # they differed in their last bit at most
+        return total
+
+
+# Reading and printing
+
+
+def augmented(A: Any, b: Any, exact: bool | None) -> tuple[Array, Array]:
+    """[A | b], in fractions or in floats, and the relative precision of each column."""
+    left, right = np.array(A, object), np.array(b, object)
+    if left.ndim != 2 or not left.size or right.shape not in ((len(left),), (len(left), 1)):
+        raise ValueError(
+            "A needs a row of equal length for each equation, and b a number for each, "
+            f"but their shapes are {left.shape} and {right.shape}."
+        )
+    m, n = left.shape
+    check_size(m, n, exact=False)
+    entries = np.column_stack([left, right])
+    numbers = [as_number(entry) for entry in entries.flat]
+    if exact is None:
+        exact = not any(isinstance(number, float) for number in numbers)
+    check_size(m, n, exact)
+    stored_as = [float_type(A)] * n + [float_type(b)]
+    if exact:
+        pairs = zip(numbers, cycle(stored_as))
+        numbers = [Fraction(str(kind(x))) if isinstance(x, float) else x for x, kind in pairs]
+    precision = np.array([np.finfo(kind).eps for kind in stored_as], float)
+    return np.array(numbers, object if exact else float).reshape(entries.shape), precision
+
+
+def check_size(m: int, n: int, exact: bool) -> None:
+    """Refuse a system that would take minutes."""
+    largest = LARGEST_EXACT if exact else LARGEST_FLOAT
+    if m * n * min(m, n) > largest**3:
+        numbers = "fractions" if exact else "floats"
+        cure = "Pass exact=False." if exact else "Use np.linalg.solve or np.linalg.lstsq."
+        raise ValueError(
+            f"{m} equations in {n} unknowns are too many: in {numbers}, the limit is as much "
+            f"work as {largest} equations in {largest} unknowns. {cure}"
+        )
+
+
+def as_number(entry: Any) -> Fraction | float:
+    """A float as it is, and any exact number as a fraction of Python's unbounded integers."""
+    entry = entry.item() if isinstance(entry, np.bool_) else entry
+    try:
+        if isinstance(entry, Rational):
+            return Fraction(int(entry.numerator), int(entry.denominator))
+        if isinstance(entry, str | Decimal):
+            return Fraction(entry)
+        if isinstance(entry, Real) and abs(float(entry)) < np.inf:
+            return float(entry)
+    except (ValueError, ArithmeticError):
+        pass
+    raise ValueError(f"A and b must hold finite real numbers, not {entry!r}.")
+
+
+def float_type(data: Any) -> Any:
+    """The kind of float that `data` was stored in. The short ones kept fewer digits."""
+    kind = np.asarray(data).dtype.type
+    return kind if kind in (np.float16, np.float32) else np.float64
+
+
+def text(number: Any) -> str:
+    return f"{number:.6g}" if isinstance(number, float) else str(number)
+
+
+def multiple(factor: Any, row: str) -> str:
+    return {1: row, -1: f"-{row}"}.get(factor, f"{text(factor)}·{row}")
+
+
+def vector(entries: Array) -> str:
+    return f"({', '.join(map(text, entries))})"
+
+
+def table(matrix: Array) -> str:
+    """[A | b] with its columns aligned."""
+    columns = [[text(entry) for entry in column] for column in matrix.T]
+    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    return "\n".join(f"[ {'  '.join(a)} | {b} ]" for *a, b in zip(*aligned, strict=True))
