@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from .core.node import no_grad
 from .core.op import Op, times
 from .core.tensor import Tensor
-from .core.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .core.transforms import grad, jvp, value_and_grad, vjp
+from .jacobians import hessian, jacobian
 from .ops.activations import (
     leaky_relu,
     log_softmax,

@@ -62,6 +62,11 @@ np.linalg.det(x[..., :3]) + np.linalg.det(np.pad(m, 1) + np.eye(6, dtype=m.dtype
 np.linalg.slogdet(m - 3 * eye)[1] + np.linalg.slogdet(m).sign
 np.linalg.cholesky(m + 6 * eye) + np.linalg.cholesky(m + 6 * eye, upper=True)
 np.linalg.matrix_power(m, 3) + np.linalg.matrix_power(m + 5 * eye, -2)
+np.float_power(v, 2) + np.copysign(v, m) + np.fmax(v, m) + np.fmin(v, np.nan) + np.rot90(m)
+np.polyval(v, m) + np.polyval([1, 2], s) + np.trapezoid(x, v).sum() + np.trapezoid(m, axis=0)
+np.convolve(v, m[0, :2], "same") + np.convolve(v[:3], v)[:4] + np.convolve(v, v, "valid")
+np.meshgrid(v, m[0, :2])[0] * np.meshgrid(v[:2], v, indexing="ij")[1]
+np.cov(m) + np.cov(x[0], rowvar=False, ddof=0) + np.cov(v)
 y = x * 2; y[y > 0.5] = 0; y[0] = v; y[1, 1][2:] = s; y[:, 0] += v; y *= x; y
 y = v * 1; y[[0, 0, 2]] = m[0, :3]; y[[1, 1]] += s; y[:2] = m[:1, :2]; y
 y = np.zeros_like(m); y[0] = v; row = y[1]; row += v**2; np.add.at(y, ([2, 2], 0), s); y
@@ -107,6 +112,15 @@ def test_derivatives_match_difference_quotients(program):
     close(slope(0.0), (f(h) - f(-h)) / (2 * h), 1e-6)
     close(te.grad(slope)(0.0), (slope(h) - slope(-h)) / (2 * h), 1e-6)
     close(te.jvp(f, (0.0,), (1.0,))[1], slope(0.0), 1e-10)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_jacobian_holds_the_gradients_of_its_rows(program):
+    inputs = sample(1)
+    out, pull = te.vjp(lambda named: run(program, named), inputs)
+    weights = np.random.default_rng(3).normal(size=out.shape)
+    for name, block in te.jacobian(lambda named: run(program, named))(inputs).items():
+        close(np.tensordot(weights, block, out.ndim), pull(weights)[0][name], 1e-10)
 
 
 def test_queries_give_plain_arrays():

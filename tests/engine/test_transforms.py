@@ -66,7 +66,7 @@ def test_argnums_and_aux():
     assert te.hessian(lambda a, b: f(a, b)[0], (0, 1))(2.0, 3.0) == ((0, 6), (6, 4))
 
 
-@pytest.mark.parametrize("rows", [1, 3, 40])
+@pytest.mark.parametrize("rows", [1, 3, 100])
 def test_jacobian_has_the_outputs_shape_then_the_inputs(rows):
     M = np.arange(rows * 3.0).reshape(rows, 3)
     expected = np.einsum("ik,jl->ijkl", M, np.eye(2))
@@ -79,7 +79,7 @@ def test_jacobian_has_the_outputs_shape_then_the_inputs(rows):
 
 def test_a_tall_jacobian_through_a_rule_for_plain_arrays_only():
     double = te.Op("double", lambda x: 2 * x, lambda g, out, x: 2 * np.asarray(g))
-    close(te.jacobian(lambda x: double(x * np.ones(50)))(1.0), np.full(50, 2.0))
+    close(te.jacobian(lambda x: double(x * np.ones(99)))(1.0), np.full(99, 2.0))
 
 
 def test_results_are_tensors_just_when_a_gradient_is_at_stake():

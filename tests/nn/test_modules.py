@@ -40,6 +40,11 @@ def test_data_in_any_form_gives_the_same_output(dtype):
         close(model(X).data, model(A(rows)).data)
 
 
+def test_a_vector_is_a_column_to_a_model_of_one_feature():
+    model = nn.MLP([1, 3, 2], seed=0)
+    close(model(pd.Series([1, 2, 3])).data, model([[1], [2], [3]]).data)
+
+
 def test_a_wrong_width_names_the_layer():
     with pytest.raises(ValueError, match=r"Layer 2 takes 4 features.*'z1' of shape \(5, 3\)"):
         nn.Sequential(nn.Linear(2, 3), nn.Linear(4, 1))(np.ones((5, 2)))

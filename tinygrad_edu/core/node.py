@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,7 +29,7 @@ def set_recording(on: bool) -> Iterator[None]:
         recording.reset(token)
 
 
-def no_grad() -> Any:
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """Compute without recording a graph. Use it in `with`, or as a decorator.
 
     >>> import tinygrad_edu as te
@@ -38,7 +38,7 @@ def no_grad() -> Any:
     >>> y.requires_grad
     False
     """
-    return set_recording(False)
+    return set_recording(False) if function is None else set_recording(False)(function)
 
 
 class Frame(NamedTuple):

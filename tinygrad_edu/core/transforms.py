@@ -1,7 +1,6 @@
 """Derivatives of functions, as in JAX. All are built on one pullback, and they nest."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from .errors import describe
 from .pullback import Function, Pullback
 from .tensor import Tensor
-from .trees import map_leaves, refill
-from .values import Array
+from .trees import map_leaves
 
 Argnums = int | Sequence[int]
 
@@ -107,68 +105,3 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
         return (gradient, value[1]) if has_aux else gradient
 
     return grad_f
-
-
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """Return the Jacobian of `f`, as a function. Its shape is the output's, then the input's.
-
-    >>> jacobian(lambda x: x**2)(np.array([1.0, 3.0]))
-    array([[2., 0.],
-           [0., 6.]])
-    """
-
-    def jacobian_f(*args: Any, **options: Any) -> Any:
-        pullback = pullback_at(f, argnums, args, options)
-        rows = [refill(pullback.primals[0], row) for row in jacobian_blocks(pullback)]
-        return refill(pullback.result, rows)
-
-    return jacobian_f
-
-
-def jacobian_blocks(pullback: Pullback) -> list[list[Array]]:
-    """The Jacobian of each output against each input, by rows or by columns."""
-    n_in, n_out = (
-        sum(node.value.size for node in nodes) for nodes in (pullback.inputs, pullback.outputs)
-    )
-    if n_out > 4 * n_in + 16:  # a column costs more than a row, and needs a recorded sweep
-        with suppress(TypeError, ValueError, AttributeError):  # a rule for plain arrays only
-            columns = by_rows(pushforward(pullback))
-            return [
-                [
-                    np.moveaxis(column[i], range(x.value.ndim), range(-x.value.ndim, 0)).copy()
-                    for x, column in zip(pullback.inputs, columns, strict=True)
-                ]
-                for i in range(len(pullback.outputs))
-            ]
-    return by_rows(pullback)
-
-
-def by_rows(pullback: Pullback) -> list[list[Array]]:
-    """Take one backward pass for each element of each output."""
-    seeds = [np.zeros(node.value.shape, node.value.dtype) for node in pullback.outputs]
-    blocks = []
-    for seed in seeds:
-        rows = []
-        for element in np.ndindex(seed.shape):
-            seed[element] = 1
-            rows.append(pullback.pull(seeds))
-            seed[element] = 0
-        blocks.append(
-            [
-                np.reshape(
-                    np.stack([row[i] for row in rows]) if rows else [], seed.shape + shape
-                )
-                for i, shape in enumerate(node.value.shape for node in pullback.inputs)
-            ]
-        )
-    return blocks
-
-
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """Return the matrix of second derivatives of `f`, as a function.
-
-    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
-    array([[6., 2.],
-           [2., 0.]])
-    """
-    return jacobian(jacobian(f, argnums), argnums)

@@ -17,7 +17,10 @@ from .module import Module, Parameter
 
 def as_input(x: Any, dtype: Any = None) -> Tensor:
     """Let data enter a network: as a tensor called x, in the network's precision."""
-    return x if isinstance(x, Tensor) else Tensor(x, name="x", dtype=dtype)
+    if not isinstance(x, Tensor):
+        return Tensor(x, name="x", dtype=dtype)
+    whole = x.node.value.dtype.kind != "f"
+    return Tensor(x, name=x.name, dtype=dtype) if whole and dtype is not None else x
 
 
 def check_sizes(layer: str, **sizes: Any) -> None:
@@ -87,12 +90,12 @@ class Linear(Layer):
         weight = self.weight.node.value
         x = as_input(x, weight.dtype)
         if x.node.value.shape[-1:] != weight.shape[:1]:
-            cure = "Each row of the input is one example."
-            if weight.shape[0] == 1:
-                cure += " For one feature, pass a column: x.reshape(-1, 1)."
+            if weight.shape[0] == 1 and x.ndim == 1:
+                return self.forward(x.reshape(-1, 1))  # many examples of one feature
             raise ValueError(
                 f"{self.frame(0).label} takes {weight.shape[0]} features (its weights are "
-                f"{describe(self.weight.node)}), but got {describe(x.node)}. {cure}"
+                f"{describe(self.weight.node)}), but got {describe(x.node)}. "
+                "Each row of the input is one example."
             )
         return self.activate(linear(x, self.weight, self.bias))
 

@@ -43,7 +43,7 @@ def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
             f"{loss} cannot pair the prediction, {describe(y.node)}, with targets of shape "
             f"{t.shape}. Give both the same shape; (N, 1) also goes with (N,)."
         )
-    return y, t if isinstance(t, Tensor) else t.astype(y.dtype, copy=False)
+    return y, t.astype(y.dtype, copy=False)
 
 
 def values(t: Array) -> Array:
@@ -101,7 +101,7 @@ def cross_entropy(logits: Any, labels: Any) -> Tensor:
             "cross_entropy reads labels with the shape of the logits as probabilities, but "
             "these are negative or their rows do not sum to 1. Pass class numbers instead."
         )
-    loss: Tensor = ops.CROSS_ENTROPY(z, t if isinstance(t, Tensor) else t.astype(z.dtype))
+    loss: Tensor = ops.CROSS_ENTROPY(z, t.astype(z.dtype, copy=False))
     return loss
 
 

@@ -8,6 +8,7 @@ from . import (  # noqa: F401
     losses,
     products,
     queries,
+    recipes,
     reductions,
     shapes,
     windows,

@@ -159,6 +159,7 @@ moves(np.take, "indices axis", {"indices": [0, -1, 0], "axis": 1}, {"indices": [
 moves(np.take_along_axis, "indices axis", {"indices": np.array([[0, -1, 0]]), "axis": 1})
 moves(np.delete, "obj axis", {"obj": 0, "axis": 1})
 moves(np.roll, "shift axis", {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
+moves(np.rot90, "k axes", {"k": 1})
 moves(np.diag, "k", {"k": 0})
 DIAGONAL = moves(np.diagonal, "offset axis1 axis2", {"offset": 0})
 implements(np.diagonal)(lambda a, *args, **options: view_of(a, DIAGONAL(a, *args, **options)))
