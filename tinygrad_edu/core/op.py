@@ -79,20 +79,19 @@ class Op:
                 values.append(source.value)
                 any_tensor = True
                 tracked = tracked or source.tracked
+            elif type(arg) in NUMBERS:  # left a Python number, it does not promote float32
+                inputs.append(None)
+                values.append(arg)
             elif isinstance(arg, Symbolic):
                 return arg.stand_for(self, args, constants)
-            else:
-                # A graph keeps its own copy of an array, which later writes cannot reach.
-                # A Python number stays one, so that it does not promote float32.
+            else:  # a graph keeps its own copy, which later writes cannot reach
                 inputs.append(None)
-                values.append(
-                    arg if type(arg) in NUMBERS else to_array(arg, copy=recording.get() or None)
-                )
+                values.append(to_array(arg, copy=recording.get() or None))
         if constants:
             constants = {key: frozen(constant) for key, constant in constants.items()}
 
         try:
-            out = self.forward(*values, **constants)
+            out = self.forward(*values, **constants) if constants else self.forward(*values)
         except Exception as error:
             explain_failure(error, self.name, inputs, values)
             raise

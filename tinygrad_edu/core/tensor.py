@@ -39,6 +39,8 @@ class Tensor(NumPyInterface):
         value = to_array(data, dtype)
         if requires_grad and value.dtype.kind != "f":
             value = value.astype(np.float64)
+        if type(value) is np.ndarray and not value.ndim:
+            value = value[()]  # NumPy's scalars compute far faster than its arrays of no axes
         self.node = Node(value, bool(requires_grad))
         self.node.total = Total()
         self.node.name = name
@@ -154,8 +156,6 @@ class Tensor(NumPyInterface):
     def data(self) -> Array:
         """The values. `t.data -= step` and `t.data[i] = v` change the tensor, unrecorded."""
         known = self.node
-        if isinstance(known.value, StandIn):
-            return known.value
 
         def store(value: Array) -> None:
             nonlocal known
@@ -164,6 +164,8 @@ class Tensor(NumPyInterface):
             self.write(wrap(Node(value)), recorded=False)
             known = self.node
 
+        if isinstance(known.value, StandIn):
+            return known.value.read_only(store)
         return data_view(known.value, store)
 
     @data.setter

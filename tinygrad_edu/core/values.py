@@ -16,6 +16,14 @@ class StandIn:
 
     __slots__ = ()
 
+    def as_array(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """What `np.array(self, dtype, copy=copy)` would be."""
+        raise NotImplementedError
+
+    def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
+        """A view that refuses writes, or hands an edited copy to `store` if there is one."""
+        raise NotImplementedError
+
 
 class Symbolic(StandIn):
     """A stand-in that takes an op as one step, so that a rule can print as `softmax(z)`."""
@@ -34,8 +42,7 @@ def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     if as_it_should_be and (dtype is None or dtype is data.dtype):
         return data.copy("K") if copy else data
     if isinstance(data, StandIn):
-        stand_in: Array = data
-        return stand_in if dtype is None else stand_in.astype(dtype, copy=False)
+        return data.as_array(dtype, copy)
     if hasattr(type(data), "untracked_value"):  # a tensor
         return to_array(data.untracked_value(), dtype, copy)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
@@ -61,7 +68,7 @@ def not_real(dtype: np.dtype[Any]) -> TypeError:
 
 def frozen(constant: Any) -> Any:
     """Copy whatever could be changed later inside an index or another constant of an op."""
-    if type(constant) in NUMBERS or constant is None:
+    if constant.__class__ in NUMBERS or constant is None:
         return constant
     if type(constant) in (tuple, list):
         return type(constant)([frozen(part) for part in constant])
@@ -73,7 +80,7 @@ def frozen(constant: Any) -> Any:
 def read_only(array: Array) -> Array:
     """Return a view of `array` that refuses writes."""
     if isinstance(array, StandIn):
-        return array
+        return array.read_only()
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
