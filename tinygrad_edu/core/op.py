@@ -10,7 +10,7 @@ import numpy as np
 from .errors import explain_failure
 from .node import Node, recording
 from .tensor import Tensor, wrap
-from .values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, not_real, to_array
+from .values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, to_array
 
 Rule = Callable[..., Array]
 
@@ -97,19 +97,22 @@ class Op:
             raise
         if not any_tensor:
             return out
-        if not hasattr(out, "dtype"):
-            out = to_array(out)
-        if out.dtype.kind != "f":
-            if out.dtype.kind not in "iub":
-                raise not_real(out.dtype)
-            if tracked:  # only floats carry a gradient
-                out = out.astype(np.float64)
+        if type(out) is not np.float64:
+            out = as_output(out, tracked)
         if tracked and recording.get():
             return wrap(Node(out, True, self, tuple(inputs), tuple(values), constants))
         return wrap(Node(out))
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
+
+
+def as_output(out: Array, tracked: bool) -> Array:
+    """Check what a forward function returned. Only floats can carry a gradient."""
+    if hasattr(out, "dtype") and out.dtype.kind == "f":
+        return out
+    out = to_array(out, copy=None)
+    return out.astype(np.float64) if tracked else out
 
 
 def times(a: Array, b: Array) -> Array:

@@ -59,6 +59,8 @@ def sweep(
 def conform(g: Array, node: Node, source: Node) -> Array:
     """Give what a rule of `node` returned the shape and dtype of its input `source`."""
     value = source.value
+    if type(g) is type(value) is np.float64:  # the usual case in a graph of scalars
+        return g
     if not hasattr(g, "shape"):
         if g is None:
             raise impossible_gradient(node, source, None)

@@ -20,12 +20,12 @@ def is_numbers(thing: Any) -> bool:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Rebuild `tree` with `function` applied to each array in it."""
+    if not isinstance(tree, (dict, list, tuple)) or is_numbers(tree):
+        return None if tree is None else function(tree)
     if isinstance(tree, dict):
         return {key: map_leaves(function, part) for key, part in tree.items()}
-    if isinstance(tree, list | tuple) and not is_numbers(tree):
-        parts = [map_leaves(function, part) for part in tree]
-        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
-    return None if tree is None else function(tree)
+    parts = [map_leaves(function, part) for part in tree]
+    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
 
 
 def leaves(tree: Any) -> list[Any]:
