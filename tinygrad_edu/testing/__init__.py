@@ -1,0 +1,13 @@
+"""Check gradients against difference quotients: at one point, or by a search for a bad one.
+
+Read it in this order: quotients (the numbers), probe and kinks (one verdict), survey and
+examine (one point), check and search (the two front doors). The rest adapts users' functions
+(binding, subject, state), draws inputs (strategies), or words a failure (messages).
+"""
+
+from . import strategies
+from .check import gradcheck, numerical_grad
+from .report import GradientError, Report
+from .search import verify
+
+__all__ = ["GradientError", "Report", "gradcheck", "numerical_grad", "strategies", "verify"]

@@ -1,0 +1,264 @@
+"""Turn what the user passed (an op, a function, arrays, tensors, models) into a subject."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from ..core.node import Node
+from ..core.op import Op
+from ..core.tensor import Tensor, wrap
+from ..core.trees import is_numbers, leaves, leaves_like, refill
+from ..core.values import Array, to_array
+from .layouts import duplicate
+from .state import is_module
+from .subject import Misbehaviour, Subject
+
+
+def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:
+    """The op that `f` is, with the constants that `functools.partial` gave it."""
+    if isinstance(f, partial) and isinstance(f.func, Op) and not f.args:
+        return f.func, f.keywords
+    return (f if isinstance(f, Op) else None), {}
+
+
+def argument_names(f: Any, count: int) -> list[str]:
+    """What `f` calls its arguments. An op's rule has them after `g` and `out`."""
+    op = op_behind(f)[0]
+    source, skip = (next(filter(None, op.rules), f), 2) if op else (f, 0)
+    code = getattr(source, "__code__", None)
+    names = code.co_varnames[skip + inspect.ismethod(source) : code.co_argcount] if code else ()
+    if len(names) >= count and "_" not in names:
+        return list(names[:count])
+    return ["x"] if count == 1 else [f"x{i}" for i in range(count)]
+
+
+def paths(tree: Any, name: str) -> list[str]:
+    """How to write each leaf of `tree`, such as `params['w']`."""
+    if isinstance(tree, dict):
+        return [path for key in tree for path in paths(tree[key], f"{name}[{key!r}]")]
+    if isinstance(tree, list | tuple) and not is_numbers(tree):
+        return [path for i, part in enumerate(tree) for path in paths(part, f"{name}[{i}]")]
+    return [] if tree is None else [name]
+
+
+def numbers_in(leaf: Any) -> Array:
+    """The array that `leaf` holds, or None if it is no input to differentiate."""
+    if isinstance(leaf, Tensor):
+        leaf = leaf.node.value
+    if not (hasattr(leaf, "__array__") or isinstance(leaf, Number | list)):
+        return None
+    if not hasattr(leaf, "iloc") and np.asarray(leaf).dtype.kind in "US":
+        return None
+    array = to_array(leaf, copy=None)
+    return None if array.dtype.kind == "b" else array
+
+
+def as_arrays(tree: Any) -> Any:
+    """Turn tuples of numbers into arrays where they hold floats; (2, 3) is a shape."""
+    if type(tree) is tuple and is_numbers(list(tree)) and np.asarray(tree).dtype.kind == "f":
+        return np.asarray(tree)
+    return tree
+
+
+class Call:
+    """`f(*inputs)`, ready to be made again with other values in some of its arrays."""
+
+    def __init__(
+        self, f: Callable[..., Any], inputs: Sequence[Any], rewind: Callable[[], None]
+    ) -> None:
+        if not callable(f):
+            raise TypeError(
+                f"The first argument must be a function, not a {type(f).__name__}. For a "
+                "loss that you have already computed, write gradcheck(lambda: ..., model)."
+            )
+        self.f, self.rewind = f, rewind
+        self.inputs = tuple(map(as_arrays, inputs))
+        self.leaves = leaves(self.inputs)
+        # The candidates: every array among the inputs, with a model standing for its own.
+        self.things: list[Any] = []
+        self.names: list[str] = []
+        self.places: list[int | None] = []  # which leaf; None if f finds it by itself
+        names = argument_names(f, len(inputs))
+        names = [path for pair in zip(self.inputs, names, strict=True) for path in paths(*pair)]
+        for place, (leaf, name) in enumerate(zip(self.leaves, names, strict=True)):
+            if is_module(leaf):
+                self.add_module(leaf)
+            elif numbers_in(leaf) is not None:
+                self.add(leaf, getattr(leaf, "name", None) or name, place)
+        if is_module(f):
+            self.add_module(f)
+        if not self.things:
+            raise TypeError(
+                "There is nothing to differentiate. Pass arrays, tensors or a model after "
+                "the function, as in gradcheck(f, x)."
+            )
+
+    def add(self, thing: Any, name: str, place: int | None) -> None:
+        if not (is_leaf(thing) and any(thing is known for known in self.things)):
+            self.things.append(thing)
+            self.names.append(str(name))
+            self.places.append(place)
+
+    def add_module(self, module: Any) -> None:
+        for number, parameter in enumerate(module.parameters()):
+            name = parameter.name
+            taken = name is None or name in self.names
+            self.add(parameter, f"parameters()[{number}]" if taken else name, None)
+
+    def invoke(
+        self, f: Callable[..., Any], chosen: Sequence[int], values: Sequence[Any]
+    ) -> Any:
+        """Call `f` with `values`, tensors or arrays, in the place of the chosen candidates."""
+        self.rewind()
+        arguments = [
+            to_array(x) if isinstance(x, list) and is_floats(x) else x for x in self.leaves
+        ]
+        swapped = []
+        for number, value in zip(chosen, values, strict=True):
+            thing, place = self.things[number], self.places[number]
+            if place is not None:
+                arguments[place] = value
+            if is_leaf(thing):  # f may hold on to this very tensor, as a model does
+                swapped.append((thing, thing.node))
+                thing.node = value.node if isinstance(value, Tensor) else Node(value)
+        try:
+            result = f(*refill(self.inputs, arguments)) if self.wants_inputs(f) else f()
+            # A result that is one of those tensors must not be swapped back with it.
+            return wrap(result.node) if isinstance(result, Tensor) else result
+        finally:
+            for thing, node in swapped:
+                thing.node = node
+
+    def wants_inputs(self, f: Callable[..., Any]) -> bool:
+        """False for a function without arguments, which finds the tensors by itself."""
+        code = getattr(f, "__code__", None)
+        if code is None or code.co_argcount > inspect.ismethod(f):
+            return True
+        if code.co_flags & inspect.CO_VARARGS:
+            return True
+        if not all(map(is_leaf, self.things)):
+            raise TypeError(
+                "A function without arguments can only be checked against tensors or a model. "
+                "Let it take the arrays as its arguments."
+            )
+        return False
+
+    def subject(self, chosen: Sequence[int], **facts: Any) -> Subject:
+        """The call as a function of the chosen candidates."""
+        return Subject(
+            lambda *tensors: self.invoke(self.f, chosen, tensors),
+            [duplicate(numbers_in(self.things[number])) for number in chosen],
+            [self.names[number] for number in chosen],
+            **facts,
+        )
+
+    def floats(self) -> list[int]:
+        return [i for i, thing in enumerate(self.things) if numbers_in(thing).dtype.kind == "f"]
+
+    def through_engine(self) -> Subject:
+        """The subject for the engine's own gradient."""
+        op, constants = op_behind(self.f)
+        everything = list(range(len(self.things)))
+        if op is not None:
+            if len(self.leaves) != len(op.rules):
+                raise TypeError(
+                    f"{op.name} has rules for {len(op.rules)} input(s), not {len(self.leaves)}."
+                )
+            ruled = [i for i in everything if op.rules[self.places[i] or 0]] or everything
+            subject = self.subject(ruled, op=op)
+            subject.plain = partial(self.invoke, partial(op.forward, **constants), ruled)
+            if self.places == everything == ruled == list(range(len(op.rules))):
+                subject.plain = partial(op.forward, **constants)  # the same, but quicker
+            return subject
+        floats = self.floats()
+        whole = [i for i in everything if i not in floats and self.gets_gradient([*floats, i])]
+        return self.subject(sorted(floats + whole) or everything)
+
+    def gets_gradient(self, chosen: list[int]) -> bool:
+        """Whether the last of these, which holds integers, is a value and not an index."""
+        subject = self.subject(chosen)
+        try:
+            recording = subject.record(subject.arrays)
+        except Exception:
+            return False
+        last = recording.inputs[-1]
+        return last in recording.outputs or any(
+            source is last and rule is not None
+            for node in recording.graph
+            for source, rule in zip(node.inputs, node.op.rules if node.op else (), strict=True)
+        )
+
+    def on_arrays(self, chosen: Sequence[int]) -> Subject:
+        """The subject for a function in plain NumPy."""
+        return self.subject(chosen, plain=lambda *arrays: self.invoke(self.f, chosen, arrays))
+
+    def by_hand(self, grad: Any) -> Subject:
+        """The subject for a gradient that the user wrote, or has already computed."""
+        passed = self.floats() or list(range(len(self.things)))
+
+        def gradients(chosen: Sequence[int], arrays: Sequence[Array]) -> dict[int, Array]:
+            return self.match(self.invoke(grad, chosen, arrays) if callable(grad) else grad)
+
+        chosen = list(gradients(passed, self.subject(passed).arrays))
+        subject = self.on_arrays(chosen)
+        subject.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
+        subject.fixed = not callable(grad)
+        return subject
+
+    def match(self, result: Any) -> dict[int, Array]:
+        """Pair hand-written gradients with the candidates. None leaves one unchecked."""
+        if isinstance(result, Tensor):
+            result = result.numpy()
+        found = None
+        trees = self.inputs[0] if len(self.inputs) == 1 else self.inputs
+        if len(self.things) == 1 and numbers_in(result) is not None:
+            found = [result]
+        elif not any(map(is_module, self.leaves)):
+            found = parts_like(trees, result)
+        if found is None:
+            found = list(result) if isinstance(result, list | tuple) else leaves(result)
+        numbers = range(len(self.things)) if len(found) == len(self.things) else self.floats()
+        if len(found) != len(numbers) or all(part is None for part in found):
+            raise ValueError(
+                f"grad must return one gradient for each of {', '.join(self.names)}, laid out "
+                "as the inputs are, with None for any that has none."
+            )
+        gradients = {}
+        for number, part in zip(numbers, found, strict=True):
+            if part is not None:
+                gradients[number] = numbers_in(part)
+                shape, wanted = np.shape(part), numbers_in(self.things[number]).shape
+                if shape != wanted:
+                    hint = " Is it transposed?" if shape == wanted[::-1] else ""
+                    raise Misbehaviour(
+                        f"The gradient of {self.names[number]} has shape {shape}, but "
+                        f"{self.names[number]} has shape {wanted}.{hint}"
+                    )
+        return gradients
+
+
+def parts_like(model: Any, tree: Any) -> list[Any] | None:
+    """The parts of `tree` that stand where `model` has arrays, or None if it does not fit."""
+    if isinstance(tree, np.ndarray):
+        return None
+    try:
+        return leaves_like(refill(model, [0 * np.ones(())] * len(leaves(model))), tree)
+    except (ValueError, TypeError, IndexError):
+        return None
+    except KeyError as error:
+        raise ValueError(
+            f"grad must return a dict with the key {error}, as the input has."
+        ) from None
+
+
+def is_floats(numbers: list[Any]) -> bool:
+    return np.asarray(numbers).dtype.kind == "f"
+
+
+def is_leaf(thing: Any) -> bool:
+    """Whether `thing` is a tensor that the user made, such as a parameter."""
+    return isinstance(thing, Tensor) and thing.node.total is not None

@@ -1,0 +1,72 @@
+"""Find the op that makes a composite function's gradient wrong, by checking each in turn."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ..core.node import Node
+from ..core.op import Op
+from ..core.values import Array
+from .binding import argument_names
+from .examine import Mismatch, examine, random_upstream
+from .report import Report
+from .subject import Misbehaviour, Recording, Subject
+
+MAX_NODES = 200  # of each op; a long loop repeats the same few
+
+
+@dataclass
+class Blame:
+    """The first op whose own check fails, or else the ops that sit on a kink."""
+
+    op: Op | None = None
+    fault: Mismatch | Misbehaviour | None = None
+    kinked: list[str] = field(default_factory=list)
+
+
+def node_alone(node: Node, recording: Recording) -> Subject:
+    """One node's op, as a function of those of its inputs that the gradient flows to."""
+    op = node.op
+    assert op is not None
+    pairs = enumerate(zip(node.inputs, op.rules, strict=True))
+    chosen = [i for i, (source, rule) in pairs if rule and source in recording.graph]
+
+    def call(f: Op, *values: Array) -> Array:
+        new = dict(zip(chosen, values, strict=True))
+        return f(*(new.get(i, old) for i, old in enumerate(node.values)), **node.constants)
+
+    names = argument_names(op, len(op.rules))
+    arrays = [np.array(node.values[i], np.float64) for i in chosen]
+    return Subject(
+        partial(call, op), arrays, [names[i] for i in chosen], partial(call, op), op=op
+    )
+
+
+def blame(subject: Subject, upstream: Array, order: int) -> Blame:
+    """Check every node of the subject's graph, at the values that it had there."""
+    recording = subject.record(subject.arrays)
+    try:
+        recording.pull(subject.shaped(upstream))
+    except Misbehaviour as fault:
+        return Blame(fault.op, fault)
+    found = Blame()
+    checked: dict[Op, int] = {}
+    for node in reversed(recording.graph):
+        if node.op is None or node not in recording.upstreams:
+            continue
+        checked[node.op] = checked.get(node.op, 0) + 1
+        alone = node_alone(node, recording)
+        if checked[node.op] > MAX_NODES or not alone.arrays:
+            continue
+        g = np.ravel(recording.upstreams[node]).astype(np.float64)
+        report = Report(node.op.name)
+        try:
+            usable = np.isfinite(g).all() and g.any()
+            examine(alone, g if usable else random_upstream(g.size), order, report)
+        except (Mismatch, Misbehaviour) as fault:
+            return Blame(node.op, fault)
+        singular = any("jump" in doubt or "edge" in doubt for doubt in report.doubts())
+        if (report.kinks or singular) and node.op.name not in found.kinked:
+            found.kinked.append(node.op.name)
+    return found

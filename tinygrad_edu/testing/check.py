@@ -1,0 +1,172 @@
+"""`gradcheck` and `numerical_grad`: difference quotients at a point that you choose."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import non_finite_story
+from ..core.trees import leaves, refill
+from ..core.values import Array, to_array
+from .binding import Call
+from .examine import Mismatch, examine, probe_at, random_upstream
+from .layouts import duplicate
+from .messages import Case, failure, title
+from .report import GradientError, Report
+from .state import held_still, is_module
+from .subject import Misbehaviour, Subject, flatten, same
+from .survey import axis
+
+
+def gradcheck(
+    f: Callable[..., Any],
+    *inputs: Any,
+    order: int = 1,
+    grad: Any = None,
+    upstream: Any = None,
+) -> Report:
+    """Compare the gradient of `f` at `inputs` with difference quotients.
+
+    `f` is an op or any function of tensors. An input is an array, a tensor, a model, or a
+    list or dict of them. A function without arguments is checked against the tensors or the
+    model that it uses: `gradcheck(lambda: nn.mse(model(X), y), model)`.
+
+    - `order=2` checks the second derivative as well, and so on.
+    - `grad` is a gradient written by hand: a function of the same inputs, or its result.
+      Then `f` gets plain arrays, and several outputs count as their sum.
+    - `upstream` is the gradient to give the output. By default it is random, or 1 for a
+      single number.
+
+    It returns a `Report`, and raises `GradientError` if the gradient is wrong or nothing
+    could be compared. There is no tolerance to choose. Inputs and models stay as they were.
+
+    >>> gradcheck(lambda x: np.tanh(x).sum(), [0.5, -2.0]).compared
+    2
+    >>> gradcheck(lambda x: x**3, 2.0, grad=lambda x: 3 * x)
+    Traceback (most recent call last):
+    tinygrad_edu.testing.report.GradientError: The gradient of the function is wrong for x = 2:
+      grad gives             6
+      the quotients give     12 ± ...
+    """
+    __tracebackhide__ = True
+    check_order(order)
+    if grad is not None and (order > 1 or upstream is not None):
+        raise ValueError(
+            "grad= gives the first derivative of a sum, so it takes no order or upstream. For "
+            "a second derivative, check the gradient as a function: gradcheck(grad, x, grad=...)."
+        )
+    report = Report(title(f), examples=1)
+    case = Case(f, inputs, order=order)
+    with np.errstate(all="ignore"), held_still(f, leaves(inputs)) as rewind:
+        call = Call(f, inputs, rewind)
+        try:
+            subject = call.through_engine() if grad is None else call.by_hand(grad)
+            check_value(subject)
+            case.subject, case.upstream = subject, upstream_for(subject, upstream)
+            examine(subject, case.upstream, order, report)
+        except (Mismatch, Misbehaviour) as fault:
+            error = failure(case, fault)
+            raise error from error.__cause__
+    held = [name for name in call.names if name not in subject.names]
+    report.notes += [f"Held constant: {', '.join(held)}"] if held else []
+    require_comparisons(report, order)
+    return report
+
+
+def check_order(order: int) -> None:
+    if not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"order counts derivatives, so it is 1, 2, ..., not {order!r}.")
+
+
+def check_value(subject: Subject) -> None:
+    """Refuse a function that has no value here, or not always the same one."""
+    out = subject.out
+    if np.isnan(out).any() or (out.size and not np.isfinite(out).any()):
+        story = ""
+        if subject.by_hand is None:
+            roots = subject.record(subject.arrays).outputs
+            bad = [root for root in roots if not np.isfinite(root.value).all()]
+            story = " " + non_finite_story(bad[0]) if bad else ""
+        kind = "NaN" if np.isnan(out).any() else "infinite"
+        raise GradientError(f"The function is {kind} here, so it has no gradient.{story}")
+    check_repeatable(subject)
+
+
+def check_repeatable(subject: Subject) -> None:
+    again = flatten(subject.outputs([duplicate(array) for array in subject.arrays]))
+    # Threads may add up in another order, which changes the last digits.
+    if not same(again, subject.out) and not (
+        again.shape == subject.out.shape and np.allclose(again, subject.out, 1e-13, 0, True)
+    ):
+        raise GradientError(
+            "The function gives another value each time, so it has no difference quotients. "
+            "Seed its random numbers inside it, or pass the model that draws them as an input."
+        )
+
+
+def upstream_for(subject: Subject, given: Any) -> Array:
+    """The flat upstream gradient: the one given, or a suitable one."""
+    if subject.by_hand is not None:
+        return np.ones(subject.out.size)
+    if given is None:
+        return random_upstream(subject.out.size)
+    parts = [
+        to_array(part) for part in ([given] if len(subject.results) == 1 else leaves(given))
+    ]
+    shapes, wanted = [part.shape for part in parts], [out.shape for out in subject.results]
+    if shapes != wanted:
+        raise ValueError(f"upstream has shape {shapes}, but the output has shape {wanted}.")
+    flat = flatten(parts)
+    if not np.isfinite(flat).all():
+        raise ValueError("upstream must be finite.")
+    return flat
+
+
+def require_comparisons(report: Report, order: int) -> None:
+    """Fail a check that has, at some order, compared nothing."""
+    for wanted in range(1, order + 1):
+        tallies = [tally for (n, _), tally in report.tallies.items() if n == wanted]
+        if not any(tally.agreed or tally.kinks for tally in tallies):
+            why = [f"{n} inconclusive: {doubt}" for doubt, n in report.doubts().most_common()]
+            if report.skipped:
+                why.append(
+                    f"{report.skipped} inputs skipped: the function is NaN or infinite there. "
+                    "Give it a domain."
+                )
+            what = "gradient" if wanted == 1 else f"derivative of order {wanted}"
+            start = f"The check of {report.name} is inconclusive: no {what} could be compared."
+            raise GradientError("\n".join([start, *why]))
+
+
+def numerical_grad(f: Callable[..., Any], x: Any, h: float | None = None) -> Any:
+    """The gradient of `f` at `x` from difference quotients alone, in float64.
+
+    With `h`, each element is the textbook (f(x + h) - f(x - h)) / 2h. Without, the step is
+    chosen for each element; a kink gives the middle of its two slopes, and a jump NaN.
+    Several outputs count as their sum. `x` may be a list or dict of arrays, or a model, which
+    gives a list with an array for each parameter.
+
+    >>> numerical_grad(lambda x: x**3, 2.0).round(6)
+    np.float64(12.0)
+    >>> numerical_grad(lambda x: x**3, 2.0, h=0.5)
+    array(12.25)
+    """
+    if h is not None and not 0 < h < np.inf:
+        raise ValueError(f"The step h must be a positive number, not {h!r}.")
+    with np.errstate(all="ignore"), held_still(f, leaves(x)) as rewind:
+        call = Call(f, [x], rewind)
+        wanted = [i for i, place in enumerate(call.places) if place is not None or is_module(x)]
+        subject = call.on_arrays(wanted)
+        try:
+            size = subject.out.size
+        except AttributeError:  # it uses a method that only tensors have
+            subject = call.subject(wanted)
+            size = subject.out.size
+        check_repeatable(subject)
+        probe = probe_at(subject, np.ones(size))
+        slopes = np.full(subject.x.size, np.nan)
+        for index in np.flatnonzero(np.isfinite(subject.x) & np.isfinite(subject.out).all()):
+            direction = axis(subject.x, index)
+            slopes[index] = probe.slope(direction) if h is None else probe.central(direction, h)
+    gradients = subject.unflatten(slopes)
+    return gradients if is_module(x) else refill(call.inputs[0], gradients)

@@ -1,0 +1,38 @@
+"""The ways in which the same values can lie in memory. A rule must not care which it gets."""
+
+import numpy as np
+
+from ..core.values import Array
+
+# How to write each layout, for an array written as {0}.
+SOURCE = {
+    "row-major": "{0}",
+    "column-major": "np.asfortranarray({0})",
+    "strided": "np.repeat({0}, 2, axis=-1)[..., ::2]",
+    "reversed": "np.flip(np.flip({0}).copy())",
+}
+LAYOUTS = tuple(SOURCE)
+
+
+def lay_out(x: Array, layout: str) -> Array:
+    """A float64 copy of `x` in the given layout."""
+    x = np.array(x, np.float64, order="F" if layout == "column-major" else "C")
+    if x.ndim and layout == "strided":
+        return np.repeat(x, 2, axis=-1)[..., ::2]
+    if x.ndim and layout == "reversed":
+        return np.flip(np.flip(x).copy())
+    return x
+
+
+def layout_of(x: Array) -> str:
+    """The layout that is most like that of `x`."""
+    if x.flags.c_contiguous:
+        return "row-major"
+    if x.flags.f_contiguous:
+        return "column-major"
+    return "reversed" if min(x.strides) < 0 else "strided"
+
+
+def duplicate(x: Array) -> Array:
+    """A float64 copy of `x` that is laid out as `x` is."""
+    return lay_out(x, layout_of(np.asarray(x)))

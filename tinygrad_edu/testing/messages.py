@@ -1,0 +1,201 @@
+"""Put a failure into words: what is wrong, where, whose fault it is, and how to see it again."""
+
+import inspect
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.values import Array
+from .binding import argument_names, op_behind
+from .blame import Blame, blame
+from .examine import Mismatch
+from .hints import hint
+from .layouts import SOURCE, layout_of
+from .probe import Comparison
+from .report import GradientError
+from .subject import Misbehaviour, Subject
+
+MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
+
+
+@dataclass
+class Case:
+    """One check of one point, as the user would call it."""
+
+    f: Any
+    inputs: Sequence[Any]
+    subject: Subject | None = None
+    upstream: Array = None
+    order: int = 1
+
+
+def title(f: Any) -> str:
+    """What to call `f` in a sentence."""
+    op = op_behind(f)[0]
+    name = op.name if op else getattr(f, "__name__", type(f).__name__)
+    return "the function" if name in ("<lambda>", "partial") else str(name)
+
+
+def variable_for(thing: Any, otherwise: str) -> str:
+    """The name under which the code that called us knows `thing`."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    known = {**frame.f_globals, **frame.f_locals} if frame else {}
+    names = [name for name, value in known.items() if value is thing]
+    name = getattr(thing, "name", None) or getattr(thing, "__name__", "")
+    plain = [n for n in [*names, str(name)] if n.isidentifier() and not n.startswith("_")]
+    return plain[0] if plain else otherwise
+
+
+def source(x: Any) -> str:
+    """Python source for an array, exact in its values and true to its layout."""
+    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
+    return SOURCE[layout_of(x)].format(f"np.array({text})")
+
+
+def reproduction(case: Case, reference: Any = None) -> str:
+    """A few lines to paste that repeat the check without a search."""
+    op, constants = op_behind(case.f)
+    f = variable_for(op or case.f, "f")
+    lines = ["import numpy as np", "from tinygrad_edu.testing import gradcheck"]
+    if constants:
+        with np.printoptions(threshold=sys.maxsize):
+            given = ", ".join(f"{key}={value!r}" for key, value in constants.items())
+        given = re.sub(
+            r"<class 'numpy\.(\w+)'>", r"np.\1", given.replace("array(", "np.array(")
+        )
+        lines.insert(0, "from functools import partial")
+        f = f"partial({f}, {given})"
+    names = argument_names(case.f, len(case.inputs))
+    names = [f"{name}_" if name in (f, "np") else name for name in names]
+    lines += [f"{name} = {source(x)}" for name, x in zip(names, case.inputs, strict=True)]
+    arguments = ", ".join(names)
+    if reference is not None:
+        other = variable_for(reference, "reference")
+        check = (
+            f"np.testing.assert_allclose({f}({arguments}), {other}({arguments}), strict=True)"
+        )
+        return "\n".join([line for line in lines if "gradcheck" not in line] + [check])
+    if case.order > 1:
+        arguments += f", order={case.order}"
+    if case.subject is not None and case.upstream is not None:
+        parts = [source(part) for part in case.subject.shaped(case.upstream)]
+        arguments += (
+            f", upstream={parts[0] if len(parts) == 1 else '[' + ', '.join(parts) + ']'}"
+        )
+    return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
+
+
+def locate(subject: Subject, index: int) -> tuple[int, tuple[int, ...], str]:
+    """Which input a flat index lies in, which element of it, and how to write that."""
+    number = next(i for i, span in enumerate(subject.spans) if index < span.stop)
+    flat = index - subject.spans[number].start
+    element = tuple(map(int, np.unravel_index(flat, subject.arrays[number].shape)))
+    brackets = str(list(element)) if element else ""
+    return number, element, subject.names[number] + brackets
+
+
+def numbers(comparison: Comparison, who: str) -> list[str]:
+    """The claimed slope above the measured one."""
+    measured = f"{comparison.measured + 0.0:.9g} ± {comparison.error:.0e}"
+    if comparison.low < comparison.high:
+        measured = f"anything from {comparison.low:.6g} to {comparison.high:.6g} (a kink)"
+    return [
+        f"  {who:<23}{comparison.claimed + 0.0:.9g}",
+        f"  {'the quotients give':<23}{measured}",
+    ]
+
+
+def describe(
+    mismatch: Mismatch, name: str, error: GradientError
+) -> tuple[list[str], int | None]:
+    """Say which slope is wrong; also return the number of its input, if it has just one."""
+    subject, comparison = mismatch.subject, mismatch.comparison
+    moved = np.flatnonzero(comparison.direction)
+    number, element, where = locate(subject, moved[0])
+    one_input = locate(subject, moved[-1])[0] == number
+    error.claimed, error.measured = comparison.claimed, comparison.measured
+    error.order, error.input = subject.order, subject.names[number] if one_input else None
+    if len(moved) == 1:
+        error.index = element
+        where = f"for {where} = {subject.x[moved[0]]:.9g}"
+    elif len(moved) <= 8:
+        steps = [f"{locate(subject, i)[2]} by {comparison.direction[i]:g}" for i in moved]
+        where = f"along a step that moves {' and '.join(steps)}"
+    else:
+        where = (
+            f"along a step that moves {len(moved)} elements of {error.input or 'the inputs'}"
+        )
+    what = {1: "gradient", 2: "second derivative"}.get(subject.order)
+    what = what or f"derivative of order {subject.order}"
+    who = (
+        "grad gives"
+        if subject.by_hand
+        else "the rule gives"
+        if subject.op
+        else "backward gives"
+    )
+    lines = [f"The {what} of {name} is wrong {where}:", *numbers(comparison, who)]
+    together = len(moved) > 1 and len(moved) <= 100
+    return lines, None if together else number
+
+
+def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> list[str]:
+    """The lines for a wrong slope: both numbers, the op at fault, and a hint."""
+    lines, number = describe(mismatch, title(case.f), error)
+    subject = case.subject
+    assert subject is not None
+    found = Blame(subject.op)
+    if subject.op is None and subject.by_hand is None:
+        found = blame(subject, case.upstream, mismatch.subject.order)
+    error.op = found.op
+    if found.op is not None and found.fault is not None:
+        lines.append(f"The rule of {found.op.name} is at fault.")
+    if isinstance(found.fault, Misbehaviour):
+        return [*lines, str(found.fault)]
+    if found.fault is not None and found.op is not None:
+        mismatch = found.fault
+        number = describe(mismatch, found.op.name, GradientError())[1]
+    error.hint = hint(mismatch.subject, mismatch.comparison, number)
+    if found.kinked and (error.hint is None or number is None or "kink" in error.hint):
+        error.hint = (
+            f"Each rule is right by itself, but the formula passes through a kink or an infinite "
+            f"slope of {' and '.join(found.kinked)}, where the chain rule does not hold."
+        )
+    return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
+
+
+@np.errstate(all="ignore")
+def failure(case: Case, fault: Mismatch | Misbehaviour, reference: Any = None) -> GradientError:
+    """The error for a fault that was found in `case`."""
+    error = GradientError()
+    if isinstance(fault, Mismatch):
+        case.order = fault.subject.order
+        if case.order == 1:
+            case.upstream = fault.comparison.upstream
+        lines = explain_mismatch(case, fault, error)
+    else:
+        lines, error.op = [str(fault)], fault.op
+        if fault.op is None and case.order > 1 and case.upstream is not None:
+            assert case.subject is not None
+            error.op = blame(case.subject, case.upstream, case.order).op
+            lines += [f"The rule of {error.op.name} is at fault."] if error.op else []
+    error.inputs = tuple(case.inputs)
+    if case.subject is not None and case.upstream is not None:
+        parts = case.subject.shaped(case.upstream)
+        error.upstream = parts[0] if len(parts) == 1 else parts
+    by_hand = case.subject is not None and case.subject.by_hand is not None
+    printable = all(isinstance(x, np.ndarray) and x.size <= MAX_PRINTED for x in case.inputs)
+    if printable and not by_hand and np.size(case.upstream) <= MAX_PRINTED:
+        error.reproduction = reproduction(case, reference)
+        lines += ["To see it again:", *("    " + s for s in error.reproduction.splitlines())]
+    elif np.size(case.upstream) > 1 and not by_hand:
+        lines.append("Both numbers are for the upstream gradient in this error's .upstream.")
+    error.args = ("\n".join(lines),)
+    error.__cause__ = fault.__cause__
+    return error

@@ -1,0 +1,165 @@
+"""Difference quotients that know their own error.
+
+A quotient (f(x + h) - f(x)) / h has two errors. Truncation grows with h, because f bends.
+Rounding noise grows as h shrinks, because it is divided by h. No one step suits every
+function, so we take a whole ladder of steps on each side of x, cancel most of the
+truncation by Richardson extrapolation, measure the noise, and keep the best rung for each
+output. Arrays in this file have the axes (side, rung, output).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..core.values import Array
+
+EPSILON = float(np.finfo(np.float64).eps)
+RATIO = 3.3  # between rungs; with a power of two, every rung would round alike
+SAFETY = 20  # error estimates are rough, so error bars are this many of them wide
+FINE_RUNGS = 6  # steps so small that all a smooth function shows there is its noise
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The slope of each output to the left and to the right of a point."""
+
+    sides: Array  # (side, output)
+    error: Array  # (side, output); infinite where a side has no slope
+    noise: Array  # (output,): the rounding error in one value of the function
+
+    @property
+    def low(self) -> Array:
+        """The lower end of each output's range of slopes, error bars included."""
+        return (self.sides - self.error).min(axis=0)
+
+    @property
+    def high(self) -> Array:
+        """The upper end of each output's range of slopes, error bars included."""
+        return (self.sides + self.error).max(axis=0)
+
+    @property
+    def kinked(self) -> Array:
+        """Which outputs have two slopes that their error bars cannot reconcile."""
+        return np.abs(self.sides[1] - self.sides[0]) > self.error.sum(axis=0)
+
+    @property
+    def best(self) -> Array:
+        """One slope for each output: the more precise side, or the middle of a kink."""
+        precise = np.where(self.error[0] < self.error[1], self.sides[0], self.sides[1])
+        precise[np.isinf(self.error).all(axis=0)] = np.nan
+        return np.where(self.kinked, self.sides.mean(axis=0), precise)
+
+
+class Ladder:
+    """A function's changes over a geometric range of steps, on both sides of a point.
+
+    ``change(h)`` is f(x + h) - f(x) for each output, and ``size`` is abs(f(x)).
+    """
+
+    def __init__(
+        self, change: Callable[[float], Array], size: Array, smallest: float, largest: float
+    ) -> None:
+        count = int(np.log(largest) / np.log(RATIO) - np.log(smallest) / np.log(RATIO)) + 2
+        steps = np.exp(np.log(smallest) + np.log(RATIO) * np.arange(count))
+        self.steps = steps[:, None]
+        self.size = size
+        # Negating the left side makes both sides rise where the function does.
+        self.changes = np.array([[-change(-h) for h in steps], [change(h) for h in steps]])
+        self.changes[~np.isfinite(self.changes)] = np.nan
+        self.quotients = self.changes / self.steps
+        self.roughness = roughness(self.changes)
+
+    def readings(self) -> list[Slopes]:
+        """The slopes, and a second reading if the function may be noisier than it looks.
+
+        ``log(1 + x)`` is a staircase near 0, with treads of 1e-16 that are mere rounding.
+        ``round(x, 9)`` is a staircase whose treads are meant. Values alone cannot always
+        tell which is which, so a gradient that fits either reading is not wrong.
+        """
+        fine = self.fine_noise()
+        coarse = np.maximum(fine, self.coarse_noise())
+        if np.all(coarse <= SAFETY * fine):
+            return [self.slopes(coarse)]
+        return [self.slopes(fine), self.slopes(coarse)]
+
+    def slopes(self, noise: Array) -> Slopes:
+        """Extrapolate the quotients to a step of zero, and keep the best rung."""
+        estimates = extrapolate(self.quotients)
+        drift = np.abs(np.diff(estimates, axis=1))
+        drift[:, 1:] = np.maximum(drift[:, 1:], drift[:, :-1])  # one could be small by luck
+        rungs = drift.shape[1]
+        rounding = noise + EPSILON * np.abs(self.changes[:, :rungs])
+        errors = SAFETY * (drift + rounding / self.steps[:rungs])
+        errors[np.isnan(errors)] = np.inf
+        estimates = np.nan_to_num(estimates[:, :rungs])
+
+        # Large steps can settle on a false slope, as they do when they span whole periods
+        # of a sine. So a rung counts only if it agrees with every rung below it.
+        floor = np.maximum.accumulate(estimates - errors, axis=1)
+        ceiling = np.minimum.accumulate(estimates + errors, axis=1)
+        undefined = np.logical_or.accumulate(np.isinf(errors), axis=1)
+        errors[(floor > ceiling) | undefined] = np.inf
+
+        best = errors.argmin(axis=1)[:, None]
+        sides = np.take_along_axis(estimates, best, axis=1)[:, 0]
+        error = np.take_along_axis(errors, best, axis=1)[:, 0]
+        return Slopes(sides, np.where(self.diverges(), np.inf, error), noise)
+
+    def diverges(self) -> Array:
+        """Where quotients keep growing as the step shrinks: a jump or a vertical tangent."""
+        lowest = self.quotients[:, : 2 * FINE_RUNGS]
+        growing = np.all(lowest[:, :-1] / lowest[:, 1:] > 1.001, axis=1)
+        return growing & (np.abs(self.changes[:, 0]) > SAFETY * EPSILON * self.size)
+
+    def fine_noise(self) -> Array:
+        """The roughness of each output at the smallest steps that move it."""
+        first = (self.changes != 0).any(axis=0).argmax(axis=0)
+        rough = np.nan_to_num(np.fmax(self.roughness[0], self.roughness[1]))
+        rung = np.arange(len(rough))[:, None]
+        # An output that stays put for long is flat, not rounded.
+        rounded = self.steps[first, 0] < 1e-11 * self.steps[-1]
+        lowest = rung < np.where(rounded, first, 0) + FINE_RUNGS
+        noise = np.maximum((rough * lowest).max(axis=0), EPSILON * self.size)
+        return noise + np.finfo(np.float64).tiny
+
+    def coarse_noise(self) -> Array:
+        """The highest roughness that is level over several rungs, and small, as noise is."""
+        rough = np.fmax(self.roughness[0], self.roughness[1])
+        windows = sliding_window_view(rough, 4, axis=0)
+        top = windows.max(axis=-1)
+        level = top < 30 * windows.min(axis=-1)
+        # Small is what float32 would lose, rounding either the output or the input.
+        span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))
+        slope = np.nan_to_num(np.abs(self.quotients[:, 2 : len(top) + 2])).max(axis=0)
+        small = top < np.maximum(1e-6 * span, 1e-7 * self.steps[-1] * slope)
+        return np.where(level & small, top, 0).max(axis=0)
+
+    def steepest(self) -> float:
+        """The largest slope over the upper rungs: what counts as large for this function."""
+        upper = np.nan_to_num(np.abs(self.quotients[:, -FINE_RUNGS:]))
+        return float(upper.max(axis=(0, 1)).sum())
+
+    def still(self) -> Array:
+        """Which outputs no step moved at all."""
+        return ~(np.abs(self.changes) > 0).any(axis=(0, 1))
+
+
+def cancel(rungs: Array, power: int) -> Array:
+    """Combine neighbouring rungs so that a term in h**power drops out."""
+    return rungs[:, :-1] - rungs[:, 1:] / RATIO**power
+
+
+def extrapolate(quotients: Array) -> Array:
+    """Richardson extrapolation: remove the errors in h, h**2 and h**3 from the quotients."""
+    for power in (1, 2, 3):
+        quotients = cancel(quotients, power) / (1 - RATIO**-power)
+    return quotients
+
+
+def roughness(changes: Array) -> Array:
+    """What is left of five neighbouring values once the cubic through them is taken out."""
+    for power in (0, 1, 2, 3):
+        changes = cancel(changes, power)
+    return np.abs(changes)

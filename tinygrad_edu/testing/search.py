@@ -1,0 +1,222 @@
+"""`verify`: let Hypothesis hunt for an input at which a gradient is wrong."""
+
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import hypothesis
+import numpy as np
+from hypothesis import HealthCheck, Phase, configuration
+from hypothesis import strategies as st
+
+from ..core.op import Op
+from ..core.values import Array
+from .binding import Call, op_behind
+from .check import check_order, check_repeatable, require_comparisons
+from .examine import Mismatch, examine
+from .messages import Case, failure, title
+from .palettes import REALS, intervals
+from .reference import compare_forward
+from .report import Report
+from .signature import parse
+from .state import held_still
+from .strategies import arrays_by_palette
+from .subject import Misbehaviour
+
+ROUND = 12  # examples; in a longer run, Hypothesis mostly varies the ones it already has
+
+
+def verify(
+    f: Callable[..., Any],
+    signature: str | None = None,
+    domain: Any = None,
+    order: int = 1,
+    seed: int | None = None,
+    reference: Callable[..., Any] | None = None,
+    examples: int = 160,
+) -> Report:
+    """Search for an input at which the gradient of `f`, an op or a function, is wrong.
+
+    - `signature` gives the inputs' shapes: `"(m,k),(k,n)"`, `"(...,n)"`, `"(3,3)"`. Equal
+      names are equal sizes, and several `...` broadcast against each other.
+    - `domain` is an open interval for all inputs, or a list with one, or None, for each.
+    - `order=2` checks the second derivative as well.
+    - `reference` is a trusted function of arrays that the forward value must match.
+    - `examples` is about how many inputs to try.
+
+    An op's own record supplies a signature, a domain and constants that are left out. It
+    returns a `Report`, or raises `GradientError` with the simplest failing input it can find.
+
+    >>> from tinygrad_edu import Op
+    >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> verify(cube, "(...)").passed
+    True
+    """
+    __tracebackhide__ = True
+    if hypothesis.currently_in_test_context():
+        raise RuntimeError(
+            "verify runs a search of its own, which cannot be nested in a @given test. There, "
+            "draw the inputs from tinygrad_edu.testing.strategies and call gradcheck(f, *inputs)."
+        )
+    check_order(order)
+    if not isinstance(examples, int | np.integer) or examples < 1:
+        raise ValueError(f"examples must be a whole number of at least 1, not {examples!r}.")
+    seed = secrets.randbelow(10**6) if seed is None else int(seed)
+    report = Report(title(f), seed=seed)
+    with np.errstate(all="ignore"), held_still(f) as rewind, no_files():
+        search = Search.of(f, signature, domain, order, reference, rewind, report)
+        found = search.run(seed, examples)
+        if found is not None:
+            error = failure(found.case, found.fault, reference if found.forward else None)
+            raise error from error.__cause__
+    require_comparisons(report, order)
+    return report
+
+
+@contextmanager
+def no_files() -> Iterator[None]:
+    """Point Hypothesis's caches, which it writes even with no database, at a passing folder."""
+    home = configuration.storage_directory(intent_to_write=False)
+    home = getattr(home, "path", home)  # older versions return the path itself
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(home)  # type: ignore[arg-type]
+
+
+def upstream(size: int, number: int) -> Array:
+    """The upstream gradient of that number: ones, then 1, 2, 3, ..., then random ones."""
+    if number < 2:
+        return 1.0 + number * np.arange(size)
+    rng = np.random.default_rng(number)
+    values = rng.integers(1, 10, size) * rng.choice([-1.0, 1.0], size)
+    if number % 4 == 3:
+        values[rng.permutation(size)[: size // 3]] = 0
+    return values * {5: 100, 6: 0.125, 7: 1e-4}.get(number % 10, 1)
+
+
+@dataclass(eq=False)
+class Counterexample(Exception):
+    case: Case
+    fault: Mismatch | Misbehaviour
+    forward: bool = False  # whether it is the value that is wrong
+
+
+@dataclass
+class Search:
+    """What to check at each input that Hypothesis draws."""
+
+    variants: Sequence[Callable[..., Any]]  # the function, with each of its sets of constants
+    signature: str
+    domain: Any
+    prepare: Callable[..., Sequence[Array]] | None
+    order: int
+    reference: Callable[..., Any] | None
+    rewind: Callable[[], None]
+    report: Report
+
+    @classmethod
+    def of(cls, f: Any, signature: str | None, domain: Any, *rest: Any) -> "Search":
+        """Fill in from an op's record what the user left out."""
+        op = op_behind(f)[0]
+        if op is None:
+            if signature is None:
+                raise TypeError(
+                    'verify needs the shapes of the inputs, as in verify(f, "(m,n)").'
+                )
+            return cls([f], signature, domain, None, *rest)
+        samples = op.samples if isinstance(f, Op) else [{}]
+        variants = [partial(f, **constants) if constants else f for constants in samples]
+        domain = op.domain if domain is None else domain
+        return cls(variants, signature or op.signature, domain, op.prepare, *rest)
+
+    def run(self, seed: int, examples: int, shrink: bool = True) -> Counterexample | None:
+        """Try each kind of values in turn, so that none is left to chance."""
+        kinds = arrays_by_palette(self.signature, self.domain)
+        rounds = -(-examples // ROUND)
+        if rounds < len(kinds):  # too few to go round, so each round covers several
+            kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
+        for number in range(rounds):
+
+            @hypothesis.seed(seed * rounds + number)
+            @settings(min(examples, ROUND), shrink)
+            @hypothesis.given(
+                st.sampled_from(self.variants), kinds[number % len(kinds)], st.integers(0, 99)
+            )
+            def attempt(f: Callable[..., Any], arrays: tuple[Array, ...], choice: int) -> None:
+                self.check(f, arrays, choice)
+
+            try:
+                attempt()
+            except Counterexample as found:
+                return found
+        return None
+
+    def check(self, f: Callable[..., Any], arrays: Sequence[Array], choice: int) -> None:
+        """Check one input, with the upstream gradient of that number."""
+        if self.prepare is not None:
+            arrays = [np.asarray(x) for x in self.prepare(*arrays)]
+        call = Call(f, arrays, self.rewind)
+        subject = call.through_engine()
+        limits = dict(zip(call.names, intervals(self.domain, len(parse(self.signature)))))
+        named = enumerate(subject.names)
+        subject.domains = {i: limits[n] for i, n in named if limits.get(n, REALS) != REALS}
+        case = Case(f, arrays, subject, order=self.order)
+        self.report.examples += 1
+        try:
+            defined = self.evaluate(case)
+        except Misbehaviour as fault:
+            raise Counterexample(case, fault) from None
+        if self.reference is not None:
+            story = compare_forward(subject.results if defined else None, self.reference, case)
+            if story is not None:
+                raise Counterexample(case, Misbehaviour(story, subject.op), forward=True)
+        if not defined or not np.isfinite(subject.out).all():
+            self.report.skipped += 1
+            return
+        case.upstream = upstream(subject.out.size, choice)
+        try:
+            examine(subject, case.upstream, self.order, self.report)
+        except (Mismatch, Misbehaviour) as fault:
+            check_repeatable(subject)
+            raise Counterexample(case, fault) from None
+
+    def evaluate(self, case: Case) -> bool:
+        """Run the function, and say whether it has a value at this input."""
+        assert case.subject is not None
+        try:
+            case.subject.results  # noqa: B018 (computed here, and kept)
+        except (np.linalg.LinAlgError, ArithmeticError):
+            return False
+        except Misbehaviour:
+            raise
+        except Exception as error:
+            raise Misbehaviour(
+                f"The forward pass of {title(case.f)} failed: {type(error).__name__}: {error}\n"
+                f"If it need not take this input, narrow the signature {self.signature!r} or "
+                "give a domain.",
+                case.subject.op,
+            ) from error
+        return True
+
+
+def settings(examples: int, shrink: bool) -> hypothesis.settings:
+    """Settings that do not depend on the profile that the user has loaded."""
+    return hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=examples,
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        print_blob=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )

@@ -1,0 +1,140 @@
+"""Hypothesis strategies: the ones behind `verify`, for your own `@given` tests.
+
+>>> from hypothesis import given
+>>> @given(arrays("(m,k),(k,n)"))
+... def test_shapes_fit(inputs):
+...     a, b = inputs
+...     assert a.shape[1] == b.shape[0]
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from ..core.tensor import Tensor
+from ..core.values import Array
+from .layouts import LAYOUTS, lay_out
+from .palettes import LARGEST, SMALLEST, Interval, intervals, palettes
+from .programs import Program, programs
+from .signature import BATCH, Axes, parse
+
+__all__ = ["Program", "arrays", "programs", "shapes", "tensors"]
+
+Shape = tuple[int, ...]
+
+MAX_SIDE = 7
+MAX_SIZE = 36  # batch axes stop here: larger arrays cost more than they find
+
+
+def shapes(signature: str, max_side: int = MAX_SIDE) -> st.SearchStrategy[tuple[Shape, ...]]:
+    """One shape for each input of a signature. Several `...` broadcast against each other."""
+    inputs = parse(signature)
+    names = [axis for axes in inputs for axis in axes if isinstance(axis, str)]
+    usual = [side for side in (1, 2, 2, 3, 3, 3, 4, 4, 5) if side < max_side]
+    sides = st.sampled_from([*usual, max_side])
+    batches = batch_shapes(names.count(BATCH), min(4, max_side))
+
+    @st.composite
+    def draw_shapes(draw: st.DrawFn) -> tuple[Shape, ...]:
+        sizes = {name: draw(sides) for name in dict.fromkeys(names) if name != BATCH}
+        batch = draw(batches)
+        found = fill_in(inputs, sizes, batch)
+        while any(batch) and max(map(math.prod, found)) > MAX_SIZE:
+            keep = max(map(len, batch)) - 1
+            batch = tuple(shape[max(len(shape) - keep, 0) :] for shape in batch)
+            found = fill_in(inputs, sizes, batch)
+        return found
+
+    return draw_shapes()
+
+
+def batch_shapes(count: int, max_side: int) -> st.SearchStrategy[tuple[Shape, ...]]:
+    """`count` shapes that broadcast together: all the same, or any."""
+    if count == 0:
+        return st.just(())
+    ranks = [hnp.array_shapes(min_dims=n, max_dims=n, max_side=max_side) for n in (0, 1, 2, 3)]
+    same = st.one_of(ranks).map(lambda shape: (shape,) * count)
+    if count == 1:
+        return same
+    mixed = hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=max_side)
+    return st.booleans().flatmap(lambda b: mixed.map(lambda m: m.input_shapes) if b else same)
+
+
+def fill_in(
+    inputs: list[Axes], sizes: dict[str, int], batch: tuple[Shape, ...]
+) -> tuple[Shape, ...]:
+    """The shapes that a signature stands for, given its named sizes and its batch axes."""
+    leading = iter(batch)
+    found = []
+    for axes in inputs:
+        own = [sizes[a] if isinstance(a, str) else a for a in axes if a != BATCH]
+        found.append((*(next(leading) if BATCH in axes else ()), *own))
+    return tuple(found)
+
+
+@cache
+def element_strategies(domain: Interval) -> list[st.SearchStrategy[float]]:
+    """One for each palette, and Hypothesis's own floats, which know your code's constants."""
+    found = [st.sampled_from(palette) for palette in palettes(domain)]
+    low, high = max(domain[0], -LARGEST), min(domain[1], LARGEST)
+
+    def tidy(x: float) -> float:
+        x = float(f"{x:.6g}") if abs(x) >= SMALLEST else 0.0
+        return x if domain[0] < x < domain[1] else palettes(domain)[0][0]
+
+    return [*found, st.floats(low, high).map(tidy)] if low < high else found
+
+
+def arrays(
+    signature: str, domain: Any = None, max_side: int = MAX_SIDE
+) -> st.SearchStrategy[tuple[Array, ...]]:
+    """A tuple of float64 arrays, one for each input of `signature`, with values in `domain`.
+
+    They include sizes of 1, batch axes, non-contiguous arrays, zeros and ties, and values
+    of either sign from 1e-6 to 1e3.
+    """
+    return st.one_of(arrays_by_palette(signature, domain, max_side))
+
+
+def arrays_by_palette(
+    signature: str, domain: Any = None, max_side: int = MAX_SIDE
+) -> list[st.SearchStrategy[tuple[Array, ...]]]:
+    """What `arrays` chooses from: one strategy for each kind of values."""
+    all_shapes = shapes(signature, max_side)
+    choices = [element_strategies(d) for d in intervals(domain, len(parse(signature)))]
+    count = max(map(len, choices))
+    layouts = st.sampled_from(LAYOUTS)
+    # Mostly the inputs share a palette, so that they can tie with each other.
+    shifts = st.sampled_from([0] * 2 * count + list(range(1, count)))
+
+    @st.composite
+    def draw_arrays(draw: st.DrawFn, palette: int) -> tuple[Array, ...]:
+        found = []
+        layout = draw(layouts)
+        for shape, choice in zip(draw(all_shapes), choices, strict=True):
+            shift = draw(shifts) if len(choices) > 1 else 0
+            elements = choice[(palette + shift) % len(choice)]
+            # Up to a point each element is drawn by itself; past it, most are one filler.
+            fill = st.nothing() if math.prod(shape) <= 400 else None
+            x = draw(hnp.arrays(np.float64, shape, elements=elements, fill=fill))
+            found.append(lay_out(x, layout))
+        return tuple(found)
+
+    return [draw_arrays(palette) for palette in range(count)]
+
+
+def tensors(
+    shape: str | Shape = "(...)",
+    domain: Any = None,
+    dtype: Any = np.float64,
+    requires_grad: bool = True,
+) -> st.SearchStrategy[Tensor]:
+    """One tensor, of a fixed shape such as `(2, 3)` or of a signature such as `"(...,n)"`."""
+    signature = shape if isinstance(shape, str) else f"({','.join(map(str, shape))})"
+    if len(parse(signature)) != 1:
+        raise ValueError(f"tensors draws one tensor. Use arrays({signature!r}) for several.")
+    return arrays(signature, domain).map(lambda x: Tensor(x[0], requires_grad, dtype=dtype))
