@@ -17,12 +17,13 @@ class StandIn:
     __slots__ = ()
 
     def as_array(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """What `np.array(self, dtype, copy=copy)` would be."""
-        raise NotImplementedError
+        """What `np.array(self, dtype, copy=copy)` would be, if nothing writes to it."""
+        array: Array = self
+        return array if dtype is None else array.astype(dtype, copy=False)
 
     def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
         """A view that refuses writes, or hands an edited copy to `store` if there is one."""
-        raise NotImplementedError
+        return self
 
 
 class Symbolic(StandIn):
