@@ -1,11 +1,7 @@
 """Save a model and its optimizer to an `.npz` file, and load them back.
 
-Format 1 holds plain arrays only, so opening a file runs no code:
-
-- `header`: JSON with the format's name and version, the state of the model's random
-  generators, and the optimizer's class, settings, parameters and epoch count;
-- `model/<path>`: each tensor of the model, such as `model/layers.0.weight`;
-- `optimizer/<index>/<key>`: what the optimizer remembers about each of its parameters.
+The file holds plain arrays only, so opening one runs no code. The manual's page on limits
+describes the format.
 """
 
 import json

@@ -1,0 +1,19 @@
+"""Sphinx settings. Build with: sphinx-build -W docs docs/_build"""
+
+import sys
+from pathlib import Path
+
+import tinygrad_edu
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+project = "tinygrad_edu"
+release = tinygrad_edu.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "op_table"]
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+exclude_patterns = ["_build"]
+default_role = "literal"  # `x` in a docstring is code, as in Markdown
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+html_theme_options = {"page_width": "1100px"}

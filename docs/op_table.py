@@ -1,0 +1,63 @@
+"""A Sphinx extension that fills the page of ops from the op records."""
+
+import numpy as np
+
+from tinygrad_edu import Tensor
+from tinygrad_edu.core.dispatch import TABLE
+from tinygrad_edu.ops import OPS
+from tinygrad_edu.testing.signature import BATCH, parse
+from tinygrad_edu.viz import formulas
+
+LONGEST_RULE = 110
+
+
+def sample_node(op):
+    """Apply `op` once. Named axes have length 3, and values lie inside its domain."""
+    rng = np.random.default_rng(0)
+    domains = op.domain if isinstance(op.domain, list) else [op.domain] * len(op.rules)
+    inputs = []
+    for axes, domain in zip(parse(op.signature), domains, strict=True):
+        axes = axes[1:] if axes[:1] == (BATCH,) and len(axes) > 2 else axes
+        shape = [axis if isinstance(axis, int) else 3 for axis in axes]
+        inputs.append(rng.uniform(0.1, 0.9, shape) + max(0, domain[0] if domain else 0))
+    inputs = op.prepare(*inputs) if op.prepare else inputs
+    return op(*(Tensor(x, requires_grad=True) for x in inputs), **op.samples[0]).node
+
+
+def row(op):
+    node, names = sample_node(op), "x" if len(op.rules) == 1 else "abc"
+    code = lambda template: "`" + template.format(*names, out="y", g="dy") + "`"
+    rules = []
+    for position, rule in enumerate(op.rules):
+        if rule is not None:
+            template = formulas.rule(node, position, LONGEST_RULE)
+            start = f"d{names[position]}"
+            rules.append(
+                code(f"{start} = {template}") if template else f"`{start}`: see source"
+            )
+    formula = code(f"y = {formulas.formula(node)}")
+    return f"| {op.name} | {formula} | {'<br>'.join(rules)} | `{op.signature}` |"
+
+
+def numpy_names():
+    """The names under which NumPy offers the functions that accept tensors."""
+    homes = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
+    known = {id(function) for function in TABLE}
+    return [
+        prefix + name
+        for prefix, module in homes.items()
+        for name, function in sorted(vars(module).items())
+        if id(function) in known
+    ]
+
+
+def fill_in(app, page, source):
+    if page == "ops":
+        header = "| op | forward | backward | tested on shapes |\n| --- | --- | --- | --- |\n"
+        table = header + "\n".join(row(OPS[name]) for name in sorted(OPS))
+        names = ", ".join(f"`{name}`" for name in numpy_names())
+        source[0] = source[0].replace("<!-- ops -->", table).replace("<!-- numpy -->", names)
+
+
+def setup(app):
+    app.connect("source-read", fill_in)
