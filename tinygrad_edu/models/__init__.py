@@ -1,0 +1,25 @@
+"""The models of the course, as estimators that follow scikit-learn's conventions.
+
+Where to read:
+
+- `rosenblatt`: the perceptron's rule.
+- `duality`: the SVM's primal and dual objectives, and the gap that proves a solution.
+- `subgradient`, `newton`, `smo`: three ways to solve it, the simplest first.
+- `kernels`: the kernels, and the polynomial kernel's explicit map.
+"""
+
+from .errors import ConvergenceWarning, NotFittedError, NotSeparableError
+from .kernel_svm import KernelSVM
+from .kernels import polynomial_features
+from .linear_svm import LinearSVM
+from .perceptron import Perceptron
+
+__all__ = [
+    "ConvergenceWarning",
+    "KernelSVM",
+    "LinearSVM",
+    "NotFittedError",
+    "NotSeparableError",
+    "Perceptron",
+    "polynomial_features",
+]

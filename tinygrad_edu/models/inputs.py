@@ -1,0 +1,265 @@
+"""Turn data as users bring it into clean arrays, or say what is wrong with it.
+
+Several messages contain scikit-learn's own phrases, since its checks and its users
+look for them.
+"""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import DataConversionWarning, warn
+
+Array: TypeAlias = NDArray[Any]
+Data: TypeAlias = Any  # a list, an array, a DataFrame or a Series
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+LARGEST = 1e100  # sums of squares of anything larger may overflow
+
+
+def as_matrix(X: Data) -> Array:
+    """Return X as a float64 matrix of finite numbers, with one row per example."""
+    matrix = as_numbers(X, "X")
+    if matrix.ndim > 0 and len(matrix) == 0:
+        raise ValueError(f"X has no rows (shape={matrix.shape}): give at least one example.")
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"X must have one row per example, but its shape is {matrix.shape}. Reshape your "
+            "data with X.reshape(len(X), -1), or X.reshape(1, -1) if it is a single example."
+        )
+    if matrix.shape[1] == 0:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+        )
+    return matrix
+
+
+def as_numbers(data: Data, name: str) -> Array:
+    """Return `data` as finite float64 numbers. An error names the cell at fault."""
+    array = _as_array(data, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: give {name} as real numbers.")
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations: convert them to numbers.")
+    if array.dtype.kind not in "biuf":
+        _check_cells(data, name)
+    array = np.asarray(array, dtype=np.float64, order="C")
+    if not np.vdot(array, array) < LARGEST**2:  # one fast pass finds that all is well
+        for index in np.argwhere(~(np.abs(array) <= LARGEST))[:1]:
+            value, place = array[tuple(index)], _place(data, tuple(index))
+            if np.isfinite(value):
+                raise ValueError(f"{name} holds {value:g}{place}, too large: rescale it.")
+            what = "NaN" if np.isnan(value) else "infinity"
+            raise ValueError(f"{name} contains {what}{place}: drop that row or fill it in.")
+    return array
+
+
+def _as_array(data: Data, name: str) -> Array:
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{name} is sparse, but dense data is required: pass {name}.toarray().")
+    if np.ma.is_masked(data):
+        return np.where(data.mask, np.array(None), data.data)
+    try:
+        return np.asarray(data)
+    except ValueError:
+        for row, values in enumerate(data):
+            if np.size(values) != np.size(data[0]):
+                raise ValueError(
+                    f"The rows of {name} must be equally long, but row {row} has "
+                    f"{np.size(values)} values and row 0 has {np.size(data[0])}."
+                ) from None
+        raise
+
+
+def _check_cells(data: Data, name: str) -> None:
+    """Raise for the first cell that is not a number."""
+    cells = _as_array(data, name) if np.ma.is_masked(data) else np.asarray(data, dtype=object)
+    if all(issubclass(kind, numbers.Real | np.bool_) for kind in set(map(type, cells.flat))):
+        return
+    digits = None
+    for index, cell in np.ndenumerate(cells):
+        if _is_missing(cell):
+            raise ValueError(
+                f"{name} has a missing value (NaN){_place(data, index)}: "
+                "drop that row or fill it in."
+            )
+        try:
+            float(cell)
+        except TypeError as error:
+            raise TypeError(f"{name} holds {cell!r}{_place(data, index)}: {error}.") from None
+        except ValueError:
+            digits = index
+            break
+        # One word turns a whole column into text, so look on for that word.
+        if digits is None and isinstance(cell, str | bytes):
+            digits = index
+    if digits is not None:
+        raise ValueError(
+            f"{name} holds the text {cells[digits]!r}{_place(data, digits)}: "
+            "convert it to numbers, or one-hot encode it if it is a category."
+        )
+
+
+def _is_missing(cell: Any) -> bool:
+    try:
+        return cell is None or bool(cell != cell)
+    except (TypeError, ValueError):  # pandas' NA is neither true nor false
+        return np.ndim(cell) == 0
+
+
+def _place(data: Data, index: tuple[int, ...]) -> str:
+    if len(index) != 2:
+        return f" in row {index[0]}" if index else ""
+    columns = column_names(data)
+    column = repr(columns[index[1]]) if columns else index[1]
+    return f" in row {index[0]}, column {column}"
+
+
+def column_names(X: Data) -> list[Any] | None:
+    """The column labels of a DataFrame, or None for data that has none."""
+    return list(X.columns) if hasattr(X, "columns") else None
+
+
+def check_columns(expected: list[Any] | None, given: list[Any] | None) -> None:
+    """Refuse a DataFrame whose columns are not those seen at `fit`, in that order."""
+    if expected is None or given is None or expected == given:
+        return
+    differences = {
+        "unseen at fit time": set(given) - set(expected),
+        "seen at fit time, yet now missing": set(expected) - set(given),
+    }
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, names in differences.items():
+        if names:
+            lines.append(f"Feature names {title}:")
+            lines += [f"- {name}" for name in sorted(map(str, names))[:10]]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    lines.append("Select the columns that the model was fitted on, in that order.")
+    raise ValueError("\n".join(lines))
+
+
+def check_length(y: Array, n: int, name: str = "y") -> None:
+    """Refuse targets or weights that do not pair up with the n examples."""
+    if y.ndim == 0 or len(y) != n:
+        raise ValueError(
+            f"X has {n} rows, but {name} has shape {y.shape}: inconsistent numbers of samples. "
+            f"Give one entry of {name} per row."
+        )
+
+
+def as_labels(y: Data, n: int) -> Array:
+    """Return y as a vector of n labels of any type, none of them missing."""
+    labels = _as_array(y, "y")
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        cells = np.array(y, dtype=object)  # NumPy turns [1, "a"] and ["a", nan] into text
+        labels = labels if all(isinstance(cell, str) for cell in cells.flat) else cells
+    check_length(labels, n)
+    if labels.shape == (n, 1):
+        message = "A column-vector y was passed when a 1d array was expected; using y.ravel()."
+        warn(message, DataConversionWarning)
+        labels = labels.ravel()
+    if labels.ndim != 1:
+        raise ValueError(
+            f"y should be a 1d array of labels, but its shape is {labels.shape}. "
+            "If it is one-hot encoded, pass y.argmax(axis=1)."
+        )
+    if labels.dtype.kind in "fc":
+        as_numbers(labels, "y")
+    elif labels.dtype.kind in "OmM":
+        for row, label in enumerate(labels):
+            if _is_missing(label):
+                raise ValueError(f"y has a missing label (NaN) in row {row}: drop that row.")
+    return labels
+
+
+def encode(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and each label's position among them."""
+    try:
+        classes = np.unique(labels)
+        codes = np.searchsorted(classes, labels)
+    except TypeError:  # labels that have no order, such as enums or mixed types
+        classes = np.fromiter(sorted(set(labels), key=repr), dtype=object)
+        codes = positions(labels, classes)
+    many = len(classes) > max(2, min(len(labels) / 2, 100))
+    if many and any(isinstance(c, float | np.floating) and c % 1 for c in classes):
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {len(classes)} different values. "
+            "Use MLPRegressor for quantities, or give the classes as integers or text."
+        )
+    return classes, codes
+
+
+def positions(labels: Array, classes: Array) -> Array:
+    """Return each label's position in `classes`."""
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.array([position[label] for label in labels.tolist()])
+    except KeyError as error:
+        raise ValueError(f"y holds {error}, not among the classes {list(position)}.") from None
+
+
+def as_weights(sample_weight: Data, n: int) -> Array:
+    """Return one weight per example; None means all ones."""
+    if sample_weight is None:
+        return np.ones(n)
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        weights = np.full(n, weights)
+    check_length(weights, n, "sample_weight")
+    if weights.size != n:
+        raise ValueError(f"sample_weight must be a vector, but its shape is {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative in row {weights.argmin()}: use 0 or more.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero: give some example a positive weight.")
+    return weights.ravel()
+
+
+def class_weights(choice: ClassWeight, classes: Array, codes: Array, weights: Array) -> Array:
+    """Return one weight per class, for a `class_weight` of None, "balanced" or a dict."""
+    if choice is None:
+        return np.ones(len(classes))
+    if isinstance(choice, str) and choice == "balanced":
+        totals = np.bincount(codes, weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return share / np.where(totals > 0, totals, np.inf)
+    if not isinstance(choice, Mapping):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict, not {choice!r}.')
+    labels = classes.tolist()
+    unknown = [label for label in choice if label not in labels]
+    # A fold may lack a class. But with classes left unweighted too, it is a misspelling.
+    if unknown and any(label not in choice for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    for label, weight in choice.items():
+        check_number(f"class_weight[{label!r}]", weight, zero=True)
+    return np.array([choice.get(label, 1.0) for label in labels], dtype=float)
+
+
+def check_number(
+    name: str, value: Any, *, zero: bool = False, whole: bool = False, inf: bool = False
+) -> None:
+    """Refuse a parameter that is not a positive number; the flags say what else to demand."""
+    kinds: Any = numbers.Integral if whole else numbers.Real
+    if isinstance(value, kinds) and (0 < value < np.inf or (zero and value == 0)):
+        return
+    if inf and isinstance(value, kinds) and value == np.inf:
+        return
+    wanted = f"{'non-negative' if zero else 'positive'} {'integer' if whole else 'number'}"
+    raise ValueError(f"{name} must be a {wanted}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: list[str]) -> None:
+    """Refuse a parameter that is not one of `choices`."""
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """Return a Generator for a seed, a Generator, or the RandomState that scikit-learn uses."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,273 @@
+"""The support vector machine with a kernel."""
+
+import itertools
+import math
+import numbers
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .. import Tensor
+from . import inputs, kernels, smo
+from .base import Examples
+from .duality import Solution
+from .gram import BATCH, Gram
+from .inputs import Array, ClassWeight, Data
+from .newton import Newton
+from .scaling import blocks, moments
+from .svm import SVM, Task, linear_graph
+
+
+class KernelSVM(SVM):
+    """The SVM f(x) = Σ α·y·k(xᵢ, x) + b, found through its dual.
+
+    `classes_[1]` is the +1 side. With more classes, each pair has a machine and they vote.
+    `gamma_` is the gamma used, and the linear kernel has `coef_`; `SVM` lists the other
+    attributes.
+
+    Args:
+        kernel: "linear", x·z; "poly", (gamma·x·z + coef0)^degree; "rbf",
+            exp(−gamma·‖x − z‖²); a function from two matrices to their Gram matrix; or
+            "precomputed", where X holds kernel values against the training examples.
+        C: The price of slack. `np.inf` is the hard margin.
+        gamma: A number; "scale" for 1 / (features · variance of X); "auto" for 1 / features.
+        degree, coef0: Those of the polynomial kernel.
+        tol: The relative duality gap to reach. Up to 500 examples are solved exactly
+            whatever it is.
+        max_iter: The most steps for each machine; None means 200,000 plus 200 per example.
+        cache_size: The megabytes of kernel values to keep.
+        class_weight: A dict from class to a factor on C, or "balanced".
+
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
+    >>> svm = KernelSVM("poly", C=np.inf, degree=2, gamma=1, coef0=1).fit(X, y)
+    >>> svm.alpha_
+    array([0.125, 0.125, 0.125, 0.125])
+    >>> svm.predict([[2, -3]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[[Array, Array], Data] = "rbf",
+        C: float = 1.0,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0,
+        *,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        cache_size: float = 500,
+        class_weight: ClassWeight = None,
+    ) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Find the widest margin in feature space. An example's weight multiplies its C."""
+        self._check_parameters()
+        with self._fitting(X, y) as X:
+            data = self._learn_classes(X, y, sample_weight)
+            kernel = self._make_kernel(X, inputs.as_weights(sample_weight, len(X)))
+            points = kernel.points(X)
+            if isinstance(kernel, kernels.Custom | kernels.Precomputed):
+                kernels.check_symmetric(kernel, points)
+            self._kernel = kernel
+            if isinstance(kernel, kernels.Polynomial) and self._needs_map(kernel, points, data):
+                tasks, solutions = self._fit_on_features(data)
+            else:
+                tasks, solutions = self._fit_on_kernel(data, points)
+            if self.kernel == "linear":
+                self.coef_ = self._weights
+            self._report(data, tasks, solutions)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not callable(self.kernel):
+            inputs.check_choice("kernel", self.kernel, ["linear", "poly", "rbf", "precomputed"])
+        if isinstance(self.gamma, str):
+            inputs.check_choice("gamma", self.gamma, ["scale", "auto"])
+        else:
+            inputs.check_number("gamma", self.gamma)
+        inputs.check_number("degree", self.degree, whole=True)
+        inputs.check_number("cache_size", self.cache_size)
+        if not (isinstance(self.coef0, numbers.Real) and math.isfinite(self.coef0)):
+            raise ValueError(f"coef0 must be a finite number, not {self.coef0!r}.")
+
+    def _make_kernel(self, X: Array, weights: Array) -> kernels.Kernel:
+        if callable(self.kernel):
+            return kernels.Custom(self.kernel)
+        if self.kernel == "precomputed":
+            return kernels.Precomputed(X)
+        center, variances = moments(X, weights)
+        if self.kernel == "linear":
+            return kernels.Linear(center)
+        self.gamma_ = self._choose_gamma(center, variances)
+        if self.kernel == "rbf":
+            return kernels.RBF(self.gamma_, center)
+        largest = self.gamma_ * np.vecdot(X, X).max() + abs(self.coef0)
+        if largest > inputs.LARGEST ** (1 / self.degree):
+            raise ValueError(
+                "The polynomial kernel's values overflow: lower gamma or degree, or rescale X."
+            )
+        if center @ center > 100 * variances.sum():
+            return kernels.CentredPolynomial(self.degree, self.gamma_, self.coef0, center)
+        return kernels.Polynomial(self.degree, self.gamma_, self.coef0)
+
+    def _choose_gamma(self, means: Array, variances: Array) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        within = float(variances.sum())
+        overall = within + float(np.square(means - means.mean()).sum())  # features · X.var()
+        if self.gamma == "auto" or overall < 1e-300:
+            return 1 / len(means)
+        # Offsets between columns swell X.var(), but mean nothing to distances.
+        return 1 / (within if self.kernel == "rbf" and overall > 10 * within > 0 else overall)
+
+    def _tasks(self, data: Examples) -> Iterator[Task]:
+        classes = self.classes_.tolist()
+        used = np.where(data.weights > 0, data.codes, -1)
+        members = [np.flatnonzero(used == code) for code in range(len(classes))]
+        for plus, minus in self._pairs():
+            rows = np.sort(np.concatenate([members[plus], members[minus]]))
+            positive = data.codes[rows] == plus
+            yield Task(
+                f"class {classes[plus]!r} against {classes[minus]!r}",
+                rows,
+                np.where(positive, 1.0, -1.0),
+                self._prices(data.weights[rows]),
+                np.where(positive, _slot(plus, minus), _slot(minus, plus)),
+            )
+
+    def _pairs(self) -> list[tuple[int, int]]:
+        """Each machine's +1 and −1 class, as scikit-learn's SVC has them."""
+        n_classes = len(self.classes_)
+        return list(itertools.combinations(range(n_classes), 2)) if n_classes > 2 else [(1, 0)]
+
+    def _needs_map(self, kernel: kernels.Polynomial, points: Array, data: Examples) -> bool:
+        """Whether the feature map is small, and the problem hard for pair steps."""
+        n, n_features = data.X.shape
+        width = kernels.count_monomials(n_features, kernel.degree, kernel.coef0)
+        fits = width <= 2000 and 32 * n * width <= self.cache_size * 2**20
+        if kernel.coef0 < 0 or not (fits or self.kernel == "linear"):
+            return False
+        # The steps needed grow with C times the size of the kernel's values.
+        size = float(kernel.diagonal(points[:: 1 + n // 64]).mean())
+        stiffness = float(self.C) * float(data.weights.mean()) * size
+        per_machine = 2 * n / len(self.classes_)
+        return stiffness > 1e6 or (per_machine > 2 * width and stiffness * per_machine > 3000)
+
+    def _fit_on_features(self, data: Examples) -> tuple[list[Task], list[Solution]]:
+        """Solve the same problem as a linear SVM, where no digits go into forming K."""
+        features = self._kernel.features(data.X)
+
+        def solve(task: Task) -> Solution:
+            centred = features[task.rows]
+            center = centred.mean(axis=0)
+            centred -= center
+            solution = Newton(centred).solve(task.y, task.C, self.tol, self.max_iter)
+            return solution._replace(b=solution.b - center @ solution.w)
+
+        tasks, solutions = self._train(data, solve, cure="a richer kernel")
+        self._weights: Array | None = np.array([solution.w for solution in solutions])
+        self.intercept_ = np.array([solution.b for solution in solutions])
+        return tasks, solutions
+
+    def _fit_on_kernel(
+        self, data: Examples, points: Array
+    ) -> tuple[list[Task], list[Solution]]:
+        """Solve the dual by pair steps."""
+        kernel = self._kernel
+
+        def solve(task: Task) -> Solution:
+            own = points if len(task.rows) == len(points) else points[task.rows]
+            gram = Gram(kernel, own, self.cache_size)
+            return smo.solve(gram, task.y, task.C, self.tol, self.max_iter)
+
+        tasks, solutions = self._train(data, solve, cure="a richer kernel")
+        # Prediction wants the support vectors of each class side by side.
+        self._order = order = np.argsort(data.codes[self.support_], kind="stable")
+        self._points, self._beta = points[self.support_[order]], self.dual_coef_[:, order]
+        self._bias = np.array([solution.b for solution in solutions])
+        self.intercept_ = self._bias - self._combine(kernel.shift(self._points)[None])[0]
+        self._weights = None
+        if self.kernel == "linear":
+            self._weights = self._combine(self._points[:, :-1].T).T
+        if isinstance(kernel, kernels.Precomputed):
+            self._kernel = kernels.Columns()  # the training matrix is no longer needed
+        return tasks, solutions
+
+    def _combine(self, values: Array) -> Array:
+        """Σ α·y·value for each machine, given a column of values per support vector."""
+        ends = self.n_support_.cumsum().tolist()
+        groups = map(slice, [0, *ends], ends)
+        by_class = np.array([self._beta[:, own] @ values[:, own].T for own in groups])
+        plus, minus = np.transpose(self._pairs())
+        sums: Array = by_class[plus, _slot(plus, minus)] + by_class[minus, _slot(minus, plus)]
+        return sums.T
+
+    def _machine_scores(self, X: Array) -> Array:
+        scores: Array
+        if self._weights is not None:
+            scores = self._kernel.features(X) @ self._weights.T + self.intercept_
+        else:
+            values = self._kernel(self._kernel.points(X), self._points)
+            scores = self._combine(values) + self._bias
+        return scores
+
+    def _scores(self, X: Array) -> Array:
+        width = len(self.support_) + len(self.intercept_)
+        parts = [
+            self._vote(self._machine_scores(X[rows])) for rows in blocks(len(X), width, BATCH)
+        ]
+        return np.concatenate(parts)
+
+    def _vote(self, scores: Array) -> Array:
+        """Count each class's wins. Its summed scores add less than ⅓, to break ties."""
+        if scores.shape[1] == 1:
+            return scores
+        plus, minus = np.transpose(self._pairs())
+        votes = np.empty((len(scores), len(self.classes_)))
+        for code in range(len(self.classes_)):
+            ahead, behind = scores[:, plus == code], scores[:, minus == code]
+            total = ahead.sum(axis=1) - behind.sum(axis=1)
+            wins = (ahead >= 0).sum(axis=1) + (behind < 0).sum(axis=1)
+            votes[:, code] = wins + total / (3 * (np.abs(total) + 1))
+        return votes
+
+    def _graph(self, X: Array, machine: int, suffix: str) -> tuple[Tensor, Tensor]:
+        kernel = self._kernel
+        if self._weights is not None:
+            w, b = self._weights[machine], self.intercept_[machine]
+            return linear_graph(kernel.features(X), w, b, suffix)
+        plus, minus = self._pairs()[machine]
+        codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)
+        coefficients = (codes == plus) * self._beta[_slot(plus, minus)]
+        coefficients += (codes == minus) * self._beta[_slot(minus, plus)]
+        own = np.flatnonzero(coefficients)
+        own = own[np.argsort(self._order[own])]  # the order of `support_`
+        support = self._points[own]
+        rows = kernel.points(self.support_vectors_[self._order[own]])
+        beta = Tensor(coefficients[own], requires_grad=True, name=f"beta{suffix}")
+        bias = Tensor(self._bias[machine], requires_grad=True, name=f"b{suffix}")
+        among_support = Tensor(kernel(rows, support), name="K(support, support)")
+        against_support = Tensor(kernel(kernel.points(X), support), name="K(X, support)")
+        return beta @ among_support @ beta, against_support @ beta + bias
+
+
+def _slot(own: Any, rival: Any) -> Any:
+    """The row of `dual_coef_` for a class's machine against `rival`: rivals in their order."""
+    return rival - (rival > own)

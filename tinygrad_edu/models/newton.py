@@ -1,0 +1,151 @@
+"""The linear SVM by Newton's method on an augmented Lagrangian.
+
+The hinge has a kink, where Newton's method needs a curvature. So each round rounds the
+kink off into a parabola of curvature σ, placed by the current multipliers α, and minimises
+that smooth objective. The slopes at the minimum,
+
+    α ← clip(α + σ·(1 − margin), 0, C),
+
+are the next multipliers. They converge to the dual solution, the faster the larger σ is.
+"""
+
+import numpy as np
+
+from .. import Tensor
+from .duality import EXACT, HOMEWORK, Solution, balance, certify_linear, is_free, snap
+from .errors import NotSeparableError
+from .inputs import Array
+
+EPS = np.finfo(float).eps
+MAX_STEPS = 1000
+
+
+def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
+    """½‖w‖² + Σ α·(1 − margin). At the clipped α, its gradient is the smooth objective's."""
+    return 0.5 * (w @ w) + (1 - margins) @ alpha
+
+
+class Newton:
+    """Solves SVMs on one centred matrix X, for any labels."""
+
+    def __init__(self, X: Array) -> None:
+        self.original = X
+        self.basis: Array | None = None
+        if X.shape[1] > 2 * len(X):
+            X, self.basis = _narrow(X)
+        self.X, self.features = X, Tensor(X)
+        self.scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+
+    def solve(self, y: Array, C: Array, tol: float, max_iter: int | None = None) -> Solution:
+        """Return the first solution good enough, or else the best that was reached."""
+        X, max_iter = self.X, max_iter or MAX_STEPS
+        w, b, alpha = np.zeros(X.shape[1]), 0.0, np.zeros(len(X))
+        sigma = min(C.mean(), 1 / (self.scales @ self.scales or 1.0))
+        best, steps = None, 0
+        while steps < max_iter:
+            pull = alpha + sigma * (1 - y * (X @ w + b))
+            w, b, pull, taken = self._minimise(y, C, w, b, pull, sigma, max_iter - steps)
+            alpha, steps = np.clip(pull, 0, C), steps + taken
+            solution = certify_linear(X, y, C, w, b, balance(snap(alpha, C), y), steps)
+            if best is None or solution.gap <= max(best.gap, 1e-12):
+                best = solution
+            if solution.primal == np.inf:
+                self._check_separable(alpha, y)
+            noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
+            exact = len(X) > HOMEWORK or solution.violation(C) <= max(EXACT / 100, 10 * noise)
+            if (solution.gap <= tol and exact) or sigma * noise > alpha.max():
+                break
+            sigma *= 10 if taken <= 2 else 3
+        assert best is not None
+        if self.basis is None:
+            return best._replace(n_iter=steps)
+        return certify_linear(
+            self.original, y, C, self.basis @ best.w, best.b, best.alpha, steps
+        )
+
+    def _minimise(
+        self, y: Array, C: Array, w: Array, b: float, pull: Array, sigma: float, max_steps: int
+    ) -> tuple[Array, float, Array, int]:
+        """Minimise one round's smooth objective. `pull` follows α + σ·(1 − margin)."""
+        for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
+            pieces = _pieces(pull, C)
+            grad_w, grad_b = self._gradient(y, w, b, np.clip(pull, 0, C))
+            dw, db = _direction(self.X[pieces == 1], sigma, grad_w, grad_b)
+            rise = y * (self.X @ dw + db)
+            t = _line_search(pull, C, sigma, rise, w @ dw, dw @ dw)
+            w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
+            # On an unchanged piece the objective is one quadratic, and the step was exact.
+            if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
+                break
+        return w, b, pull, steps
+
+    def _gradient(self, y: Array, w: Array, b: float, alpha: Array) -> tuple[Array, float]:
+        weights, bias = Tensor(w, requires_grad=True), Tensor(b, requires_grad=True)
+        lagrangian(weights, y * (self.features @ weights + bias), alpha).backward()
+        return weights.grad, float(bias.grad)
+
+    def _check_separable(self, alpha: Array, y: Array) -> None:
+        """α averages each class. If the two averages coincide, no plane lies between them."""
+        apart = np.abs((alpha * y) @ self.X)
+        if (apart <= 1e-12 * alpha.sum() * self.scales).all():
+            raise NotSeparableError
+
+
+def _narrow(X: Array) -> tuple[Array, Array]:
+    """w lies in the span of the rows: return their coordinates there, and the basis."""
+    order = np.argsort(-np.einsum("ij,ij->j", X, X))  # large features first, for accuracy
+    basis, triangle = np.linalg.qr(X.T[order])
+    return np.ascontiguousarray(triangle.T), basis[np.argsort(order)]
+
+
+def _pieces(pull: Array, C: Array) -> Array:
+    """Where each example is on the rounded hinge: 0 flat, 1 the parabola, 2 the slope."""
+    pieces: Array = (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
+    return pieces
+
+
+def _direction(rows: Array, sigma: float, grad_w: Array, grad_b: float) -> tuple[Array, float]:
+    """Newton's step. Only the `rows` on the parabola add curvature."""
+    count, width = rows.shape
+    if count == 0:
+        return -grad_w, -grad_b / sigma
+    # Centring the rows takes the bias out of the system.
+    mean = rows.sum(axis=0) / count
+    rows -= mean
+    g = grad_w - grad_b * mean
+    if sigma * np.vdot(rows, rows) > 1e11:  # forming RᵀR would round the identity away
+        R = np.linalg.qr(np.vstack([np.sqrt(sigma) * rows, np.eye(width)]), mode="r")
+        inverse = np.linalg.inv(R)
+        dw = -inverse @ (g @ inverse)
+    elif count < width:  # Woodbury's identity gives a smaller system
+        dw = _solve_ridge(rows @ rows.T, sigma, rows @ g) @ rows - g
+    else:
+        dw = -_solve_ridge(rows.T @ rows, sigma, g) / sigma
+    return dw, -grad_b / (sigma * count) - mean @ dw
+
+
+def _solve_ridge(A: Array, sigma: float, right: Array) -> Array:
+    A.flat[:: len(A) + 1] += 1 / sigma
+    return np.linalg.solve(A, right)
+
+
+def _line_search(
+    pull: Array, C: Array, sigma: float, rise: Array, slope: float, curvature: float
+) -> float:
+    """The step at which the objective's derivative, rising and piecewise linear, is zero.
+
+    `rise` is the rate at which each margin changes; `slope` and `curvature` are ½‖w‖²'s.
+    """
+    low, high, t = 0.0, np.inf, 1.0
+    for _ in range(100):
+        alpha = np.clip(pull - t * sigma * rise, 0, C)
+        derivative = slope + t * curvature - alpha @ rise
+        if abs(derivative) <= 4 * EPS * (abs(slope) + alpha @ np.abs(rise)):
+            break
+        low, high = (t, high) if derivative < 0 else (low, t)
+        bending = rise[is_free(alpha, C)]
+        guess = t - derivative / (curvature + sigma * (bending @ bending) + 1e-300)
+        if abs(guess - t) <= 1e-9 * t:
+            return float(guess)
+        t = guess if low < guess < min(high, 10 * t) else min((low + high) / 2, 10 * t)
+    return t

@@ -1,0 +1,56 @@
+"""Standardising, for the models that learn best on features of one size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .inputs import Array
+
+
+class Scaling(NamedTuple):
+    """The map x → (x − mean) / scale."""
+
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def identity(cls, width: int) -> "Scaling":
+        """The map that changes nothing."""
+        return cls(np.zeros(width), np.ones(width))
+
+    @classmethod
+    def standard(cls, X: Array, weights: Array) -> "Scaling":
+        """The map that gives each column a weighted mean of 0 and a variance of 1."""
+        mean, variance = moments(X, weights)
+        constant = np.sqrt(variance) <= 4 * np.spacing(np.abs(mean))
+        return cls(mean, np.where(constant, np.maximum(np.abs(mean), 1), np.sqrt(variance)))
+
+    def apply(self, X: Array, out: Array | None = None) -> Array:
+        """Return the scaled copy of X."""
+        scaled: Array = np.subtract(X, self.mean, out=out)
+        scaled /= self.scale
+        return scaled
+
+    def undo(self, scaled: Array) -> Array:
+        """Return to the user's units."""
+        X: Array = scaled * self.scale + self.mean
+        return X
+
+
+def moments(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the weighted mean and variance of each column."""
+    shares = weights / weights.sum()
+    rough = shares @ X
+    first, second = np.zeros((2, X.shape[1]))
+    # Subtracting first keeps the digits that an offset would take.
+    for rows in blocks(len(X), X.shape[1]):
+        centred = X[rows] - rough
+        first += shares[rows] @ centred
+        second += shares[rows] @ np.square(centred, out=centred)
+    return rough + first, np.maximum(second - first**2, 0)
+
+
+def blocks(n: int, width: int, cells: int = 2**16) -> list[slice]:
+    """Cut n rows into blocks of about `cells` numbers, which stay in the processor's cache."""
+    step = max(1, cells // max(1, width))
+    return [slice(start, start + step) for start in range(0, n, step)]
