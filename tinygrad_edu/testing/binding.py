@@ -11,7 +11,7 @@ import numpy as np
 from ..core.node import Node
 from ..core.op import Op
 from ..core.tensor import Tensor, wrap
-from ..core.trees import is_numbers, leaves, leaves_like, refill
+from ..core.trees import is_numbers, leaves, leaves_like, map_leaves, refill
 from ..core.values import Array, to_array
 from .layouts import duplicate
 from .state import is_module
@@ -77,7 +77,7 @@ class Call:
             )
         self.f, self.rewind = f, rewind
         self.inputs = tuple(map(as_arrays, inputs))
-        self.leaves = leaves(self.inputs)
+        self.leaves = [to_array(x) if is_numbers(x) else x for x in leaves(self.inputs)]
         # The candidates: every array among the inputs, with a model standing for its own.
         self.things: list[Any] = []
         self.names: list[str] = []
@@ -88,7 +88,7 @@ class Call:
             if is_module(leaf):
                 self.add_module(leaf)
             elif numbers_in(leaf) is not None:
-                self.add(leaf, getattr(leaf, "name", None) or name, place)
+                self.add(leaf, (isinstance(leaf, Tensor) and leaf.name) or name, place)
         if is_module(f):
             self.add_module(f)
         if not self.things:
@@ -109,14 +109,16 @@ class Call:
             taken = name is None or name in self.names
             self.add(parameter, f"parameters()[{number}]" if taken else name, None)
 
-    def invoke(
-        self, f: Callable[..., Any], chosen: Sequence[int], values: Sequence[Any]
-    ) -> Any:
+    def invoke(self, f: Callable[..., Any], chosen: Sequence[int], values: Any) -> Any:
         """Call `f` with `values`, tensors or arrays, in the place of the chosen candidates."""
+        wanted = takes_arguments(f)
+        if not wanted and not all(is_leaf(self.things[number]) for number in chosen):
+            raise TypeError(
+                "A function without arguments can only be checked against tensors or a model. "
+                "Let it take the arrays as its arguments."
+            )
         self.rewind()
-        arguments = [
-            to_array(x) if isinstance(x, list) and is_floats(x) else x for x in self.leaves
-        ]
+        arguments = list(self.leaves)
         swapped = []
         for number, value in zip(chosen, values, strict=True):
             thing, place = self.things[number], self.places[number]
@@ -126,26 +128,12 @@ class Call:
                 swapped.append((thing, thing.node))
                 thing.node = value.node if isinstance(value, Tensor) else Node(value)
         try:
-            result = f(*refill(self.inputs, arguments)) if self.wants_inputs(f) else f()
+            result = f(*refill(self.inputs, arguments)) if wanted else f()
             # A result that is one of those tensors must not be swapped back with it.
-            return wrap(result.node) if isinstance(result, Tensor) else result
+            return map_leaves(pinned, result) if swapped else result
         finally:
             for thing, node in swapped:
                 thing.node = node
-
-    def wants_inputs(self, f: Callable[..., Any]) -> bool:
-        """False for a function without arguments, which finds the tensors by itself."""
-        code = getattr(f, "__code__", None)
-        if code is None or code.co_argcount > inspect.ismethod(f):
-            return True
-        if code.co_flags & inspect.CO_VARARGS:
-            return True
-        if not all(map(is_leaf, self.things)):
-            raise TypeError(
-                "A function without arguments can only be checked against tensors or a model. "
-                "Let it take the arrays as its arguments."
-            )
-        return False
 
     def subject(self, chosen: Sequence[int], **facts: Any) -> Subject:
         """The call as a function of the chosen candidates."""
@@ -255,8 +243,16 @@ def parts_like(model: Any, tree: Any) -> list[Any] | None:
         ) from None
 
 
-def is_floats(numbers: list[Any]) -> bool:
-    return np.asarray(numbers).dtype.kind == "f"
+def takes_arguments(f: Callable[..., Any]) -> bool:
+    """False for a function that finds its tensors by itself."""
+    code = getattr(f, "__code__", None)
+    if code is None or code.co_flags & inspect.CO_VARARGS:
+        return True
+    return bool(code.co_argcount > inspect.ismethod(f))
+
+
+def pinned(result: Any) -> Any:
+    return wrap(result.node) if isinstance(result, Tensor) else result
 
 
 def is_leaf(thing: Any) -> bool:

@@ -63,7 +63,7 @@ def patterns(subject: Subject, number: int) -> Iterator[str]:
     if not np.isfinite(measured).all() or close(claimed, measured):
         return
     if not claimed.any():
-        yield "The gradient is zero. " + dropped(subject)
+        yield "The gradient is zero, but the function is not flat here."
     if not measured.any():
         yield "The function is flat here, so its gradient is zero."
     if close(-claimed, measured):
@@ -74,27 +74,17 @@ def patterns(subject: Subject, number: int) -> Iterator[str]:
         yield f"It is off by a constant factor: {factor:.6g} times the true gradient{fraction}."
     if len(indices) == span.stop - span.start:
         yield from transposes(subject, number, probe.upstream, claimed, measured.reshape(shape))
-    if subject.op is None and not by_hand:
-        yield (
-            "Each rule is right by itself, so part of the gradient may be dropped. "
-            + dropped(subject)
-        )
-
-
-def dropped(subject: Subject) -> str:
-    if subject.by_hand is not None or (subject.op is not None and subject.order == 1):
-        return "Is a term missing, or does a mask cover too much?"
-    return "Does a value leave the graph, through .data, .item(), .numpy() or .detach()?"
 
 
 def holds_elsewhere(subject: Subject, index: int, factor: float) -> bool:
     """Whether the factor is the same at another point: at one element, any error is one."""
     if subject.fixed:
         return subject.x.size > 1
-    moved = replace(subject, arrays=[np.asarray(0.9 * x) for x in subject.arrays])
+    moved = replace(subject, arrays=[np.asarray(0.7 * x) for x in subject.arrays])
     size = moved.out.size
     probe = probe_at(moved, np.ones(size) if moved.by_hand else random_upstream(size))
-    return close(probe.claim[index], factor * probe.slope(axis(probe.x, index)))
+    ratio = probe.claim[index] / probe.slope(axis(probe.x, index))
+    return bool(abs(ratio - factor) <= 1e-3 * abs(factor - 1))
 
 
 def transposes(

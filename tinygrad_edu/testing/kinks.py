@@ -21,7 +21,7 @@ def joint_directions(x: Array, kinked: Array, excess: Array) -> Iterator[Array]:
     """Directions that move several elements at once.
 
     Each of two tied maxima may get a gradient of 1, but not both, and that only shows when
-    both move. ``excess`` is how far each claim is from the middle of its own kink.
+    both move. `excess` is how far each claim is from the middle of its own kink.
     """
     for key, weight in ((x, np.ones_like(x)), (np.abs(x), np.sign(x))):
         values, counts = np.unique(key, return_counts=True)
@@ -43,9 +43,9 @@ def furthest_slope(
     edge: float,
     gap: float,
 ) -> float:
-    """How far above ``edge`` the slope along a direction gets on the pieces nearby.
+    """How far above `edge` the slope along a direction gets on the pieces nearby.
 
-    The search stops once it has got ``gap`` above. It stays as close to the point as the noise
+    The search stops once it has got `gap` above. It stays as close to the point as the noise
     allows, so that a smooth function's slope hardly varies.
     """
     longest = np.abs(direction).max()

@@ -48,6 +48,8 @@ def variable_for(thing: Any, otherwise: str) -> str:
     known = {**frame.f_globals, **frame.f_locals} if frame else {}
     names = [name for name, value in known.items() if value is thing]
     name = getattr(thing, "name", None) or getattr(thing, "__name__", "")
+    if not names and getattr(np, str(name), None) is thing:
+        return f"np.{name}"
     plain = [n for n in [*names, str(name)] if n.isidentifier() and not n.startswith("_")]
     return plain[0] if plain else otherwise
 
@@ -145,6 +147,17 @@ def describe(
     return lines, None if together else number
 
 
+def other_cause(found: Blame) -> str:
+    """Why a gradient can be wrong when no rule is."""
+    dropped = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
+    if not found.kinked:
+        return f"So probably {dropped}, and its share of the gradient is dropped."
+    return (
+        f"But the formula passes through a kink or an infinite slope of "
+        f"{' and '.join(found.kinked)}, where the chain rule need not hold. Or else {dropped}."
+    )
+
+
 def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> list[str]:
     """The lines for a wrong slope: both numbers, the op at fault, and a hint."""
     lines, number = describe(mismatch, title(case.f), error)
@@ -162,11 +175,10 @@ def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> li
         mismatch = found.fault
         number = describe(mismatch, found.op.name, GradientError())[1]
     error.hint = hint(mismatch.subject, mismatch.comparison, number)
-    if found.kinked and (error.hint is None or number is None or "kink" in error.hint):
-        error.hint = (
-            f"Each rule is right by itself, but the formula passes through a kink or an infinite "
-            f"slope of {' and '.join(found.kinked)}, where the chain rule does not hold."
-        )
+    if found.op is None and subject.by_hand is None:
+        error.hint = f"Each rule is right by itself. {other_cause(found)}"
+    elif subject.order < mismatch.subject.order:
+        error.hint = f"{error.hint or ''} Does the rule take values out of the graph?".strip()
     return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
 
 

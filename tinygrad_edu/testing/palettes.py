@@ -3,7 +3,7 @@
 Floats drawn at large almost never tie, and almost never are all tiny together. So each
 array takes its elements from one palette, which is made to bring out one kind of fault.
 A palette lists its plainest values first, because Hypothesis shrinks towards the front.
-Sizes stay between 1e-6 and 1e3: enough to overflow ``exp``, but not a product.
+Sizes stay between 1e-6 and 1e3: enough to overflow `exp`, but not a product.
 """
 
 from collections.abc import Iterable

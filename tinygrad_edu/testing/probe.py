@@ -1,7 +1,7 @@
 """Judge a claimed gradient at one point, along one direction at a time.
 
 The function is seen as a map between flat vectors. With an upstream gradient u, the claim
-is the gradient of ``u @ f(x)``, so along a direction v it promises the slope ``claim @ v``.
+is the gradient of `u @ f(x)`, so along a direction v it promises the slope `claim @ v`.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class Verdict(Enum):
 
 @dataclass(frozen=True)
 class Comparison:
-    """A claimed slope beside the measured one. At a kink, ``low`` and ``high`` differ."""
+    """A claimed slope beside the measured one. At a kink, `low` and `high` differ."""
 
     verdict: Verdict
     direction: Array
@@ -87,7 +87,7 @@ class Probe:
         return np.where(self.magnitudes < 1e-290, 1e-2, self.magnitudes)
 
     def change(self, step: Array) -> Array:
-        """How far each output moves when x moves by ``step``, times its upstream gradient."""
+        """How far each output moves when x moves by `step`, times its upstream gradient."""
         return self.pool(self.upstream * (self.value(self.x + step) - self.out))
 
     def scale_along(self, direction: Array) -> float:
@@ -180,8 +180,11 @@ class Probe:
 
         size = float(np.abs(slopes.sides).max(axis=0).sum())
         unit = np.abs(self.upstream).max() * np.abs(direction).max()
-        # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is.
-        rounding = AGREEMENT * size + 1e-13 * min(ladder.steepest() or unit, 1e3 * unit)
+        # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is. What
+        # counts is how steep the function is elsewhere, and in a flat tail we cannot see that.
+        steep = ladder.steepest()
+        steep = max(steep, unit) if steep >= 1e4 * size else steep
+        rounding = AGREEMENT * size + 1e-13 * min(steep, 1e3 * unit)
         negligible = error <= 1e-6 * unit and size <= error
         if not np.isfinite(claimed):
             # An overflow or a NaN in one output spreads through a rule that is right.

@@ -55,7 +55,7 @@ class Slopes:
 class Ladder:
     """A function's changes over a geometric range of steps, on both sides of a point.
 
-    ``change(h)`` is f(x + h) - f(x) for each output, and ``size`` is abs(f(x)).
+    `change(h)` is f(x + h) - f(x) for each output, and `size` is abs(f(x)).
     """
 
     def __init__(
@@ -74,8 +74,8 @@ class Ladder:
     def readings(self) -> list[Slopes]:
         """The slopes, and a second reading if the function may be noisier than it looks.
 
-        ``log(1 + x)`` is a staircase near 0, with treads of 1e-16 that are mere rounding.
-        ``round(x, 9)`` is a staircase whose treads are meant. Values alone cannot always
+        `log(1 + x)` is a staircase near 0, with treads of 1e-16 that are mere rounding.
+        `round(x, 9)` is a staircase whose treads are meant. Values alone cannot always
         tell which is which, so a gradient that fits either reading is not wrong.
         """
         fine = self.fine_noise()

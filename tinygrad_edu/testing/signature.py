@@ -1,8 +1,8 @@
-"""Shape signatures in the style of NumPy's generalised ufuncs, such as ``"(m,k),(k,n)"``."""
+"""Shape signatures in the style of NumPy's generalised ufuncs, such as `"(m,k),(k,n)"`."""
 
 import re
 
-# One input's axes: an optional leading ``...``, then names and fixed sizes.
+# One input's axes: an optional leading `...`, then names and fixed sizes.
 Axes = tuple[str | int, ...]
 
 BATCH = "..."
@@ -10,7 +10,7 @@ GROUP = r"\(([^()]*)\)"
 
 
 def parse(signature: str) -> list[Axes]:
-    """The axes of each input. Outputs, after ``->``, are allowed and not used.
+    """The axes of each input. Outputs, after `->`, are allowed and not used.
 
     >>> parse("(...,n), (n,3), () -> (...,3)")
     [('...', 'n'), ('n', 3), ()]

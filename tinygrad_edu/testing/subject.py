@@ -168,6 +168,8 @@ class Recording:
             raise
         except Exception as error:
             story = f"The rule of {self.op.name} failed: {type(error).__name__}: {error}"
+            if "core dimension" in story or "not aligned" in story:
+                story += "\nHint: Should a matrix be transposed?"
             raise Misbehaviour(story, self.op) from error
         return [grads.get(node, np.zeros_like(node.value)) for node in self.inputs]
 
