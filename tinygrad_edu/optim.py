@@ -18,6 +18,8 @@ class Optimizer:
     `step` applies each gradient once, so a forgotten `zero_grad` does no harm.
     """
 
+    jit_inputs = ("_lr",)  # a compiled step reads these at each call, so schedules cost nothing
+
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
         if isinstance(params, Tensor):
             params = [params]
@@ -190,7 +192,7 @@ def in_range(name: str, value: float, below: float = np.inf) -> float:
     """Check a setting. As a Python float it cannot promote float32 weights."""
     if not 0 <= value < below:
         raise ValueError(f"{name} must be at least 0 and below {below}, but it is {value}.")
-    return float(value)
+    return 1.0 * (value.item() if hasattr(value, "item") else value)  # `jit` can follow this
 
 
 def check_parameter(param: Tensor) -> Tensor:

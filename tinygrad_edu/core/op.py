@@ -79,7 +79,7 @@ class Op:
                 values.append(source.value)
                 any_tensor = True
                 tracked = tracked or source.tracked
-            elif type(arg) in NUMBERS:  # left a Python number, it does not promote float32
+            elif arg.__class__ in NUMBERS:  # left a Python number, it does not promote float32
                 inputs.append(None)
                 values.append(arg)
             elif isinstance(arg, Symbolic):
