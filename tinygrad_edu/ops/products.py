@@ -25,7 +25,7 @@ def product(a: Array, b: Array) -> Array:
 def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """For out = a @ b: da = g @ b.T, with vectors and stacks of matrices allowed for."""
     if b.ndim == 1:
-        return g[..., None] * b
+        return g * b if a.ndim == 1 else g[..., None] * b
     if b.ndim == 2:
         return product(g, b.T)
     return (g[..., None, :] if a.ndim == 1 else g) @ b.mT

@@ -129,7 +129,7 @@ class Painter:
             caption = f" {name} " if self.scalars_only else f" gradient {name} "
             captions.append(text(caption, 12 if self.scalars_only else 11, BACKWARD))
             contents.append(self.gradient(box, node))
-        wide = WIDEST_SIDE_BY_SIDE < math.prod(node.value.shape[-1:])
+        wide = math.prod(node.value.shape[-1:]) > WIDEST_SIDE_BY_SIDE
         if self.scalars_only or (wide and not self.cells(box, node.value).captions):
             pairs = zip(captions, contents, strict=True)
             rows = [cell(caption, align="left") + cell(numbers) for caption, numbers in pairs]
@@ -168,7 +168,7 @@ class Painter:
             text(f" value{measure}", 11, FAINT),
             text(f" gradient{measure}", 11, BACKWARD),
         ]
-        rows = [cell(" ") + "".join(map(cell, captions))]
+        rows = [cell(" ") + "".join(cell(caption, align="right") for caption in captions)]
         for node in listed:
             name = text(f" {self.graph.names[node]} ", bold=True)
             name += text(minus(f"{node.value.shape or ''} "), 11, FAINT)

@@ -14,7 +14,7 @@ from ..core.values import Array
 from .boxes import Painter
 from .folding import MAX_BOXES, Folding
 from .graph import Graph, root_of
-from .labels import BACKWARD, COLOURS, FAINT, legend, minus, text
+from .labels import BACKWARD, COLOURS, FAINT, edge_label, legend, minus, text
 from .layout import Link, arrange, arrow_style
 from .numbers import check_digits, number
 from .origins import Origin, find_origin, kind_of
@@ -73,7 +73,7 @@ def draw(
         settings = arrow_style(bool(backward))
         if len(backward) == 1 and backward[0].node in head.spelled_out():
             rule = graph.rule(backward[0], LONGEST_RULE, typeset=True)
-            settings["label"] = f"<{text(f'  {rule}  ', 13, BACKWARD)}>"
+            settings["label"] = edge_label(rule)
         return settings
 
     picture = arrange(folding, painter, arrow)
@@ -107,7 +107,7 @@ def heading(folding: Folding, painter: Painter, title: str | None) -> str:
     """The title, the key to the colours and arrows, and any notes."""
     graph, notes = folding.graph, [folding.note] if folding.note else []
     root = graph.root
-    result = graph.names[root]
+    result = graph.expression() or graph.names[root]
     if painter.blank:
         usual = f"Fill in the backward pass from {result}"
     elif painter.grads:
@@ -123,13 +123,9 @@ def heading(folding: Folding, painter: Painter, title: str | None) -> str:
 
     forward, backward = "→←" if painter.scalars_only else "↓↑"
     remarks = text(f"  {forward} forward: values  ", 12, FAINT)
-    leaf = next((leaf for leaf in graph.leaves if leaf.tracked), None)
-    if leaf is not None:
-        # The pass may have begun further on, or with a gradient of the user's choosing.
-        began_here = root.value.size == 1 and np.all(painter.grads.get(root, 1) == 1)
-        meaning = f"∂{result if began_here else 'loss'}/∂{graph.names[leaf]}"
-        key = f"{backward} backward: gradients ({graph.gradient_name(leaf)} means {meaning})"
-        remarks += text(f"  {key}", 12, BACKWARD)
+    if root.tracked:
+        key = f"  {backward} backward: gradients ({graph.notation(painter.grads)})"
+        remarks += text(key, 12, BACKWARD)
     used = {painter.kind(box) for box in folding.boxes if not box.is_gap}
     kinds = [kind for kind in COLOURS if kind in used]
     return legend(usual if title is None else str(title), kinds, remarks, notes)

@@ -1,5 +1,7 @@
 """A recorded graph as people read it: every tensor has a name, and sits in its modules."""
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ import numpy as np
 from ..core.node import Node, history
 from ..core.tensor import Tensor
 from . import formulas
+
+LONGEST_EXPRESSION = 80  # characters
 
 # The textbook's letters for the plain arrays that ops take, by op and position.
 LOSSES = ("squared_error", "mse", "cross_entropy", "binary_cross_entropy")
@@ -168,6 +172,34 @@ class Graph:
     def gradient_name(self, node: Node) -> str:
         """Such as dW1."""
         return self.prefix + self.names[node]
+
+    def notation(self, grads: dict[Node, Any]) -> str:
+        """Such as "dW1 means ∂L/∂W1"."""
+        leaf = next((leaf for leaf in self.leaves if leaf.tracked), self.root)
+        # The pass may have begun further on, or with a gradient of the user's choosing.
+        began_here = self.root.value.size == 1 and np.all(grads.get(self.root, 1) == 1)
+        result = self.names[self.root] if began_here else "loss"
+        return f"{self.gradient_name(leaf)} means ∂{result}/∂{self.names[leaf]}"
+
+    def expression(self) -> str | None:
+        """The whole graph as one formula, such as `L = (a * b + c)²`, if that is short."""
+        if not 0 < len(self.ops) <= 12 or any(self.scopes.values()):
+            return None
+        texts = {leaf: f"_{i}" for i, leaf in enumerate(self.leaves)}
+        for node in self.ops:
+            inputs = [""] * len(node.inputs)
+            for source, _, position in self.inputs[node]:
+                inputs[position] = f"({texts[source]})"
+            try:  # Python's own printer drops the brackets that are not needed
+                texts[node] = ast.unparse(ast.parse(formulas.formula(node).format(*inputs)))
+            except SyntaxError:
+                return None
+            if len(texts[node]) > LONGEST_EXPRESSION:
+                return None
+        names = {texts[leaf]: self.names[leaf] for leaf in self.leaves}
+        whole = formulas.typeset(texts[self.root])
+        right = re.sub(r"_[0-9]+", lambda found: names.get(found[0], found[0]), whole)
+        return f"{self.names[self.root]} = {right}"
 
     def fill(self, template: str, node: Node, typeset: bool) -> str:
         """Put the names around `node` into a template."""

@@ -88,6 +88,11 @@ def blank_table(grid: Grid) -> str:
     return table(map(str.__add__, captions or [""] * len(rows), rows), cellspacing=2)
 
 
+def edge_label(words: str) -> str:
+    """What stands beside an arrow, with room around it."""
+    return f"<{table([cell(text(f' {words} ', 13, BACKWARD))], cellpadding=4)}>"
+
+
 def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str]) -> str:
     """What stands above a picture."""
     keys = [
@@ -97,4 +102,4 @@ def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str])
     row = table(["".join(keys) + cell(remarks)], cellspacing=4, cellpadding=2)
     rows = [cell(text(title, 17, bold=True)), cell(table([cell(row)]))]
     rows += [cell(text(note, 12, FAINT)) for note in notes]
-    return f"<{table([*rows, cell(' ')])}>"
+    return f"<{table(rows)}>"

@@ -28,6 +28,9 @@ def find_origin(graph: Graph, grads: dict[Node, Array]) -> Origin | None:
     """The start of a NaN or infinity that reaches the result, or the gradient of a leaf."""
     node = first_non_finite(graph.root)
     if node is not None:
+        # That search stops at the op which was given a plain array. Here the array has a node.
+        given = (edge.source for edge in graph.inputs[node] if not is_finite(edge.source.value))
+        node = next(given, node)
         return Origin(node, kind_of(node.value))
     spoiled = [leaf for leaf in graph.leaves if not is_finite(grads.get(leaf, 0.0))]
     if not spoiled:

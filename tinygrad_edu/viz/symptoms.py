@@ -1,0 +1,143 @@
+"""Findings about the numbers in a network's layers. The limits lie well beyond healthy ones."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..core.node import Node
+from .findings import Finding
+from .network import Layer, Network, op_name
+from .numbers import counted, number, rms
+
+SMALLEST_INPUT, LARGEST_INPUT = 1e-3, 30  # the rms of the largest feature
+FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.7  # the slope is relative to its peak
+DEAD_SHARE, DEAD_BY_BIAS_SHARE = 0.8, 0.4
+VANISHING, EXPLODING = 1e-4, 1e3  # a layer's gradient, relative to the last layer's
+
+
+def identical_neurons(net: Network) -> Iterator[Finding]:
+    """Hidden neurons with the same weights. Output neurons differ by their targets."""
+    for layer in {layer.weight: layer for layer in net.layers if layer.is_hidden}.values():
+        rows = layer.rows
+        if layer.bias is not None:
+            rows = np.column_stack([rows, layer.bias.value.ravel()])
+        distinct = len({(row + 0.0).tobytes() for row in rows})  # -0.0 + 0.0 is 0.0
+        if distinct < len(rows):
+            alike = f" Every weight is {number(layer.rows.flat[0])}." * (
+                np.ptp(layer.rows) == 0
+            )
+            yield Finding(
+                "identical neurons",
+                net.place(layer.weight),
+                f"Its {len(rows):,} neurons have only {counted(distinct, 'distinct set')} of "
+                f"weights.{alike} Equal neurons compute the same thing, and stay equal for as "
+                "long as they get the same gradient.",
+                "Start from random weights, as nn.Linear does.",
+            )
+
+
+def inputs_off_scale(net: Network) -> Iterator[Finding]:
+    """Data that is far larger or smaller than the starting weights were chosen for."""
+    for x, layer in {layer.x: layer for layer in net.layers}.items():
+        if x.tracked or not x.value.size:
+            continue
+        axis = layer.axis if x.value.ndim > 1 else 0
+        features = np.moveaxis(x.value, axis, 0)
+        sizes = [rms(feature) for feature in features]
+        worst = int(np.argmax(sizes))
+        if sizes[worst] > LARGEST_INPUT or 0 < sizes[worst] < SMALLEST_INPUT:
+            name, values = net.graph.names[x], features[worst]
+            yield Finding(
+                "inputs off scale",
+                name,
+                f"Its largest feature, number {worst}, runs from {number(values.min())} to "
+                f"{number(values.max())} (rms {number(sizes[worst])}). Starting weights and "
+                "learning rates are made for a scale of about 1.",
+                "Standardise the inputs, (X - X.mean(0)) / X.std(0), or divide pixels by 255.",
+            )
+
+
+def dead_relus(net: Network) -> Iterator[Finding]:
+    """Rectifiers that are off for every example, in greater numbers than chance gives."""
+    for node in net.activations("relu", "maximum"):
+        if op_name(node) == "maximum" and not any(np.array_equal(v, 0) for v in node.values):
+            continue
+        z = net.sources(node)[0]
+        layer, values = net.layer_of.get(z), net.by_neuron(z)
+        if layer is not None and not np.any(layer.x.value):
+            continue  # it was given nothing to respond to
+        examples, units = values.shape
+        dead = np.count_nonzero(values.max(0) <= 0)
+        # On similar examples each healthy unit is off with a chance of up to a half.
+        beyond_chance = dead >= max(DEAD_SHARE * units, units / 2 + 2 * math.sqrt(units))
+        all_dead = dead == units and examples >= 4
+        if beyond_chance or all_dead or share_out_of_reach(layer) >= DEAD_BY_BIAS_SHARE:
+            yield Finding(
+                "dead ReLUs",
+                net.place(node),
+                f"{dead:,} of {counted(units, 'unit')} output 0 for the whole batch (the mean "
+                f"of {net.graph.names[z]} is {number(values.mean())}), so no gradient passes "
+                "through them.",
+                "Start again with a lower learning rate, biases of 0 and standardised inputs; "
+                "or use leaky_relu, or a wider layer.",
+            )
+
+
+def share_out_of_reach(layer: Layer | None) -> float:
+    """The share of neurons whose bias is so low that no input of this size could lift them."""
+    if layer is None or layer.bias is None:
+        return 0
+    reach = np.abs(layer.rows).sum(1) * np.abs(layer.x.value).max()
+    return float(np.mean(layer.bias.value.ravel() < -reach))
+
+
+def saturated_units(net: Network) -> Iterator[Finding]:
+    """Sigmoids and tanhs that sit on their flat ends."""
+    for node in net.activations("tanh", "sigmoid"):
+        z, a = net.sources(node)[0], node.value
+        slope = 1 - a**2 if op_name(node) == "tanh" else 4 * a * (1 - a)
+        share = np.mean(slope < FLAT_SLOPE)
+        if share >= SATURATED_SHARE:
+            yield Finding(
+                "saturated units",
+                net.place(node),
+                f"{share:.0%} of its values lie where {op_name(node)} is flat, with under "
+                f"{FLAT_SLOPE:.0%} of its greatest slope (the rms of {net.graph.names[z]} is "
+                f"{number(rms(z.value))}), so hardly any gradient passes.",
+                "Standardise the inputs, start from smaller weights, or lower the learning rate.",
+            )
+
+
+def uneven_gradients(net: Network) -> Iterator[Finding]:
+    """Gradients that shrink or grow by orders of magnitude on their way through the layers."""
+    norms: dict[Node, tuple[float, int]] = {}  # for a weight in use many times, its largest
+    for i, layer in enumerate(net.layers):
+        if layer.z in net.grads and (layer.is_hidden or layer is net.layers[-1]):
+            norm = rms(net.grads[layer.z]) * math.sqrt(layer.z.value.size)
+            norms[layer.weight] = max((norm, i), norms.get(layer.weight, (0, i)))
+    sizes = [(norm, i) for norm, i in norms.values() if 0 < norm < math.inf]
+    if len(sizes) < 2:
+        return
+    last, end = sizes[-1]
+    if min(sizes)[0] < VANISHING * last:
+        kind, (norm, start) = "vanishing gradients", min(sizes)
+        cure = (
+            "Use relu or tanh rather than sigmoid, the starting weights of nn.Linear, fewer "
+            "layers, BatchNorm or skip connections."
+        )
+    elif max(sizes)[0] > EXPLODING * last:
+        kind, (norm, start) = "exploding gradients", max(sizes)
+        cure = "Start from smaller weights, as nn.Linear does; lower the learning rate, or add BatchNorm."
+    else:
+        return
+    z, top = net.layers[start].z, net.layers[end].z
+    layers = max(abs(end - start), 1)
+    yield Finding(
+        kind,
+        net.place(z),
+        f"The norm of the gradient goes from {number(last)} at {net.place(top)} to "
+        f"{number(norm)} at {net.place(z)}: a factor of {number((norm / last) ** (1 / layers))} "
+        f"per layer, over {counted(layers, 'layer')}.",
+        cure,
+    )
