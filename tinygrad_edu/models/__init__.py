@@ -12,12 +12,15 @@ from .errors import ConvergenceWarning, NotFittedError, NotSeparableError
 from .kernel_svm import KernelSVM
 from .kernels import polynomial_features
 from .linear_svm import LinearSVM
+from .mlp import MLPClassifier, MLPRegressor
 from .perceptron import Perceptron
 
 __all__ = [
     "ConvergenceWarning",
     "KernelSVM",
     "LinearSVM",
+    "MLPClassifier",
+    "MLPRegressor",
     "NotFittedError",
     "NotSeparableError",
     "Perceptron",

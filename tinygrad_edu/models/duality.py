@@ -55,12 +55,6 @@ class Solution(NamedTuple):
         """The width of the margin, 2/‖w‖."""
         return 2 / float(self.norm_squared) ** 0.5 if self.norm_squared > 0 else np.inf
 
-    def violation(self, C: Array) -> float:
-        """How far the margins are from the KKT conditions."""
-        too_near = np.max(1 - self.margins, where=self.alpha < C, initial=0)
-        too_far = np.max(self.margins - 1, where=self.alpha > 0, initial=0)
-        return float(max(too_near, too_far))
-
 
 def certify_linear(
     X: Array, y: Array, C: Array, w: Array, b: float, alpha: Array, n_iter: int

@@ -45,14 +45,15 @@ class Newton:
         while steps < max_iter:
             pull = alpha + sigma * (1 - y * (X @ w + b))
             w, b, pull, taken = self._minimise(y, C, w, b, pull, sigma, max_iter - steps)
-            alpha, steps = np.clip(pull, 0, C), steps + taken
+            previous, alpha, steps = alpha, np.clip(pull, 0, C), steps + taken
+            violation = np.abs(alpha - previous).max() / sigma  # of the KKT conditions
             solution = certify_linear(X, y, C, w, b, balance(snap(alpha, C), y), steps)
             if best is None or solution.gap <= max(best.gap, 1e-12):
                 best = solution
             if solution.primal == np.inf:
                 self._check_separable(alpha, y)
             noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
-            exact = len(X) > HOMEWORK or solution.violation(C) <= max(EXACT / 100, 10 * noise)
+            exact = len(X) > HOMEWORK or violation <= max(EXACT / 100, 10 * noise)
             if (solution.gap <= tol and exact) or sigma * noise > alpha.max():
                 break
             sigma *= 10 if taken <= 2 else 3
