@@ -1,0 +1,168 @@
+"""A network as neurons and the weights between them."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.values import Array
+from ..nn.activations import name_of
+from ..nn.layers import Apply, Layer, Linear
+from ..nn.module import Module
+from .style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    Axes,
+    axes,
+    key,
+    literal,
+    matplotlib,
+    numbers,
+    short,
+)
+
+MOST_NEURONS = 10  # of a wider layer, only the first and the last few are drawn
+MOST_NUMBERS = 12  # with more weights than this in a layer, their values are left out
+
+
+class Stage(NamedTuple):
+    """One layer of neurons."""
+
+    weight: Array
+    bias: Array
+    activation: str
+
+
+def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
+    """Draw neurons as circles, and weights as lines that are thicker where they are larger.
+
+    `model` is a stack of `Linear` layers, or a fitted perceptron, linear SVM or MLP estimator.
+    `values` writes each weight on its line and each bias in its neuron, as small networks get
+    by default.
+    """
+    stages = stages_of(model)
+    sizes = [len(stages[0].weight), *(len(stage.bias) for stage in stages)]
+    shown = [drawn_neurons(size) for size in sizes]
+    tallest = max(map(len, shown))
+    if values is None:
+        values = max(stage.weight.size for stage in stages) <= MOST_NUMBERS and tallest <= 5
+        values = values and len(stages) <= 4
+    gap = max(2.6, 0.8 * tallest, 1.6 * tallest / len(stages)) if len(stages) < 6 else 2.6
+    places = [
+        column(i * gap, len(neurons), size)
+        for i, (neurons, size) in enumerate(zip(shown, sizes, strict=True))
+    ]
+    width, height = len(stages) * gap + 2, tallest + 1.6
+    ax = axes(ax, min(max(3.9 * width / height, 4.5), 14), 4.2)
+
+    largest = max(
+        abs(np.nan_to_num(stage.weight, posinf=0, neginf=0)).max() for stage in stages
+    )
+    for i, stage in enumerate(stages):
+        weight = stage.weight[np.ix_(shown[i], shown[i + 1])]
+        draw_weights(ax, places[i], places[i + 1], weight, largest or 1, values)
+    for i, (neurons, size, at) in enumerate(zip(shown, sizes, places, strict=True)):
+        if i == 0:
+            texts = [
+                f"$x_{{{n + 1}}}$" if values or size <= MOST_NEURONS else "" for n in neurons
+            ]
+            caption = f"{size} input{'s' * (size > 1)}"
+        else:
+            texts = [short(b, 2) if values else "" for b in stages[i - 1].bias[neurons]]
+            caption = f"{size} {stages[i - 1].activation}"
+        draw_neurons(ax, at, texts, PALE if i == 0 else "white")
+        if size > len(neurons):
+            ax.text(at[0, 0], 0, "⋮", ha="center", va="center", fontsize="large")
+        ax.text(at[0, 0], -tallest / 2 - 0.45, caption, ha="center", va="top")
+
+    key(ax, "positive weight", color=BLUE, linewidth=2)
+    key(ax, "negative weight", color=ORANGE, linewidth=2)
+    if values:
+        key(ax, "bias", color=INK, marker="o", markersize=10, fillstyle="none", linestyle="")
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize="small"
+    )
+    ax.set(xlim=(-1, width - 1), ylim=(-tallest / 2 - 1.1, tallest / 2 + 0.5), aspect="equal")
+    ax.set_axis_off()
+    return ax
+
+
+def stages_of(model: Any) -> list[Stage]:
+    """The layers of `model`, which must form a chain."""
+    if hasattr(model, "coefs_"):
+        names = [name_of_activation(model.activation)] * (len(model.coefs_) - 1) + ["output"]
+        return list(
+            map(Stage, map(numbers, model.coefs_), map(numbers, model.intercepts_), names)
+        )
+    if hasattr(model, "coef_"):
+        return [Stage(np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_), "sign")]
+    stages: list[Stage] = []
+    for part in model.parts(Module).values() if isinstance(model, Module) else ():
+        if isinstance(part, Linear):
+            name = "linear" if part.activation is None else name_of_activation(part.activation)
+            stages.append(Stage(numbers(part.weight), numbers(part.bias), name))
+        elif isinstance(part, Apply) and stages and stages[-1].activation == "linear":
+            stages[-1] = stages[-1]._replace(activation=literal(part.describe()))
+        elif isinstance(part, Layer):
+            raise ValueError(
+                "network draws Linear layers only. For a Conv2d, see plot.filters."
+            )
+    if not stages or any(len(a.bias) != len(b.weight) for a, b in pairwise(stages)):
+        raise ValueError(
+            "network needs a chain of Linear layers, each feeding the next, or a fitted "
+            "estimator with weights. For any other model, see te.draw."
+        )
+    return stages
+
+
+def name_of_activation(activation: Any) -> str:
+    return literal(activation if isinstance(activation, str) else name_of(activation))
+
+
+def drawn_neurons(size: int) -> list[int]:
+    """The numbers of the neurons that there is room for."""
+    half = MOST_NEURONS // 2 - 1
+    return [*range(size)] if size <= MOST_NEURONS else [*range(half), *range(size - half, size)]
+
+
+def column(x: float, drawn: int, size: int) -> Array:
+    """Where a layer's neurons go, with a gap in the middle if some are left out."""
+    heights = (drawn - 1) / 2 - np.arange(drawn)
+    if drawn < size:
+        heights += np.sign(heights) / 2
+    return np.column_stack([np.full(drawn, x), heights])
+
+
+def draw_weights(
+    ax: Axes, sources: Array, targets: Array, weight: Array, largest: float, values: bool
+) -> None:
+    """Join two columns of neurons, with the strongest weights on top."""
+    thickest = 3.5 if values else 2.5
+    along = max((0.3, 0.7, 0.25, 0.75, 0.35, 0.65), key=partial(clearance, sources, targets))
+    for (i, j), w in sorted(np.ndenumerate(weight), key=lambda entry: abs(entry[1])):
+        strength = min(1, abs(w) / largest)
+        shade = BLUE if w > 0 else ORANGE if w < 0 else GREY
+        look = {"linewidth": 0.3 + thickest * strength, "alpha": 0.3 + 0.6 * strength}
+        ax.plot(*np.transpose([sources[i], targets[j]]), color=shade, zorder=1, **look)
+        if values:
+            x, y = sources[i] + along * (targets[j] - sources[i])
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
+            size = "medium" if weight.size <= 8 else "x-small"
+            ax.text(x, y, short(w, 2), c=shade, size=size, bbox=box, ha="center", va="center")
+
+
+def clearance(sources: Array, targets: Array, along: float) -> float:
+    """The least gap between two lines, at the fraction `along` of their way."""
+    heights = np.add.outer((1 - along) * sources[:, 1], along * targets[:, 1])
+    return round(float(np.diff(np.sort(heights, axis=None)).min(initial=1)), 6)
+
+
+def draw_neurons(ax: Axes, places: Array, texts: list[str], fill: str) -> None:
+    for place, text in zip(places, texts, strict=True):
+        look = {"facecolor": fill, "edgecolor": INK, "linewidth": 1.2, "zorder": 2}
+        ax.add_patch(matplotlib("patches").Circle(place, 0.34, **look))
+        ax.text(*place, text, ha="center", va="center_baseline", fontsize="medium")

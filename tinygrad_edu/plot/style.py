@@ -1,0 +1,164 @@
+"""What the figures share: colours, fresh axes, legends, and the reading of users' numbers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..core.node import no_grad
+from ..core.values import Array, to_array
+from ..extras import require
+
+Axes: TypeAlias = Any  # matplotlib's, which loads only when something is drawn
+
+# Okabe and Ito's colours, then three of Paul Tol's. Shapes and dashes repeat what they say.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+COLOURS += ["#882255", "#999933", "#332288"]
+MARKERS = "o^sDvPX<>"
+DASHES = ("-", "--", "-.", ":")
+BLUE, ORANGE = COLOURS[:2]
+INK, GREY, PALE = "#1A1A1A", "#707070", "#DDDDDD"
+
+OWN = "tinygrad_edu"  # marks the axes that fill a figure of our making
+
+
+def colour(i: int) -> str:
+    """The colour of the i-th class or curve."""
+    return COLOURS[i % len(COLOURS)]
+
+
+def matplotlib(module: str) -> Any:
+    """One of matplotlib's modules."""
+    return require(f"matplotlib.{module}", "plot")
+
+
+def new_figure(width: float, height: float) -> Any:
+    """A figure small enough for its text to be legible when it fills a slide."""
+    return matplotlib("pyplot").figure(figsize=(width, height), dpi=130, layout="compressed")
+
+
+def axes(ax: Axes, width: float = 5.8, height: float = 3.8) -> Axes:
+    """`ax`, or the axes of a new figure, without the frame's top and right."""
+    if ax is None:
+        ax = new_figure(width, height).add_subplot(gid=OWN)
+    if not hasattr(ax, "spines"):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}: pass ax[0].")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def is_grid(ax: Axes) -> bool:
+    """Whether `ax` holds several axes, as `plt.subplots(2, 3)` gives them."""
+    return isinstance(ax, np.ndarray | list | tuple)
+
+
+def literal(text: Any) -> str:
+    """Users' text, kept from being read as a formula, or as a label to leave out."""
+    text = str(text).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def key(ax: Axes, label: str, **look: Any) -> None:
+    """Add an entry to the legend, for something that makes none itself."""
+    ax.add_line(matplotlib("lines").Line2D([], [], label=label, **look))
+
+
+def add_legend(ax: Axes, beside: bool = False, **options: Any) -> None:
+    """Add the legend. That of a crowded picture goes `beside` it, if the figure is ours."""
+    if beside and ax.get_gid() == OWN:
+        ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), frameon=False, **options)
+    else:
+        ax.legend(loc="best", fontsize="small", framealpha=0.9, edgecolor="none", **options)
+
+
+def numbers(data: Any) -> Array:
+    """Lists, tables and tensors, tracked or not, as an array of floats."""
+    with no_grad():
+        return to_array(data, float)
+
+
+def labelled(things: Any) -> dict[str, Any]:
+    """A dict with its keys as labels; anything else as one entry without a label."""
+    if not isinstance(things, dict):
+        return {"": things}
+    if not things:
+        raise ValueError("There is nothing to draw: the dict is empty.")
+    return {literal(label): thing for label, thing in things.items()}
+
+
+def span(values: Array, margin: float = 0.15) -> tuple[float, float]:
+    """Limits that hold `values`, with room to spare."""
+    low, high = float(np.min(values)), float(np.max(values))
+    room = margin * (high - low) or max(1.0, margin * abs(high))
+    return low - room, high + room
+
+
+def view_of(
+    points: Array, limits: Any = None, margin: float = 0.15, ratio: float = 0.8
+) -> Array:
+    """A row (low, high) for each column of `points`: the user's `limits`, or room for all."""
+    if limits is None:
+        view = np.array([span(column, margin) for column in points.T])
+        return squarish(view, ratio) if is_to_scale(view) else view
+    view = np.atleast_2d(numbers(limits))
+    if view.shape not in ((1, 2), (points.shape[1], 2)) or not (view[:, 0] < view[:, 1]).all():
+        raise ValueError(f"limits must be (low, high), or such a pair for each axis: {limits}.")
+    return np.broadcast_to(view, (points.shape[1], 2))
+
+
+def is_to_scale(view: Array) -> bool:
+    """Whether both axes can have one scale, and so true angles, without leaving a sliver."""
+    sides = np.ptp(view, axis=1)
+    return len(sides) == 2 and bool(sides.max() < 3 * sides.min())
+
+
+def squarish(view: Array, ratio: float = 0.8) -> Array:
+    """`view` with its shorter side widened to at least `ratio` times the longer."""
+    sides = np.ptp(view, axis=1)
+    reach = np.maximum(sides, ratio * sides.max()) / 2
+    return view.mean(axis=1, keepdims=True) + np.outer(reach, [-1, 1])
+
+
+def grid_over(view: Array, n: int) -> Array:
+    """Points that cover `view`, n to a side. The last axis holds their coordinates."""
+    return np.stack(np.meshgrid(*(np.linspace(low, high, n) for low, high in view)), axis=-1)
+
+
+def flat(grid: Array) -> Array:
+    """A grid's points, one to a row."""
+    return grid.reshape(-1, grid.shape[-1])
+
+
+def show_plane(ax: Axes, view: Array) -> None:
+    """Set the limits of both axes."""
+    ax.set(xlim=tuple(view[0]), ylim=tuple(view[1]))
+    ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    if is_to_scale(view):
+        ax.set_aspect("equal")
+
+
+def short(number: float, digits: int = 3) -> str:
+    """A number for a label, with a proper minus sign."""
+    return f"{number + 0.0:.{digits}g}".replace("-", "−")
+
+
+def weighted_sum(factors: Any, names: Any, digits: int = 3) -> str:
+    """Such as `2x − y + 1`. An empty name makes a constant term."""
+    text = ""
+    for factor, name in zip(factors, names, strict=True):
+        if factor:
+            size = "" if abs(factor) == 1 and name else short(abs(factor), digits)
+            sign = (" − " if factor < 0 else " + ") if text else "−" * int(factor < 0)
+            text += sign + size + name
+    return text or "0"
+
+
+def draw_line(ax: Axes, w: Array, b: float, view: Array, **look: Any) -> Any:
+    """Draw w·x + b = 0 right across `view`. With w = 0 there is none, but a label stays."""
+    ends = np.empty((0, 2))
+    if w.any():
+        length, centre = np.hypot(*w), view.mean(axis=1)
+        normal = w / length
+        nearest = centre - (normal @ centre + b / length) * normal
+        reach = np.hypot(*np.ptp(view, axis=1))
+        ends = nearest + np.outer([-reach, reach], [-normal[1], normal[0]])
+    return ax.plot(*ends.T, **look)[0]
