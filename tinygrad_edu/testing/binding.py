@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node
+from ..core.node import Node, no_grad
 from ..core.op import Op
 from ..core.tensor import Tensor, wrap
 from ..core.trees import is_numbers, leaves, leaves_like, map_leaves, refill
@@ -62,6 +62,23 @@ def as_arrays(tree: Any) -> Any:
     if type(tree) is tuple and is_numbers(list(tree)) and np.asarray(tree).dtype.kind == "f":
         return np.asarray(tree)
     return tree
+
+
+def lone_op(
+    op: Op, values: Sequence[Any], constants: dict[str, Any], chosen: list[int]
+) -> Subject:
+    """One op, as a function of the chosen ones of its input values."""
+
+    def call(f: Callable[..., Any], *new: Any) -> Any:
+        arguments = list(values)
+        for position, value in zip(chosen, new, strict=True):
+            arguments[position] = value
+        return f(*arguments, **constants)
+
+    names = argument_names(op, len(values))
+    arrays = [duplicate(values[i]) for i in chosen]
+    plain = partial(call, op.forward)
+    return Subject(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
 
 
 class Call:
@@ -152,16 +169,14 @@ class Call:
         op, constants = op_behind(self.f)
         everything = list(range(len(self.things)))
         if op is not None:
-            if len(self.leaves) != len(op.rules):
+            if len(self.inputs) != len(op.rules):
                 raise TypeError(
-                    f"{op.name} has rules for {len(op.rules)} input(s), not {len(self.leaves)}."
+                    f"{op.name} has rules for {len(op.rules)} input(s), not {len(self.inputs)}."
                 )
-            ruled = [i for i in everything if op.rules[self.places[i] or 0]] or everything
-            subject = self.subject(ruled, op=op)
-            subject.plain = partial(self.invoke, partial(op.forward, **constants), ruled)
-            if self.places == everything == ruled == list(range(len(op.rules))):
-                subject.plain = partial(op.forward, **constants)  # the same, but quicker
-            return subject
+            values = [x if numbers_in(x) is None else numbers_in(x) for x in self.inputs]
+            values = [x.node.value if isinstance(x, Tensor) else x for x in values]
+            able = [i for i, x in enumerate(values) if numbers_in(x) is not None]
+            return lone_op(op, values, constants, [i for i in able if op.rules[i]] or able)
         floats = self.floats()
         whole = [i for i in everything if i not in floats and self.gets_gradient([*floats, i])]
         return self.subject(sorted(floats + whole) or everything)
@@ -182,7 +197,8 @@ class Call:
 
     def on_arrays(self, chosen: Sequence[int]) -> Subject:
         """The subject for a function in plain NumPy."""
-        return self.subject(chosen, plain=lambda *arrays: self.invoke(self.f, chosen, arrays))
+        plain = no_grad(lambda *arrays: self.invoke(self.f, chosen, arrays))
+        return self.subject(chosen, plain=plain)
 
     def by_hand(self, grad: Any) -> Subject:
         """The subject for a gradient that the user wrote, or has already computed."""

@@ -1,17 +1,17 @@
 """Find the op that makes a composite function's gradient wrong, by checking each in turn."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from ..core.node import Node
 from ..core.op import Op
 from ..core.values import Array
-from .binding import argument_names
+from .binding import lone_op
 from .examine import Mismatch, examine, random_upstream
 from .report import Report
 from .subject import Misbehaviour, Recording, Subject
+from .verdicts import Doubt
 
 MAX_NODES = 200  # of each op; a long loop repeats the same few
 
@@ -31,16 +31,7 @@ def node_alone(node: Node, recording: Recording) -> Subject:
     assert op is not None
     pairs = enumerate(zip(node.inputs, op.rules, strict=True))
     chosen = [i for i, (source, rule) in pairs if rule and source in recording.graph]
-
-    def call(f: Op, *values: Array) -> Array:
-        new = dict(zip(chosen, values, strict=True))
-        return f(*(new.get(i, old) for i, old in enumerate(node.values)), **node.constants)
-
-    names = argument_names(op, len(op.rules))
-    arrays = [np.array(node.values[i], np.float64) for i in chosen]
-    return Subject(
-        partial(call, op), arrays, [names[i] for i in chosen], partial(call, op), op=op
-    )
+    return lone_op(op, node.values, node.constants, chosen)
 
 
 def blame(subject: Subject, upstream: Array, order: int) -> Blame:
@@ -66,7 +57,7 @@ def blame(subject: Subject, upstream: Array, order: int) -> Blame:
             examine(alone, g if usable else random_upstream(g.size), order, report)
         except (Mismatch, Misbehaviour) as fault:
             return Blame(node.op, fault)
-        singular = any("jump" in doubt or "edge" in doubt for doubt in report.doubts())
+        singular = report.doubts().keys() & {Doubt.EDGE, Doubt.JUMP}
         if (report.kinks or singular) and node.op.name not in found.kinked:
             found.kinked.append(node.op.name)
     return found

@@ -42,9 +42,11 @@ def gradcheck(
 
     >>> gradcheck(lambda x: np.tanh(x).sum(), [0.5, -2.0]).compared
     2
-    >>> gradcheck(lambda x: x**3, 2.0, grad=lambda x: 3 * x)
+    >>> def cube(x):
+    ...     return x**3
+    >>> gradcheck(cube, 2.0, grad=lambda x: 3 * x)
     Traceback (most recent call last):
-    tinygrad_edu.testing.report.GradientError: The gradient of the function is wrong for x = 2:
+    tinygrad_edu.testing.GradientError: The gradient of cube is wrong for x = 2:
       grad gives             6
       the quotients give     12 ± ...
     """

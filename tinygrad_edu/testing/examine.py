@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.values import Array
-from .probe import Comparison, Probe, Verdict
+from .probe import Probe
 from .report import Report, Tally
 from .subject import Misbehaviour, Subject
-from .survey import survey
+from .survey import MAX_ELEMENTS, survey
+from .verdicts import Comparison, Doubt, Verdict
 
 
 @dataclass(eq=False)
@@ -40,14 +41,16 @@ def examine(subject: Subject, upstream: Array, order: int, report: Report) -> No
         # A right rule may give 0 * inf where the slope is infinite, so uncover that slope.
         uncovered = probe_at(subject, np.where(upstream == 0, 1.0, upstream))
         probe = probe if np.isfinite(uncovered.claim).all() else uncovered
+    kinks = report.kinks
     tally(subject, probe, report)
+    smooth = report.kinks == kinks
 
     # A gradient is linear in the upstream one. If this one is not, one of the two is wrong.
     other = replace(probe, upstream=-2 * probe.upstream)
     if subject.by_hand is None and not np.array_equal(other.claim, -2 * probe.claim, True):
         tally(subject, other, Report(report.name))
 
-    if subject.order < order:
+    if subject.order < order and (smooth or not subject.hurried):
         examine_derivative(subject.derivative(probe.upstream), order, report)
 
 
@@ -57,9 +60,9 @@ def examine_derivative(subject: Subject, order: int, report: Report) -> None:
         subject.record(subject.arrays)
     except Exception as error:
         raise Misbehaviour(
-            f"A rule cannot run on tensors, as it must for derivatives of order {subject.order}: "
-            f"{type(error).__name__}: {error}\nWrite it with NumPy's functions and operators, "
-            "and without writing into plain arrays."
+            f"A rule cannot run on tensors, as it must for a derivative of order "
+            f"{subject.order}. Write it with NumPy's functions and operators.\n"
+            f"{type(error).__name__}: {error}"
         ) from error
     if np.isfinite(subject.out).all():
         examine(subject, random_upstream(subject.out.size), order, report)
@@ -69,7 +72,8 @@ def tally(subject: Subject, probe: Probe, report: Report) -> None:
     """Count the comparisons at a probe's point, and raise at one that is wrong."""
     not_finite: list[tuple[Tally, Comparison]] = []
     singular = False
-    for number, comparison in survey(probe, subject.spans):
+    max_elements = 3 if subject.hurried and subject.order > 1 else MAX_ELEMENTS
+    for number, comparison in survey(probe, subject.spans, max_elements):
         if comparison.verdict is Verdict.WRONG and np.isfinite(comparison.claimed):
             raise Mismatch(subject, comparison)
         if number is None:
@@ -85,4 +89,4 @@ def tally(subject: Subject, probe: Probe, report: Report) -> None:
     for row, comparison in not_finite:
         if not singular:
             raise Mismatch(subject, comparison)
-        row.doubts["where another slope is not finite"] += 1
+        row.add(comparison.doubted(Doubt.INFINITE))

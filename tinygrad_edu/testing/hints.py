@@ -7,9 +7,9 @@ import numpy as np
 
 from ..core.values import Array
 from .examine import probe_at, random_upstream
-from .probe import Comparison
 from .subject import Subject
 from .survey import MAX_ELEMENTS, axis
+from .verdicts import Comparison
 
 CLOSE = 1e-5
 
@@ -79,7 +79,7 @@ def patterns(subject: Subject, number: int) -> Iterator[str]:
 def holds_elsewhere(subject: Subject, index: int, factor: float) -> bool:
     """Whether the factor is the same at another point: at one element, any error is one."""
     if subject.fixed:
-        return subject.x.size > 1
+        return bool(subject.x.size > 1)
     moved = replace(subject, arrays=[np.asarray(0.7 * x) for x in subject.arrays])
     size = moved.out.size
     probe = probe_at(moved, np.ones(size) if moved.by_hand else random_upstream(size))

@@ -6,11 +6,12 @@ greatest slope that the pieces have. Slopes to the left and right show two of th
 This file looks for the others, and for the directions that show a wrong claim up.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..core.values import Array
+from .probe import Probe
 
 MAX_TIES = 8  # groups of equal elements to try
 SEARCH_STEPS = 200
@@ -36,20 +37,16 @@ def joint_directions(x: Array, kinked: Array, excess: Array) -> Iterator[Array]:
 
 
 def furthest_slope(
-    change: Callable[[Array], Array],
-    magnitudes: Array,
-    direction: Array,
-    noise: Array,
-    edge: float,
-    gap: float,
+    probe: Probe, direction: Array, noise: float, edge: float, gap: float
 ) -> float:
     """How far above `edge` the slope along a direction gets on the pieces nearby.
 
     The search stops once it has got `gap` above. It stays as close to the point as the noise
     allows, so that a smooth function's slope hardly varies.
     """
-    longest = np.abs(direction).max()
-    h = max(100 * noise.sum() / gap, 1e-13 * magnitudes[direction != 0].max() / longest, 1e-100)
+    change, magnitudes, longest = probe.change, probe.magnitudes, np.abs(direction).max()
+    shortest = 1e-13 * magnitudes[direction != 0].max() / longest  # that still moves x
+    h = max(100 * noise / gap, shortest, 1e-100)
     radius = np.maximum(30 * h * longest, 1e-12 * magnitudes)
     rng = np.random.default_rng(0)
 

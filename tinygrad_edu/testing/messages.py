@@ -1,4 +1,4 @@
-"""Put a failure into words: what is wrong, where, whose fault it is, and how to see it again."""
+"""Put a failure into words: what is wrong, whose fault it is, and how to see it again."""
 
 import inspect
 import re
@@ -15,9 +15,9 @@ from .blame import Blame, blame
 from .examine import Mismatch
 from .hints import hint
 from .layouts import SOURCE, layout_of
-from .probe import Comparison
 from .report import GradientError
 from .subject import Misbehaviour, Subject
+from .verdicts import Comparison
 
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
 
@@ -93,7 +93,7 @@ def reproduction(case: Case, reference: Any = None) -> str:
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
-def locate(subject: Subject, index: int) -> tuple[int, tuple[int, ...], str]:
+def locate(subject: Subject, index: int | np.integer) -> tuple[int, tuple[int, ...], str]:
     """Which input a flat index lies in, which element of it, and how to write that."""
     number = next(i for i, span in enumerate(subject.spans) if index < span.stop)
     flat = index - subject.spans[number].start

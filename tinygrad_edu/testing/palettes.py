@@ -8,6 +8,7 @@ Sizes stay between 1e-6 and 1e3: enough to overflow `exp`, but not a product.
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -72,12 +73,12 @@ def fit(value: float, low: float, high: float) -> float:
     return low + (high - low) * round(share, 3)
 
 
-def interval(domain: object) -> Interval:
+def interval(domain: Any) -> Interval:
     """Check one input's domain. None, for the whole or for one end, means no limit."""
     if domain is None:
         return REALS
     try:
-        low, high = domain  # type: ignore[misc]
+        low, high = domain
         bounds = (
             -np.inf if low is None else float(low),
             np.inf if high is None else float(high),
@@ -91,7 +92,7 @@ def interval(domain: object) -> Interval:
     return bounds
 
 
-def intervals(domain: object, count: int) -> list[Interval]:
+def intervals(domain: Any, count: int) -> list[Interval]:
     """One interval for each input, from one for all of them or from a list."""
     if not isinstance(domain, list | tuple):
         return [interval(domain)] * count

@@ -51,6 +51,11 @@ class Slopes:
         precise[np.isinf(self.error).all(axis=0)] = np.nan
         return np.where(self.kinked, self.sides.mean(axis=0), precise)
 
+    def total(self) -> tuple[float, float]:
+        """The least and the greatest slope of the outputs' sum: equal, except at a kink."""
+        low, high = np.where(self.kinked, np.sort(self.sides, axis=0), self.best).sum(axis=1)
+        return float(low), float(high)
+
 
 class Ladder:
     """A function's changes over a geometric range of steps, on both sides of a point.

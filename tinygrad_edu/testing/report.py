@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.op import Op
 from ..core.values import Array
-from .probe import Comparison, Verdict
+from .verdicts import Comparison, Verdict
 
 
 class GradientError(AssertionError):
@@ -14,6 +14,8 @@ class GradientError(AssertionError):
 
     Its parts are also attributes, each None where it does not apply.
     """
+
+    __module__ = "tinygrad_edu.testing"  # as tracebacks should name it
 
     inputs: tuple[Any, ...] | None = None  # the arguments at which it is wrong
     upstream: Array = None  # the gradient that was given to the output
@@ -38,7 +40,7 @@ class Tally:
     sampled: bool = False  # whether it was checked along random directions
 
     def add(self, comparison: Comparison) -> None:
-        if comparison.verdict is Verdict.INCONCLUSIVE:
+        if comparison.doubt is not None:
             self.doubts[comparison.doubt] += 1
         elif comparison.verdict is Verdict.SUBGRADIENT:
             self.kinks += 1

@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,14 +16,13 @@ from hypothesis import strategies as st
 
 from ..core.op import Op
 from ..core.values import Array
-from .binding import Call, op_behind
+from .binding import Call, argument_names, op_behind
 from .check import check_order, check_repeatable, require_comparisons
 from .examine import Mismatch, examine
 from .messages import Case, failure, title
 from .palettes import REALS, intervals
 from .reference import compare_forward
 from .report import Report
-from .signature import parse
 from .state import held_still
 from .strategies import arrays_by_palette
 from .subject import Misbehaviour
@@ -60,14 +60,16 @@ def verify(
     if hypothesis.currently_in_test_context():
         raise RuntimeError(
             "verify runs a search of its own, which cannot be nested in a @given test. There, "
-            "draw the inputs from tinygrad_edu.testing.strategies and call gradcheck(f, *inputs)."
+            "draw the inputs from testing.strategies and call gradcheck(f, *inputs)."
         )
     check_order(order)
     if not isinstance(examples, int | np.integer) or examples < 1:
         raise ValueError(f"examples must be a whole number of at least 1, not {examples!r}.")
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
     report = Report(title(f), seed=seed)
-    with np.errstate(all="ignore"), held_still(f) as rewind, no_files():
+    # Strange inputs are our choice, so NumPy's warnings about them are of no use to anyone.
+    quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+    with quiet, np.errstate(all="ignore"), held_still(f) as rewind, no_files():
         search = Search.of(f, signature, domain, order, reference, rewind, report)
         found = search.run(seed, examples)
         if found is not None:
@@ -162,11 +164,12 @@ class Search:
         """Check one input, with the upstream gradient of that number."""
         if self.prepare is not None:
             arrays = [np.asarray(x) for x in self.prepare(*arrays)]
-        call = Call(f, arrays, self.rewind)
-        subject = call.through_engine()
-        limits = dict(zip(call.names, intervals(self.domain, len(parse(self.signature)))))
+        subject = Call(f, arrays, self.rewind).through_engine()
+        domains = intervals(self.domain, len(arrays))
+        limits = dict(zip(argument_names(f, len(arrays)), domains, strict=True))
         named = enumerate(subject.names)
         subject.domains = {i: limits[n] for i, n in named if limits.get(n, REALS) != REALS}
+        subject.hurried = True
         case = Case(f, arrays, subject, order=self.order)
         self.report.examples += 1
         try:

@@ -41,6 +41,7 @@ class Subject:
     op: Op | None = None  # if the function is this one op and nothing else
     domains: dict[int, Interval] = field(default_factory=dict)
     order: int = 1
+    hurried: bool = False  # one of many points, so that higher orders need only be sampled
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -57,14 +58,16 @@ class Subject:
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
-        with set_recording(False):
-            if self.plain is not None:
-                result = self.plain(*arrays)
-            else:
+        if self.plain is not None:
+            result = self.plain(*arrays)
+        else:
+            with set_recording(False):
                 result = self.function(*[wrap(Node(array)) for array in arrays])
+        if type(result) in (np.ndarray, np.float64) and result.dtype == np.float64:
+            return [np.asarray(result)]
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
-        parts = [result] if isinstance(result, np.ndarray | np.generic) else leaves(result)
+        parts = leaves(result)
         return [to_array(p.node.value if isinstance(p, Tensor) else p, float) for p in parts]
 
     def value(self, x: Array) -> Array:
@@ -84,7 +87,7 @@ class Subject:
         """The outputs at our own point."""
         arrays = [duplicate(array) for array in self.arrays]
         results = self.outputs(arrays)
-        if self.op is not None and not all(map(same, arrays, self.arrays)):
+        if self.op is not None and self.order == 1 and not all(map(same, arrays, self.arrays)):
             story = f"The forward function of {self.op.name} writes to its input. {NO_WRITES}"
             raise Misbehaviour(story, self.op)
         return results
@@ -120,6 +123,10 @@ class Subject:
         def backward(*tensors: Tensor) -> Any:
             return vjp(flat, *tensors[:count])[1](list(tensors[count:]))
 
+        def on_arrays(*arrays: Array) -> tuple[Array, ...]:  # the same, but quicker
+            recording = Recording(self.function, list(arrays[:count]), self.names)
+            return tuple(recording.pull(list(arrays[count:]), watched=False))
+
         name = "g" + "'" * (self.order - 1)
         names = [name] if len(seeds) == 1 else [f"{name}[{i}]" for i in range(len(seeds))]
         return replace(
@@ -127,7 +134,7 @@ class Subject:
             function=backward,
             arrays=self.arrays + seeds,
             names=self.names + names,
-            plain=None,
+            plain=on_arrays,
             order=self.order + 1,
         )
 
@@ -155,15 +162,19 @@ class Recording:
                 self.graph[node] = None
         self.upstreams: dict[Node, Array] = {}
 
-    def pull(self, upstreams: list[Array]) -> list[Array]:
+    def pull(self, upstreams: list[Array], watched: bool = True) -> list[Array]:
         """The gradient of each input, given that of each output."""
         seeds: dict[Node, Array] = {}
         for node, upstream in zip(self.outputs, upstreams, strict=True):
             if node in self.graph:
                 seeds[node] = np.array(seeds.get(node, 0) + upstream, node.value.dtype)
+        grads = self.watched_sweep(seeds) if watched else sweep(seeds, self.graph)
+        return [grads[n] if n in grads else np.zeros_like(n.value) for n in self.inputs]
+
+    def watched_sweep(self, seeds: dict[Node, Array]) -> dict[Node, Array]:
         self.upstreams = {node: np.copy(seed) for node, seed in seeds.items()}
         try:
-            grads = sweep(seeds, self.graph, self.before_rules, self.after_rule)
+            return sweep(seeds, self.graph, self.before_rules, self.after_rule)
         except Misbehaviour:
             raise
         except Exception as error:
@@ -171,7 +182,6 @@ class Recording:
             if "core dimension" in story or "not aligned" in story:
                 story += "\nHint: Should a matrix be transposed?"
             raise Misbehaviour(story, self.op) from error
-        return [grads.get(node, np.zeros_like(node.value)) for node in self.inputs]
 
     def before_rules(self, node: Node) -> list[Array]:
         """Hand the rules copies, so that one that writes to them does no harm."""
@@ -210,7 +220,7 @@ def same(a: Array, b: Array) -> bool:
 def flatten(arrays: Sequence[Array]) -> Array:
     if len(arrays) == 1:
         return np.asarray(arrays[0], np.float64).ravel()
-    return np.concatenate([np.ravel(array) for array in arrays] or [[]], dtype=np.float64)
+    return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
 
 
 def spans_of(arrays: Sequence[Array]) -> list[slice]:

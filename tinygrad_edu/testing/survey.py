@@ -1,19 +1,22 @@
 """Choose the directions along which to probe a gradient."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ..core.values import Array
+from .judge import compare
 from .kinks import joint_directions
-from .probe import Comparison, Probe, Verdict, slope_along
+from .probe import Probe, terms_along
+from .verdicts import Comparison, Doubt, Verdict
 
 MAX_ELEMENTS = 100  # an input up to this size is checked element by element
 RANDOM_DIRECTIONS = 3  # for a larger one
 
 
-def survey(probe: Probe, spans: Sequence[slice]) -> Iterator[tuple[int | None, Comparison]]:
+def survey(
+    probe: Probe, spans: Sequence[slice], max_elements: int
+) -> Iterator[tuple[int | None, Comparison]]:
     """Comparisons for each input, given by its span of the flat x, with the input's number.
 
     The last few move several inputs together, and have no number.
@@ -23,13 +26,13 @@ def survey(probe: Probe, spans: Sequence[slice]) -> Iterator[tuple[int | None, C
     small = np.zeros(len(probe.x), dtype=bool)
     excess = np.zeros_like(probe.x)
     for number, span in enumerate(spans):
-        if np.isfinite(probe.x[span]).sum() > MAX_ELEMENTS:
-            for comparison in sample(probe, span, rng):
+        if np.isfinite(probe.x[span]).sum() > max_elements:
+            for comparison in sample(probe, span, rng, singles=min(max_elements, 10)):
                 yield number, comparison
             continue
         small[span] = True
         for index in span.start + np.flatnonzero(np.isfinite(probe.x[span])):
-            comparison = probe.compare(axis(probe.x, index))
+            comparison = compare(probe, axis(probe.x, index))
             kinked[index] = comparison.verdict is Verdict.SUBGRADIENT
             excess[index] = comparison.claimed - comparison.measured
             yield number, comparison
@@ -37,19 +40,21 @@ def survey(probe: Probe, spans: Sequence[slice]) -> Iterator[tuple[int | None, C
     for part in joint_directions(probe.x[small], kinked[small], excess[small]):
         direction = np.zeros_like(probe.x)
         direction[small] = part
-        comparison = probe.compare(direction)
+        comparison = compare(probe, direction)
         if comparison.verdict is Verdict.WRONG:
             yield None, comparison
 
 
-def axis(x: Array, index: int) -> Array:
+def axis(x: Array, index: int | np.integer) -> Array:
     """The direction in which one element moves alone."""
     direction = np.zeros_like(x)
     direction[index] = 1.0
     return direction
 
 
-def sample(probe: Probe, span: slice, rng: np.random.Generator) -> Iterator[Comparison]:
+def sample(
+    probe: Probe, span: slice, rng: np.random.Generator, singles: int
+) -> Iterator[Comparison]:
     """Probe a large input along random directions, which hear from every element at once."""
     scales, finite = probe.scales[span], np.isfinite(probe.x[span])
     # Steps in proportion to each element suit a function like log. Steps of one size give
@@ -61,13 +66,13 @@ def sample(probe: Probe, span: slice, rng: np.random.Generator) -> Iterator[Comp
         weights = rng.uniform(0.5, 1, len(scales)) * rng.choice([-1.0, 1.0], len(scales))
         direction[span] = weights * sizes[count % 2] * finite
         direction /= np.abs(direction).max()
-        comparison = probe.compare(direction)
+        comparison = compare(probe, direction)
         doubtful |= comparison.verdict is not Verdict.AGREES
         yield pin_down(probe, comparison) if comparison.verdict is Verdict.WRONG else comparison
     if doubtful:
         # One element on a kink or a jump blurs every direction, so try some on their own.
-        for index in span.start + rng.choice(np.flatnonzero(finite), 10, replace=False):
-            yield probe.compare(axis(probe.x, index))
+        for index in span.start + rng.choice(np.flatnonzero(finite), singles, replace=False):
+            yield compare(probe, axis(probe.x, index))
 
 
 def pin_down(probe: Probe, wrong: Comparison) -> Comparison:
@@ -76,7 +81,7 @@ def pin_down(probe: Probe, wrong: Comparison) -> Comparison:
     def mismatch(indices: Array) -> float:
         direction = np.zeros_like(probe.x)
         direction[indices] = wrong.direction[indices]
-        claimed = slope_along(probe.claim, direction)
+        claimed = terms_along(probe.claim, direction).sum()
         if not np.isfinite(claimed):
             return np.inf
         h = 1e-6 * probe.scale_along(direction)
@@ -86,9 +91,9 @@ def pin_down(probe: Probe, wrong: Comparison) -> Comparison:
     indices = np.flatnonzero(wrong.direction)
     while len(indices) > 1:
         indices = max(np.array_split(indices, 2), key=mismatch)
-    element = probe.compare(axis(probe.x, indices[0]))
+    element = compare(probe, axis(probe.x, indices[0]))
     if element.verdict is Verdict.WRONG:
         return element
     if wrong.low < wrong.high:
-        return replace(wrong, verdict=Verdict.INCONCLUSIVE, doubt="where many kinks meet")
+        return wrong.doubted(Doubt.KINKS)
     return wrong

@@ -1,0 +1,105 @@
+"""Decide whether a claimed slope is right, is wrong, or cannot be told.
+
+A claim is right if it lies within narrow error bars. It is wrong only if it lies outside
+them and no harmless explanation is left. All else is inconclusive.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.values import Array
+from .kinks import furthest_slope
+from .probe import AGREEMENT, Probe, terms_along
+from .quotients import SAFETY, Ladder, Slopes
+from .verdicts import Comparison, Doubt, Verdict
+
+USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing
+
+
+def compare(probe: Probe, direction: Array) -> Comparison:
+    """Judge the probe's claim along a direction, with only as much effort as it takes."""
+    terms = terms_along(probe.claim, direction)
+    claimed = float(terms.sum())
+    typical = np.abs(terms).sum() / len(terms) ** 0.5  # of a sum with random signs
+    found = probe.confirm(direction, claimed, typical) if np.isfinite(claimed) else None
+    if found is not None:
+        slope, error = found
+        return Comparison(
+            Verdict.AGREES, direction, probe.upstream, claimed, slope, slope, error
+        )
+
+    ladder = probe.ladder(direction)
+    verdicts = [weigh(probe, direction, claimed, ladder, s) for s in ladder.readings()]
+    kindest = min(verdicts, key=lambda comparison: comparison.verdict.value)
+    still = ladder.still()
+    if kindest.doubt is Doubt.NOISE and len(still) == len(probe.out) and not still.all():
+        # A huge output that this direction does not move may drown the others in its noise.
+        upstream = np.where(still, 0.0, probe.upstream)
+        if np.any(upstream != probe.upstream):
+            return compare(replace(probe, upstream=upstream), direction)
+    return kindest
+
+
+def weigh(
+    probe: Probe, direction: Array, claimed: float, ladder: Ladder, slopes: Slopes
+) -> Comparison:
+    """Judge a claim by one reading of a ladder."""
+    low, high = slopes.total()
+    size = float(np.abs(slopes.sides).max(axis=0).sum())
+    unit = np.abs(probe.upstream).max() * np.abs(direction).max()
+    # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is. What
+    # counts is how steep the function is elsewhere, and a flat tail hides that from us.
+    steep = ladder.steepest()
+    steep = max(steep, unit) if steep >= 1e4 * size else steep
+    rounding = 1e-13 * min(steep, 1e3 * unit)
+    error = float(slopes.error.max(axis=0).sum() + rounding)
+    found = Comparison(Verdict.WRONG, direction, probe.upstream, claimed, low, high, error)
+
+    if not np.isfinite(error):
+        undefined = np.isnan(ladder.changes[:, 0]).any()
+        return found.doubted(Doubt.EDGE if undefined else Doubt.JUMP)
+    is_zero = size <= error <= 1e-6 * unit
+    if not np.isfinite(claimed):
+        # An overflow or a NaN in one output spreads through a rule that is right.
+        tame = np.isfinite(probe.out).all() and max(size, probe.size.max()) < 1e150
+        sure = tame and (is_zero or error <= 1e-3 * size)
+        return found if sure else found.doubted(Doubt.INFINITE)
+
+    gap = max(slopes.low.sum() - claimed, claimed - slopes.high.sum())
+    gap -= rounding + AGREEMENT * size
+    if gap > 0:
+        return appeal(probe, found, gap, ladder, slopes)
+    if error <= USEFUL * size or (is_zero and abs(claimed) <= 1e-12 * unit):
+        kinked = high - low > rounding
+        return replace(found, verdict=Verdict.SUBGRADIENT if kinked else Verdict.AGREES)
+    return found.doubted(Doubt.NOISE)
+
+
+def appeal(
+    probe: Probe, wrong: Comparison, gap: float, ladder: Ladder, slopes: Slopes
+) -> Comparison:
+    """A claim lies `gap` outside the error bars. See if it could be right all the same."""
+    direction, claimed = wrong.direction, wrong.claimed
+    # A narrow ripple no higher than the noise has a slope that no quotient can see.
+    scale, longest = probe.scale_along(direction), np.abs(direction).max()
+    narrow = max(min(1e-3 * scale, 1e-3 / longest), 1e-6 * scale, 1e-8 / longest)
+    if gap <= SAFETY * slopes.noise.sum() / narrow:
+        return wrong.doubted(Doubt.NOISE)
+    # And what we took for noise may be the function itself, swinging very fast.
+    finest = ladder.quotients[:, :3].sum(axis=-1)
+    if np.all((finest != 0) & (np.abs(finest - claimed) < gap / 10)):
+        return wrong.doubted(Doubt.NOISE)
+    # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
+    unit = np.abs(probe.upstream).max() * longest
+    cancelled = gap <= 1e-13 * unit and not gap > 1e-13 * probe.ordinary_change() * longest
+    if cancelled or gap <= SAFETY * probe.claim_noise(direction):
+        return wrong.doubted(Doubt.RULE_NOISE)
+
+    # At a kink, there may be more pieces than the two that lie to the left and right.
+    outward, edge = (1, wrong.high) if claimed > wrong.high else (-1, -wrong.low)
+    beyond = furthest_slope(probe, outward * direction, slopes.noise.sum(), edge, gap)
+    if beyond >= gap:
+        low, high = min(wrong.low, claimed), max(wrong.high, claimed)
+        return replace(wrong, verdict=Verdict.SUBGRADIENT, low=low, high=high)
+    return wrong.doubted(Doubt.KINKS) if 3 * beyond >= gap else wrong
