@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tinygrad_edu import datasets
@@ -29,6 +30,12 @@ def test_a_split_keeps_every_pair():
     assert sorted([*X_train, *X_test]) == list(range(100))
     assert np.array_equal(X_train, y_train)
     assert np.array_equal(X_test, y_test)
+
+
+def test_a_split_keeps_a_mixed_frame_numeric():
+    frame = pd.DataFrame({"size": [0.5, 1.5], "red": [True, False]})
+    X, _, y, _ = datasets.train_test_split(frame, ["cat", "dog"], 1)
+    assert (X.dtype, y.dtype.kind) == (float, "U")
 
 
 def test_idx_files(tmp_path):

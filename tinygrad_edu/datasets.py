@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .core.values import Array, Seed
+from .core.values import Array, Seed, to_array
 
 __all__ = [
     "blobs",
@@ -107,7 +107,7 @@ def blobs(n: int = 200, noise: float = 0.6, seed: Seed = None, centers: Any = 2)
     if np.ndim(centers) == 0:
         angles = 2 * np.pi * (np.arange(centers) / centers + 5 / 8)
         centers = max(2, centers * 2 / 3) * np.column_stack([np.cos(angles), np.sin(angles)])
-    centers = np.asarray(centers, float)
+    centers = np.asarray(centers, float).reshape(len(centers), -1)
     return along_curves(lambda t, y: tuple(centers[y].T), n, len(centers), noise, seed)
 
 
@@ -118,7 +118,7 @@ def train_test_split(
 
     `test_size` is a fraction, or a whole number of examples.
     """
-    X, y = np.asarray(X), np.asarray(y)
+    X, y = as_rows(X), as_rows(y)
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} examples, but y has {len(y)}.")
     n_test = math.ceil(round(test_size * len(X), 9)) if test_size < 1 else int(test_size)
@@ -126,6 +126,14 @@ def train_test_split(
         raise ValueError(f"test_size={test_size} leaves a side empty, of {len(X)} examples.")
     test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [n_test])
     return X[train], X[test], y[train], y[test]
+
+
+def as_rows(data: Any) -> Array:
+    """An array of numbers if `data` holds only those; text, as in labels, stays text."""
+    try:
+        return to_array(data, copy=None)
+    except TypeError:
+        return np.asarray(data)
 
 
 def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, Array]:

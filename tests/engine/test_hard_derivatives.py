@@ -43,6 +43,7 @@ def test_a_discarded_value_sends_back_no_nan(f, x, expected):
         (lambda x: np.sqrt(np.floor(x)), [0.5], [0]),
         (lambda x: np.sqrt(x) ** 2, 0, 0),
         (lambda x: np.sqrt((x**2).sum()), [0, 0], [0, 0]),
+        (lambda x: np.sqrt(x @ x), [0, 0], [0, 0]),
         (lambda x: np.sqrt(x.var()), [2, 2], [0, 0]),
         (lambda x: np.sqrt(nn.mse(x, [1, 2])), [1, 2], [0, 0]),
         (
@@ -116,3 +117,34 @@ def test_stable_values():
     close(te.softmax(MASK), [[0.5, 0.5], [0, 0]])
     close(te.sigmoid(np.uint8([0, 200])), [0.5, 1])
     close(te.softplus([-800, 800]), [0, 800])
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [(np.float32, 95), (np.float64, 720)])
+def test_entropy_of_a_subnormal_probability(dtype, gap):
+    def entropy(z):
+        p = te.softmax(z)
+        return -(p * np.log(p)).sum()
+
+    close(te.grad(entropy)(np.array([0, -gap], dtype)), [0, 0], 1e-30)
+
+
+def test_curvature_of_a_determinant_that_is_singular_up_to_rounding():
+    rng = np.random.default_rng(0)
+    a, direction = rng.normal(size=(2, 5, 5))
+    a[-1] = a[0] + 0.3 * a[1]
+    slope, h = te.grad(np.linalg.det), 1e-5
+    quotient = (slope(a + h * direction) - slope(a - h * direction)) / (2 * h)
+    close(np.tensordot(te.hessian(np.linalg.det)(a), direction), quotient, 1e-6)
+
+
+def test_a_narrow_constant_does_not_narrow_the_rule():
+    three = np.uint8(3)
+    close(te.grad(lambda x: np.arctan2(three, x))(4.0), -0.12)
+    close(te.grad(lambda x: three**x)(2.0), 9 * np.log(3))
+    close(te.grad(lambda x: x / np.float32(3))(2.0), 1 / 3)
+
+
+@discards
+def test_a_users_elementwise_op_sends_back_no_nan_either():
+    root = te.Op("root", np.sqrt, lambda g, out, x: g * 0.5 / out, elementwise=True)
+    close(te.grad(lambda x: np.where(x > 0, root(x), 0).sum())([-1, 0, 4]), [0, 0, 0.25])

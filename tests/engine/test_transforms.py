@@ -82,6 +82,13 @@ def test_a_tall_jacobian_through_a_rule_for_plain_arrays_only():
     close(te.jacobian(lambda x: double(x * np.ones(99)))(1.0), np.full(99, 2.0))
 
 
+def test_a_rule_that_leaves_the_graph_gives_no_silent_zero():
+    double = te.Op("double", lambda x: 2 * x, lambda g, out, x: 2 * np.array(g.data))
+    close(te.jacobian(lambda x: double(x * np.ones(99)))(1.0), np.full(99, 2.0))
+    with pytest.raises(TypeError, match="leaves the graph"):
+        te.jvp(double, (np.ones(2),), (np.ones(2),))
+
+
 def test_results_are_tensors_just_when_a_gradient_is_at_stake():
     w = T(3)
     slope = te.grad(lambda x: w * x**2)(2.0)

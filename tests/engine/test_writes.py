@@ -32,6 +32,10 @@ def test_later_writes_do_not_reach_a_graph():
         "W.data[W.data > 2] = 0",
         "W.data[[0, 0]] += 1",
         "W.data.fill(7)",
+        "W.data.T[0] = 0",
+        "W.data.ravel()[1] += 1",
+        "W.data = W.data.T",
+        "d = W.data; d[0] = 9; W.data = np.array(d) + np.linalg.norm(d)",
         "np.clip(W.data, 0, 2, out=W.data)",
         "np.add.at(W.data, ([0, 0], [1, 1]), 1)",
         "d = W.data; d[0, 0] += 1; d[0, 0] += 1; d -= 3; d[1] = 0",
@@ -54,8 +58,10 @@ def test_writes_to_data_do_what_they_do_to_an_array(statement):
 @pytest.mark.parametrize(
     "statement",
     [
-        "W.data.T[0] = 0",
-        "W.data.ravel()[0] += 1",
+        "np.einsum('ii->i', y)[:] = 0",
+        "np.rot90(y)[0] = 0",
+        "np.diag(y)[0] = 0",
+        "z = (y * 2).reshape(4, 1); z.T[0] = 0",
         "W.data.flat[0] = 0",
         "W.data.sort()",
         "np.copyto(W.data, 0)",
@@ -144,3 +150,44 @@ def test_integers_take_no_tracked_value():
         counts[0] = T(1.5)
     with pytest.raises(TypeError, match="dtype=float"):
         counts += 0.5
+
+
+def test_data_taken_earlier_keeps_its_values():
+    W = T([1, 2])
+    view = np.asarray(W.data[:1])
+    W.data -= 1
+    before = W.data
+    W.data[0] = 7
+    close(before, [0, 1])
+    close(view, [1])
+
+
+def test_data_of_a_slice_reaches_the_parent_and_loses_nothing():
+    W = Tensor(np.zeros((2, 2)))
+    W[1, 1].data += 1
+    row = W[0]
+    W[0, 1] = 9
+    with pytest.raises(ValueError, match="changed"):
+        row.data[0] = 5
+    close(W.data, [[0, 9], [0, 1]])
+
+
+def test_a_users_op_cannot_spoil_the_graph():
+    buffer = np.zeros(2)
+
+    def forward(x, scale):
+        x[x < 0] = 0
+        return np.multiply(x, scale["by"], out=buffer)
+
+    def careless(g, out, x, scale):
+        g[x < 0] = 0
+        return g
+
+    x, scale = T([-1, 2]), {"by": A([3, 3])}
+    op = te.Op("relu", forward, lambda g, out, x, scale: g * (x > 0) * scale["by"])
+    first, _ = op(x, scale=scale), op(x * 5, scale=scale)
+    scale["by"][:] = 0
+    first.sum().backward()
+    close(np.stack([x.data, first.data, x.grad]), [[-1, 2], [0, 6], [0, 3]])
+    with pytest.raises(ValueError, match="writes to one of its arguments"):
+        (2 * te.Op("relu", forward, careless)(x, scale=scale)).sum().backward()

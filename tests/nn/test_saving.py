@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import close
 
-from tinygrad_edu import datasets, nn, optim
+from tinygrad_edu import Tensor, datasets, nn, optim
 
 X, y = datasets.moons(40, seed=0)
 
@@ -87,6 +87,24 @@ def test_a_bad_file_changes_nothing(tmp_path, spoil, message):
     with pytest.raises(ValueError, match=message):
         nn.load(path, model, optimizer)
     assert state(model) == state(build(1)[0])
+
+
+def test_another_activation_is_refused(tmp_path):
+    nn.save(tmp_path / "m", nn.MLP([2, 3, 1], "tanh"))
+    with pytest.raises(ValueError, match=r"tanh.* in the file.*relu"):
+        nn.load(tmp_path / "m", nn.MLP([2, 3, 1], "relu"))
+
+
+def test_the_mode_and_computed_state_are_kept(tmp_path):
+    class Smoother(nn.Module):
+        def __init__(self, start):
+            self.mean, self.gain = Tensor(0.0), 2 * Tensor(start)
+
+    first, second = Smoother(1.0).eval(), Smoother(5.0)
+    first.mean = first.mean + 3
+    nn.save(tmp_path / "m", first)
+    nn.load(tmp_path / "m", second)
+    assert (second.mean.item(), second.gain.item(), second.training) == (3, 2, False)
 
 
 def test_format_1_opens():

@@ -1,56 +1,73 @@
-"""`tensor.data`: an array that can be written to, though the arrays in a graph never change."""
+"""`tensor.data`: an array that can be written to, though the arrays in a graph never change.
 
+It shows a copy of the tensor's value. Each write changes that copy, and then hands the tensor
+a fresh copy of it as its new value.
+"""
+
+from __future__ import annotations
+
+import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .values import Array, is_basic, read_only
+from .values import Array, read_only
+
+
+class Mirror:
+    """The copy. Once no view of it is left, the next `.data` can use it again."""
+
+    def __init__(self, value: Array) -> None:
+        self.value = value  # the tensor's own array, which `buffer` equals
+        self.buffer = np.array(value)
+        self.link: Callable[[], Link | None] = lambda: None
+
+    def view(self, store: Callable[[Array], None]) -> Data:
+        """A view whose writes end in a call of `store`."""
+        view: Data = read_only(self.buffer).view(Data)
+        view.link = Link(self, store)
+        self.link = weakref.ref(view.link)
+        return view
+
+
+class Link:
+    """What one `.data` and all views of it share."""
+
+    def __init__(self, mirror: Mirror, store: Callable[[Array], None]) -> None:
+        self.mirror, self.store = mirror, store
+
+    def edit(self, view: Data, change: Callable[[Array], object]) -> None:
+        """Let `change` write to `view`, and pass the result on; undo it if that fails."""
+        mirror, writable = self.mirror, view.view(np.ndarray)
+        writable.flags.writeable = True
+        try:
+            change(writable)
+            value = mirror.buffer.copy("K")
+            self.store(value)
+        except BaseException:
+            mirror.buffer[...] = mirror.value
+            raise
+        mirror.value = value
 
 
 class Data(np.ndarray[Any, Any]):
-    """A read-only view. A write goes to a copy, and `store` makes that the tensor's new value.
+    """It is marked read-only, so any write that these methods do not see raises."""
 
-    Arrays that NumPy derives from it (`.T`, `.copy()`) have no `store`, and act as plain ones.
-    """
+    link: Link | None = None  # None in a copy, which is an ordinary array
 
-    store: Callable[[Array], None] | None = None
-    latest: Array = None  # the value with this view's own writes in it
-
-    def plain(self) -> Array:
-        """The current value, as an ordinary array."""
-        return self.view(np.ndarray) if self.store is None else read_only(self.latest)
+    def __array_finalize__(self, parent: Any) -> None:
+        if not self.flags.writeable:
+            self.link = getattr(parent, "link", None)
 
     def edit(self, change: Callable[[Array], object]) -> None:
-        """Let `change` write to a copy, and hand the copy to the tensor."""
-        if self.store is None:
-            if not self.flags.writeable:
-                raise ValueError(
-                    "This view of a tensor's data is read-only. "
-                    "Write t.data[index] = value, or edit a .copy()."
-                )
-            change(self.plain())
-            return
-        edited = np.array(self.latest)
-        change(edited)
-        self.store(edited)
-        self.latest = edited
-
-    def __getitem__(self, index: Any) -> Any:
-        part = self.plain()[index]
-        if self.store is not None and isinstance(part, np.ndarray) and is_basic(index):
-            return data_view(part, partial(self.replace_part, index, [part]))
-        return part
-
-    def replace_part(self, index: Any, known: list[Array], new: Array) -> None:
-        """The `store` of a slice, which last saw the values in `known`."""
-        if not np.array_equal(self.latest[index], known[0], equal_nan=True):
-            raise stale_view()
-        self[index] = known[0] = new
+        if self.link is None:
+            change(plain(self))
+        else:
+            self.link.edit(self, change)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.edit(lambda array: array.__setitem__(index, plain(value)))
+        self.edit(lambda array: array.__setitem__(index, value))
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -61,30 +78,27 @@ class Data(np.ndarray[Any, Any]):
         if method == "at" and isinstance(args[0], Data):
             return args[0].edit(lambda array: run(array, *inputs[1:]))
         target = options.get("out", (None,))[0]
+        options = {key: plain(option) for key, option in options.items()}
         if not isinstance(target, Data):
-            return run(*inputs, **{key: plain(option) for key, option in options.items()})
+            return run(*inputs, **options)
         target.edit(lambda array: run(*inputs, **{**options, "out": array}))
-        return target if target.store is None else data_view(target.latest, target.store)
+        return target
+
+    def is_all_of(self, value: Array) -> bool:
+        """Whether this is the whole mirror of `value`, element for element."""
+        if self.link is None or self.link.mirror.value is not value:
+            return False
+        mine, whole = self.__array_interface__, self.link.mirror.buffer.__array_interface__
+        same_start = mine["data"][0] == whole["data"][0]
+        return same_start and all(mine[k] == whole[k] for k in ("shape", "strides", "typestr"))
 
     def __repr__(self) -> str:
-        return repr(self.plain())
+        return repr(plain(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return np.array(self.plain()).__reduce_ex__(protocol)
-
-
-def data_view(value: Array, store: Callable[[Array], None]) -> Data:
-    """View `value`, and send each edited copy of it to `store`."""
-    view: Data = read_only(value).view(Data)
-    view.store, view.latest = store, value
-    return view
+        return np.array(self).__reduce_ex__(protocol)
 
 
 def plain(value: Any) -> Any:
-    """`value` itself, or the ordinary array behind it if it is a `Data`."""
-    return value.plain() if isinstance(value, Data) else value
-
-
-def stale_view() -> ValueError:
-    """The error for a write that would bring back values which the tensor no longer has."""
-    return ValueError("The tensor has changed since this .data was taken. Take .data again.")
+    """`value` itself, or an ordinary view of it if it is a `Data`."""
+    return value.view(np.ndarray) if isinstance(value, Data) else value

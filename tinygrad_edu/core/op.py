@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .errors import explain_failure
+from .guards import guarded_forward
 from .node import Node, recording
 from .tensor import Tensor, wrap
 from .values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, to_array
@@ -37,6 +39,8 @@ class Op:
     >>> x.grad
     array(12.)
     """
+
+    guarded = True  # see `guards`
 
     def __init__(
         self,
@@ -90,8 +94,9 @@ class Op:
         if constants:
             constants = {key: frozen(constant) for key, constant in constants.items()}
 
+        forward = partial(guarded_forward, self.forward) if self.guarded else self.forward
         try:
-            out = self.forward(*values, **constants) if constants else self.forward(*values)
+            out = forward(*values, **constants) if constants else forward(*values)
         except Exception as error:
             explain_failure(error, self.name, inputs, values)
             raise
@@ -105,6 +110,12 @@ class Op:
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
+
+
+class TrustedOp(Op):
+    """One of the library's own ops, whose tests show that it needs no guards."""
+
+    guarded = False
 
 
 def as_output(out: Array, tracked: bool) -> Array:
@@ -133,15 +144,19 @@ def times(a: Array, b: Array) -> Array:
 def plain_times(a: Array, b: Array) -> Array:
     """`times` on arrays. It repairs only a product that holds a NaN, which is rare."""
     product = a * b
-    top = product
-    if type(product) is np.ndarray:  # argmax stops at a NaN, and is quicker than isnan
-        top = product.item(product.argmax()) if product.size else 0
-    if top == top:
+    if not has_nan(product):
         return product
     return np.where((a == 0) | (b == 0), np.zeros_like(product), product)
 
 
-TIMES = Op(
+def has_nan(x: Array) -> Array:
+    """Whether a plain array or number holds a NaN."""
+    if type(x) is np.ndarray:  # argmax stops at a NaN, and is quicker than isnan
+        x = x.item(x.argmax()) if x.size else 0
+    return x != x
+
+
+TIMES = TrustedOp(
     "times",
     interceptable(plain_times),
     lambda g, out, a, b: times(g, b),
@@ -151,4 +166,4 @@ TIMES = Op(
 )
 
 # A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
-COPY = Op("copy", lambda x: x, lambda g, out, x: g, elementwise=True)
+COPY = TrustedOp("copy", lambda x: x, lambda g, out, x: g, elementwise=True)

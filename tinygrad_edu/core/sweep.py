@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from .errors import impossible_gradient
+from .guards import guarded_rule
 from .node import Node
 from .values import Array
 
@@ -43,7 +44,10 @@ def sweep(
                 continue
             if wanted is not None and source not in wanted:
                 continue
-            part = rule(*arguments, **constants) if constants else rule(*arguments)
+            if node.op.guarded:
+                part = guarded_rule(node, rule, arguments, lift is not None)
+            else:
+                part = rule(*arguments, **constants) if constants else rule(*arguments)
             part = conform(part, node, source)
             if source in grads:  # where paths meet, their gradients add
                 grads[source] = grads[source] + part

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import errors
-from .data import Data, data_view, stale_view
+from .data import Data, Mirror
 from .dispatch import TABLE, NumPyInterface
 from .node import Node, Total, history, recording
 from .sweep import sweep
@@ -31,7 +31,7 @@ class Tensor(NumPyInterface):
     array([2., 4.])
     """
 
-    __slots__ = ("__weakref__", "origin")
+    __slots__ = ("__weakref__", "mirror", "origin")
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
@@ -80,8 +80,6 @@ class Tensor(NumPyInterface):
     @grad.setter
     def grad(self, g: Any) -> None:
         keeper = self.node.total or self.node
-        if g is not None and g is keeper.grad:  # `p.grad *= 0.5` has already written to it
-            return
         if g is not None:
             g = to_array(g, self.dtype)
             if g.shape not in (self.shape, ()):
@@ -159,18 +157,21 @@ class Tensor(NumPyInterface):
 
         def store(value: Array) -> None:
             nonlocal known
-            if self.node is not known:
-                raise stale_view()
+            if self.node is not known or self.is_outdated():
+                raise ValueError("The tensor has changed since .data was taken. Take it again.")
             self.write(wrap(Node(value)), recorded=False)
             known = self.node
 
         if isinstance(known.value, StandIn):
             return known.value.read_only(store)
-        return data_view(known.value, store)
+        mirror = getattr(self, "mirror", None)
+        if mirror is None or mirror.value is not known.value or mirror.link() is not None:
+            mirror = self.mirror = Mirror(known.value)
+        return mirror.view(store)
 
     @data.setter
     def data(self, values: Any) -> None:
-        if isinstance(values, Data) and values.latest is self.node.value:
+        if isinstance(values, Data) and values.is_all_of(self.node.value):
             return  # `p.data -= step` has already stored it
         value = to_array(values.node.value if isinstance(values, Tensor) else values)
         if value.shape not in (self.shape, ()):
@@ -198,6 +199,11 @@ class Tensor(NumPyInterface):
     def current(self) -> Tensor:
         """What a write starts from: for a slice, the values that its parent holds by now."""
         return self.origin.current() if isinstance(self.origin, Slice) else self
+
+    def is_outdated(self) -> bool:
+        """Whether this is a slice whose parent has other values there by now."""
+        now = self.current()
+        return now is not self and not np.array_equal(now, self, equal_nan=True)
 
     def write(self, new: Tensor, recorded: bool = True) -> None:
         """Take over the value of `new`, and its graph if it has one."""

@@ -17,7 +17,8 @@ def pullback_at(
     f: Function, argnums: Argnums, args: Any, options: Any, has_aux: bool = False
 ) -> Pullback:
     """Record `f(*args, **options)` as a function of the arguments that `argnums` picks."""
-    picked = [argnums] if isinstance(argnums, int) else list(argnums)
+    single = not isinstance(argnums, Sequence)
+    picked = list(argnums) if isinstance(argnums, Sequence) else [argnums]
     if not all(-len(args) <= i < len(args) for i in picked):
         raise TypeError(
             f"argnums={argnums}, but the call has {len(args)} positional arguments."
@@ -27,22 +28,22 @@ def pullback_at(
         raise ValueError(f"argnums={argnums} names an argument twice.")
 
     def of_picked(chosen: Any) -> Any:
-        new = dict(zip(picked, [chosen] if isinstance(argnums, int) else chosen, strict=True))
+        new = dict(zip(picked, [chosen] if single else chosen, strict=True))
         return f(*(new.get(i, arg) for i, arg in enumerate(args)), **options)
 
     chosen = tuple(args[i] for i in picked)
-    return Pullback(of_picked, chosen if isinstance(argnums, int) else (chosen,), has_aux)
+    return Pullback(of_picked, chosen if single else (chosen,), has_aux)
 
 
-def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Return `f(*primals)`, and a function that takes a vector u to uᵀJ for each argument.
 
     >>> out, pull = vjp(lambda x: x**2, np.array([1.0, 3.0]))
     >>> pull(np.array([1.0, 10.0]))
     (array([ 2., 60.]),)
     """
-    pullback = Pullback(f, primals)
-    return pullback.value(), pullback
+    pullback = Pullback(f, primals, has_aux)
+    return (pullback.value(), pullback, *([pullback.extras()] if has_aux else []))
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """The plain values inside a graph, and how users' data becomes one."""
 
+from array import ArrayType
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeAlias
@@ -35,6 +36,7 @@ class Symbolic(StandIn):
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 PLAIN = NUMBERS | {np.ndarray}
+BOUNDS = NUMBERS | {type(None)}
 
 
 def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
@@ -50,11 +52,24 @@ def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
         raise TypeError("A masked entry has no value. Fill it first, with .filled(value).")
     array = np.asarray(data)
     if array.dtype == object and hasattr(data, "iloc"):
-        array = np.array(array.tolist())  # a DataFrame that mixes booleans and numbers
+        array = from_table(array, getattr(data, "columns", [getattr(data, "name", None)]))
     if array.dtype.kind in "fiub":
         array = np.array(array, dtype, copy=copy)
     if array.dtype.kind not in "fiub":
         raise not_real(array.dtype)
+    return array
+
+
+def from_table(cells: Array, columns: Any) -> Array:
+    """Convert pandas data that mixes types, such as booleans and floats."""
+    array = np.array(cells.tolist())
+    if array.dtype.kind not in "fiub":
+        for (row, column), cell in np.ndenumerate(cells.reshape(len(cells), -1)):
+            if not isinstance(cell, int | float | np.number | np.bool_):
+                raise TypeError(
+                    f"Column {columns[column]!r} holds {cell!r} in row {row}, which is no "
+                    "number. Encode text (pd.get_dummies), and fill in missing values."
+                )
     return array
 
 
@@ -73,7 +88,13 @@ def frozen(constant: Any) -> Any:
         return constant
     if type(constant) in (tuple, list):
         return type(constant)([frozen(part) for part in constant])
-    if hasattr(constant, "__array__") and not isinstance(constant, np.generic | type):
+    if type(constant) is dict:
+        return {key: frozen(part) for key, part in constant.items()}
+    if type(constant) is slice:
+        ends = (constant.start, constant.stop, constant.step)
+        return constant if BOUNDS.issuperset(map(type, ends)) else slice(*map(frozen, ends))
+    is_array = hasattr(constant, "__array__") or isinstance(constant, ArrayType)
+    if is_array and not isinstance(constant, np.generic | type):
         return to_array(constant)
     return constant
 

@@ -11,13 +11,18 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 
+def whole(tensor: Tensor) -> Tensor:
+    """The tensor that `tensor` is a slice of, at any depth; or else `tensor` itself."""
+    return tensor.origin.whole if isinstance(tensor.origin, Slice) else tensor
+
+
 class Slice:
     """The origin of `parent[index]`. A write is passed on, so `y[0][1] = 5` changes `y`."""
 
-    __slots__ = ("index", "parent", "written")
+    __slots__ = ("index", "parent", "whole", "written")
 
     def __init__(self, parent: Tensor, index: Any) -> None:
-        self.parent, self.index = parent, index
+        self.parent, self.index, self.whole = parent, index, whole(parent)
         self.written = -1  # the number of the parent's node after the last write from here
 
     def current(self) -> Tensor:
@@ -39,20 +44,28 @@ class Slice:
 class Alias:
     """The origin of any other view (`y.T`, `y.reshape(-1)`), or of a tensor from `find`."""
 
-    __slots__ = ("owner",)
+    __slots__ = ("owners",)
 
     def __init__(self, parent: Tensor | None) -> None:
-        while parent is not None and isinstance(parent.origin, Slice):
-            parent = parent.origin.parent
-        self.owner: weakref.ref[Tensor] | None
-        if parent is not None and isinstance(parent.origin, Alias):
-            self.owner = parent.origin.owner
-        else:
-            self.owner = None if parent is None else weakref.ref(parent)
+        """Keep track of all the tensors that would share the values. None forbids any write."""
+        self.owners: list[weakref.ref[Tensor]] | None = None
+        if parent is not None:
+            parent = whole(parent)
+            older = parent.origin.owners if isinstance(parent.origin, Alias) else []
+            if older is not None:
+                self.owners = [
+                    *(ref for ref in older if ref() is not None),
+                    weakref.ref(parent),
+                ]
+
+    def owner(self) -> Tensor | None:
+        """The oldest of those tensors that is still there."""
+        tensors = (ref() for ref in self.owners or ())
+        return next((tensor for tensor in tensors if tensor is not None), None)
 
     def write(self, new: Tensor, recorded: bool) -> None:
-        """Raise, unless the owner of the values is gone and cannot miss the write."""
-        if self.owner is None or self.owner() is not None:
+        """Raise, unless all the owners are gone and cannot miss the write."""
+        if self.owners is None or self.owner() is not None:
             raise ValueError(
                 "This tensor is a view of another, which a write to it would not reach. "
                 "Write to the original, write y = y + ..., or edit a .copy()."

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from ..core.node import Frame, next_number
 from ..core.tensor import Tensor
 
@@ -58,6 +60,8 @@ class Module:
         self.tag = tag
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and isinstance(value, np.ndarray | list):
+            raise TypeError(f"{name} is a parameter. Give it new values with {name}.data = ...")
         if isinstance(value, Module) and not value.tag:
             value.set_tag(f"_{name}")
         elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:

@@ -6,6 +6,7 @@ describes the format.
 
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -16,8 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tensor import Tensor
 from ..core.values import Array
 from ..optim import Optimizer, State
+from .layers import Apply, Layer
 from .module import Module
 
 FORMAT, VERSION = "tinygrad_edu", 1
@@ -33,10 +36,13 @@ def save(
     if not isinstance(model, Module):
         raise TypeError("The order is save(path, model, optimizer), and model is a Module.")
     arrays = {f"model/{key}": tensor.numpy() for key, tensor in model.tensors().items()}
+    arrays |= {f"computed/{key}": tensor.numpy() for key, tensor in computed(model).items()}
     generators = model.parts(np.random.Generator)
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
+        "layers": layers(model),
+        "training": {key: module.training for key, module in model.parts(Module).items()},
         "generators": {key: rng.bit_generator.state for key, rng in generators.items()},
     }
     if optimizer is not None:
@@ -58,6 +64,8 @@ def save(
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         os.replace(draft, target)
 
 
@@ -66,14 +74,21 @@ def load(
 ) -> None:
     """Put the state that `save` wrote into `model`, and into `optimizer` if given.
 
-    Build both as they were built before. A file that does not fit them raises `ValueError`,
+    Build both as they were built before; the model takes on the saved `train()` or `eval()`
+    mode. A file that does not fit them raises `ValueError`,
     and changes nothing.
     """
     header, arrays = read(path)
     tensors, generators = model.tensors(), model.parts(np.random.Generator)
+    modules = model.parts(Module)
     try:
-        weights = section(arrays, "model/")
-        check_fit(weights, tensors)
+        weights, extra = section(arrays, "model/"), section(arrays, "computed/")
+        # A tensor such as a running mean is a leaf at first, and computed after an update.
+        tensors |= {k: t for k, t in computed(model).items() if k in weights or k in extra}
+        weights |= {key: value for key, value in extra.items() if key in tensors}
+        check_fit(summary(weights), summary(tensors))
+        check_fit(header["layers"], layers(model))
+        modes = [(m, header["training"].get(key, m.training)) for key, m in modules.items()]
         for key, rng in generators.items():  # a trial, on a copy
             deepcopy(rng).bit_generator.state = header["generators"].get(
                 key, rng.bit_generator.state
@@ -86,6 +101,8 @@ def load(
     for key, tensor in tensors.items():
         tensor.assign(weights[key])
         tensor.zero_grad()
+    for module, training in modes:
+        module.training = training
     for key in generators.keys() & header["generators"].keys():
         generators[key].bit_generator.state = header["generators"][key]
     if optimizer is not None:
@@ -121,15 +138,30 @@ def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
-def check_fit(saved: Mapping[str, Array], wanted: Mapping[str, Array]) -> None:
-    """Raise unless both sides hold the same keys, shapes and dtypes."""
+def computed(model: Module) -> dict[str, Tensor]:
+    """The constants in a model that came from arithmetic, such as `2 * Tensor(...)`."""
+    tensors = model.parts(Tensor).items()
+    return {key: t for key, t in tensors if t.node.total is None and not t.requires_grad}
+
+
+def layers(model: Module) -> dict[str, str]:
+    """What each layer computes, so that weights never meet another activation unnoticed."""
+    modules = model.parts(Module).items()
+    return {key: m.describe() for key, m in modules if isinstance(m, Layer | Apply)}
+
+
+def summary(arrays: Mapping[str, Array]) -> dict[str, str]:
+    """The dtype and shape of each array or tensor."""
+    return {key: f"{array.dtype} of shape {array.shape}" for key, array in arrays.items()}
+
+
+def check_fit(saved: dict[str, str], wanted: dict[str, str]) -> None:
+    """Raise unless the file and the model say the same about each of their parts."""
     for key in [*wanted, *saved]:
-        there, here = (
-            f"{side[key].dtype} of shape {side[key].shape}" if key in side else "absent"
-            for side in (saved, wanted)
-        )
+        there, here = saved.get(key, "absent"), wanted.get(key, "absent")
         if there != here:
-            raise ValueError(f"{key} is {there} in the file, but {here} in the model.")
+            part = key or "the layer"
+            raise ValueError(f"{part} is {there} in the file, but {here} in the model.")
 
 
 def outline(optimizer: Optimizer, model: Module) -> dict[str, Any]:

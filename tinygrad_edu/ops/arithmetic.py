@@ -7,17 +7,36 @@ from typing import Any
 import numpy as np
 
 from ..core.dispatch import unwrap
-from ..core.op import COPY, times
+from ..core.op import COPY, Op, has_nan, times
 from ..core.tensor import Tensor
-from ..core.values import Array
+from ..core.values import PLAIN, Array
 from .registry import POSITIVE, Builtin, implements, operand, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def inverse(x: Array) -> Array:
-    """1 / x, also for a Python zero, which Python refuses to divide by."""
-    return math.inf if isinstance(x, int | float) and x == 0 else 1 / x
+def plain_quotient(g: Array, x: Array) -> Array:
+    result = g / x
+    if type(result) in PLAIN and not has_nan(result):
+        return result
+    return np.where((g == 0) | np.isinf(x), 0, result)
+
+
+# quotient(g, x) for rules, but without the overflow of 1 / x for a tiny x.
+quotient: Op = Builtin(
+    "quotient",
+    plain_quotient,
+    lambda g, out, a, b: quotient(g, b),
+    lambda g, out, a, b: -quotient(times(g, out), b),
+    formula="{0} / {1}",
+    elementwise=True,
+    prepare=lambda a, b: (a, abs(b) + 0.01),
+)
+
+
+def widened(x: Array, out: Array) -> Array:
+    """`x` in the precision of `out`, so that a rule rounds no more than the forward pass."""
+    return x.astype(out.dtype) if getattr(x, "dtype", out.dtype) != out.dtype else x
 
 
 def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
@@ -50,15 +69,15 @@ multiply = ufunc(
 )
 divide = ufunc(
     np.divide,
-    lambda g, out, a, b: times(g, inverse(b)),
-    lambda g, out, a, b: times(g, -out / b),
+    lambda g, out, a, b: quotient(g, b),
+    lambda g, out, a, b: -quotient(times(g, out), b),
     forward=operator.truediv,
     formula="{0} / {1}",
 )
 power = ufunc(
     np.power,
-    lambda g, out, x, p: times(g, times(p, x ** (p - 1.0))),
-    lambda g, out, x, p: times(g, times(out, np.log(x))),
+    lambda g, out, x, p: times(g, times(p, x ** (widened(p, out) - 1))),
+    lambda g, out, x, p: times(g, times(out, np.log(widened(x, out)))),
     forward=operator.pow,
     formula="{0} ** {1}",
     domain=[POSITIVE, None],
@@ -74,16 +93,17 @@ ufunc(np.reciprocal, lambda g, out, x: times(g, -(out**2)), formula="1 / {0}")
 ufunc(np.square, lambda g, out, x: times(g, 2 * x), formula="{0} ** 2")
 ufunc(np.sqrt, lambda g, out, x: times(g, 0.5 / out), domain=POSITIVE)
 ufunc(np.cbrt, lambda g, out, x: times(g, 1 / (3 * out**2)))
-implements(np.positive, np.conjugate, np.real)(COPY)
+implements(np.positive, np.conjugate)(COPY)
+implements(np.real)(lambda val: val)
 
 # Exponentials and logarithms
 
 ufunc(np.exp, lambda g, out, x: times(g, out))
 ufunc(np.exp2, lambda g, out, x: times(g, LN2 * out))
 ufunc(np.expm1, lambda g, out, x: times(g, np.exp(x)))
-ufunc(np.log, lambda g, out, x: times(g, 1 / x), domain=POSITIVE)
-ufunc(np.log2, lambda g, out, x: times(g, 1 / (LN2 * x)), domain=POSITIVE)
-ufunc(np.log10, lambda g, out, x: times(g, 1 / (LN10 * x)), domain=POSITIVE)
+ufunc(np.log, lambda g, out, x: quotient(g, x), domain=POSITIVE)
+ufunc(np.log2, lambda g, out, x: quotient(g / LN2, x), domain=POSITIVE)
+ufunc(np.log10, lambda g, out, x: quotient(g / LN10, x), domain=POSITIVE)
 ufunc(np.log1p, lambda g, out, x: times(g, 1 / (1 + x)), domain=(-1.0, np.inf))
 
 # Trigonometric and hyperbolic functions
@@ -114,10 +134,17 @@ ufunc(
     lambda g, out, a, b: times(g, over(a, out)),
     lambda g, out, a, b: times(g, over(b, out)),
 )
+
+
+def over_squared_length(x: Array, other: Array) -> Array:
+    length = np.hypot(x, other)
+    return over(over(x, length), length)
+
+
 ufunc(
     np.arctan2,
-    lambda g, out, y, x: times(g, over(over(x, np.hypot(y, x)), np.hypot(y, x))),
-    lambda g, out, y, x: times(g, over(over(-y, np.hypot(y, x)), np.hypot(y, x))),
+    lambda g, out, y, x: times(g, over_squared_length(x, y)),
+    lambda g, out, y, x: times(g, -over_squared_length(y, x)),
 )
 
 # Steps and kinks

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import unwrap
 from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.values import Array, interceptable, is_basic
@@ -88,7 +89,7 @@ ASSIGN: Op = Builtin(
 @implements(operator.getitem)
 def getitem(x: Tensor, index: Any) -> Array:
     picked = INDEX(x, index=index)
-    if picked.shape and is_basic(index):
+    if is_basic(index):
         picked.origin = Slice(x, index)
     return picked
 
@@ -107,7 +108,7 @@ def with_item(x: Tensor, index: Any, value: Any) -> Array:
 @implements(np.add.at)
 def scatter_add(a: Any, indices: Any, b: Any) -> None:
     if not isinstance(a, Tensor):
-        return np.add.at(a, np.asarray(indices), np.asarray(b))
+        return np.add.at(a, unwrap(indices), np.asarray(b))
     parts = np.broadcast_to(operand(b), a.detach()[indices].shape)
     a[...] = a.current() + SCATTER(parts, index=indices, shape=a.shape)
     return None
@@ -140,7 +141,7 @@ def by_keyword(op: Op, *names: str) -> Callable[..., Array]:
     """Let `op` take its constants by position as well, under `names`."""
 
     def function(x: Any, *args: Any, **constants: Any) -> Array:
-        if len(args) > len(names):
+        if len(args) > len(names) or constants.get("out") is not None:
             raise TypeError(f"{op.name} of a tensor takes only {', '.join(names)}.")
         return op(x, **dict(zip(names, args, strict=False)), **constants)
 
@@ -159,9 +160,11 @@ moves(np.take, "indices axis", {"indices": [0, -1, 0], "axis": 1}, {"indices": [
 moves(np.take_along_axis, "indices axis", {"indices": np.array([[0, -1, 0]]), "axis": 1})
 moves(np.delete, "obj axis", {"obj": 0, "axis": 1})
 moves(np.roll, "shift axis", {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
-moves(np.rot90, "k axes", {"k": 1})
-moves(np.diag, "k", {"k": 0})
+ROT90 = moves(np.rot90, "k axes", {"k": 1})
+DIAG = moves(np.diag, "k", {"k": 0})
 DIAGONAL = moves(np.diagonal, "offset axis1 axis2", {"offset": 0})
+implements(np.rot90)(lambda m, *args, **options: view_of(m, ROT90(m, *args, **options)))
+implements(np.diag)(lambda v, k=0: view_of(v, DIAG(v, k)) if v.ndim == 2 else DIAG(v, k))
 implements(np.diagonal)(lambda a, *args, **options: view_of(a, DIAGONAL(a, *args, **options)))
 
 FLIP = Builtin(
@@ -209,6 +212,9 @@ pad_with_copies = mover(
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
+    if isinstance(pad_width, dict):
+        by_axis = {axis % array.ndim: width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(i, 0), 2).tolist() for i in range(array.ndim)]
     if mode == "constant":
         return PAD(array, pad_width=pad_width, constant_values=constant_values)
     if mode not in COPYING_MODES:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.dispatch import unwrap
 from ..core.op import times
+from ..core.tensor import Tensor
 from ..core.values import Array
 from .arithmetic import over
 from .reductions import axes_of, keep_axes
@@ -90,12 +91,20 @@ INV = Builtin(
 implements(np.linalg.inv)(INV)
 
 
+def can_invert(a: Array) -> bool:
+    """det * inv(a) is accurate even near a singular matrix, but its own derivative is not."""
+    values = unwrap(a)
+    if isinstance(a, Tensor) and np.isfinite(values).all():
+        return bool(np.all(np.linalg.cond(values) < np.finfo(a.dtype).eps ** -0.5))
+    return bool(np.all(np.linalg.slogdet(values)[0] != 0))
+
+
 def cofactors(a: Array, det: Array) -> Array:
     """The derivative of the determinant: det * inv(a).T, or the minors where that fails."""
     n = a.shape[-1]
     if n <= 1:
         return np.ones(a.shape, a.dtype)
-    if n > 4 and np.all(np.linalg.slogdet(unwrap(a)).sign != 0):
+    if n > 4 and can_invert(a):
         return det[..., None, None] * np.linalg.inv(a).mT
     without = np.array([np.delete(np.arange(n), i) for i in range(n)])
     minors = [np.linalg.det(a[..., rows[:, None], without[:, None, :]]) for rows in without]

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op
+from ..core.op import Op, TrustedOp, times
 from ..core.values import Array
 from .registry import OPS, Builtin, implements, operand
+from .shapes import view_of
 
 
 def product(a: Array, b: Array) -> Array:
@@ -25,7 +26,7 @@ def product(a: Array, b: Array) -> Array:
 def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """For out = a @ b: da = g @ b.T, with vectors and stacks of matrices allowed for."""
     if b.ndim == 1:
-        return g * b if a.ndim == 1 else g[..., None] * b
+        return times(g if a.ndim == 1 else g[..., None], b)
     if b.ndim == 2:
         return product(g, b.T)
     return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
@@ -34,7 +35,7 @@ def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
 def right_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     """For out = a @ b: db = a.T @ g."""
     if a.ndim == 1:
-        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+        return times(g, a) if b.ndim == 1 else times(a[:, None], g[..., None, :])
     if b.ndim > 2:
         return a.mT @ g
     if a.ndim > 2:  # all the stack shares one b, so treat the stack as one tall matrix
@@ -172,7 +173,7 @@ def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts:
 @cache
 def contraction(n: int) -> Op:
     """The einsum op for `n` inputs. Its subscripts are spelled out, with an arrow."""
-    return Op(
+    return TrustedOp(
         "einsum",
         contract,
         *(partial(einsum_rule, position) for position in range(n)),
@@ -211,4 +212,6 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Array:
         raise TypeError("einsum of tensors needs its subscripts as text, such as 'ij,j->i'.")
     inputs = [operand(x) for x in operands]
     spelled = spell_out(subscripts, [x.ndim for x in inputs])
-    return contraction(len(inputs))(*inputs, subscripts=spelled)
+    result = contraction(len(inputs))(*inputs, subscripts=spelled)
+    left, right = spelled.split("->")
+    return view_of(inputs[0], result) if right and set(left) == set(right) else result

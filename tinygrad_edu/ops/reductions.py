@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Op, times
+from ..core.tensor import Tensor
 from ..core.values import Array
 from .arithmetic import over
 from .registry import Builtin, implements, operand
@@ -192,6 +193,7 @@ def average(
     keepdims: bool = False,
 ) -> Array:
     a = operand(a)
+    a = a if a.dtype.kind == "f" else a.astype(np.float64)
     weights = np.ones(a.shape, a.dtype) if weights is None else operand(weights)
     if weights.shape != a.shape:  # one weight for each position along the axes
         axes = axes_of(a, axis)
@@ -242,6 +244,8 @@ def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = Non
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """By doubling, from multiplications alone, so that zeros need no special rule."""
     a, axis = along(typed(a, dtype, out).copy(), axis)
+    if a.dtype.kind != "f":
+        return Tensor(np.cumprod(a.numpy(), axis, dtype))
     reach = 1  # each element is the product of this many of the original ones
     while reach < a.shape[axis]:
         longer = part(a, axis, reach, None) * part(a, axis, None, -reach)
@@ -283,9 +287,10 @@ def sort(a: Array, axis: int | None = -1, kind: Any = None, stable: Any = None) 
 
 
 @implements(np.median)
-def median(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    rows, along_axis = along(a, axis)
-    n = rows.shape[along_axis]
-    middle = part(sort(rows, along_axis), along_axis, (n - 1) // 2, n // 2 + 1).mean(along_axis)
-    middle = np.where(np.isnan(rows).any(along_axis), np.nan, middle)
-    return np.expand_dims(middle, axes_of(a, axis)) if keepdims else middle
+def median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    axes, n = axes_of(a, axis), count(a, axis)
+    moved = np.moveaxis(a, axes, range(-len(axes), 0))
+    rows = moved.reshape(*moved.shape[: a.ndim - len(axes)], n)
+    middle = sort(rows)[..., (n - 1) // 2 : n // 2 + 1].mean(-1)
+    middle = np.where(np.isnan(rows).any(-1), np.nan, middle)
+    return np.expand_dims(middle, axes) if keepdims else middle

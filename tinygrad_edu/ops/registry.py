@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.dispatch import TABLE
-from ..core.op import COPY, TIMES, Op, Rule
+from ..core.op import COPY, TIMES, Op, Rule, TrustedOp
 from ..core.tensor import Tensor
 from ..core.values import Array, to_array
 
@@ -17,7 +17,7 @@ OPS: dict[str, Op] = {"times": TIMES, "copy": COPY}
 POSITIVE = (0.0, np.inf)
 
 
-class Builtin(Op):
+class Builtin(TrustedOp):
     """An op that enters itself in `OPS`. A user's own `Op` never does, whatever its name."""
 
     def __init__(self, name: str, *functions: Any, **facts: Any) -> None:

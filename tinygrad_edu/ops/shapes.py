@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op
+from ..core.op import Op, TrustedOp
 from ..core.tensor import Tensor
 from ..core.values import Array
 from ..core.views import Alias
@@ -116,7 +116,7 @@ def joiner(n: int) -> Op:
         start = sum(x.shape[axis] for x in inputs[:position])
         return part(g, axis, start, start + inputs[position].shape[axis])
 
-    return Op(
+    return TrustedOp(
         "concatenate",
         lambda *inputs, axis: np.concatenate(inputs, axis),
         *(partial(rule, position) for position in range(n)),
