@@ -1,0 +1,46 @@
+"""The source of the library's few one-step functions, so that a program stands on NumPy alone."""
+
+import ast
+import inspect
+import textwrap
+from functools import cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .mentions import mentions
+from .origins import PACKAGE
+
+
+@cache
+def definitions(function: FunctionType) -> dict[str, str]:
+    """The source that defines `function` and each global that it uses, by name."""
+    function = inspect.unwrap(function)
+    found = {}
+    for name in sorted(mentions(function.__code__).variables & function.__globals__.keys()):
+        found.update(definition(name, function.__globals__[name]))
+    tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    assert isinstance(tree, ast.FunctionDef)
+    tree.decorator_list, tree.returns = [], None
+    return {**found, function.__name__: ast.unparse(WithoutTypes().visit(tree))}
+
+
+def definition(name: str, thing: Any) -> dict[str, str]:
+    """The source that gives the global `name` its value."""
+    if isinstance(thing, ModuleType):
+        return {} if name == "np" else {name: f"import {thing.__name__}"}
+    if isinstance(thing, FunctionType) and thing.__code__.co_filename.startswith(PACKAGE):
+        return definitions(thing)
+    if callable(thing):
+        return {name: f"from {thing.__module__} import {name}"}
+    return {name: f"{name} = {thing!r}"}
+
+
+class WithoutTypes(ast.NodeTransformer):
+    """Annotations name the library's types, which the program does not import."""
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        assert node.value is not None
+        return ast.copy_location(ast.Assign([node.target], node.value), node)

@@ -1,0 +1,102 @@
+"""Where a recorded step came from, read off Python's call stack: for names and comments."""
+
+import linecache
+import os
+import sys
+from types import CodeType, FrameType
+from typing import Any
+
+from ..core.node import Node, history
+from ..core.tensor import Tensor
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+LIBRARIES = sys.stdlib_module_names | {
+    *("numpy", "scipy", "pandas", "sklearn", "numba", "matplotlib", "tqdm"),
+    *("torch", "jax", "dask", "hypothesis", "pytest", "_pytest", "IPython"),
+}
+
+
+def is_library(module: Any) -> bool:
+    """Whether `module` names a module whose globals are no part of the user's program."""
+    top = str(module).partition(".")[0]
+    return top in LIBRARIES or top == __name__.partition(".")[0]
+
+
+def is_users(code: CodeType, module_globals: dict[str, Any]) -> bool:
+    """Whether `code` is the user's own."""
+    if code.co_filename.startswith("<doctest"):
+        return True
+    return not is_library(module_globals.get("__name__"))
+
+
+class Origins:
+    """Watches the stack below `boundary`, the frame that calls the traced function."""
+
+    def __init__(self) -> None:
+        self.boundary: FrameType | None = None
+        self.frames: dict[FrameType, None] = {}  # the user's; their locals outlive the call
+        self.swept: set[Node] = set()
+
+    def forget(self) -> None:
+        """Let go of the frames and nodes, and so of the tracers in them."""
+        self.boundary, self.frames, self.swept = None, {}, set()
+
+    def stack(self) -> list[FrameType]:
+        """The frames inside the traced function, innermost first."""
+        frames = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame is not self.boundary:
+            frames.append(frame)
+            frame = frame.f_back
+        return frames
+
+    def label(self) -> str:
+        """The layer that is at work, or else the user's line of code."""
+        label = outermost = ""
+        for frame in self.stack():
+            code = frame.f_code
+            if is_users(code, frame.f_globals):
+                self.frames[frame] = None
+                label = label or linecache.getline(code.co_filename, frame.f_lineno).strip()
+            elif not label and code.co_filename.startswith(PACKAGE):
+                label = self.part_at_work(frame)
+                outermost = outermost if "<" in code.co_qualname else code.co_qualname
+        return label or outermost
+
+    def part_at_work(self, frame: FrameType) -> str:
+        """The label for a frame of a module's call or of the backward sweep; else ""."""
+        if frame.f_code.co_qualname == "Module.__call__":
+            return str(frame.f_locals["self"].frame(0).label)
+        if frame.f_code.co_qualname == "sweep":
+            node = frame.f_locals["node"]
+            self.swept.add(node)
+            var = getattr(node.value, "var", None)
+            return f"Backward: {var and var.label or node.op.name}"
+        return ""
+
+    def place(self) -> str:
+        """The user's line that is running, as in "line 12 of train.py"."""
+        for frame in self.stack():
+            if is_users(frame.f_code, frame.f_globals):
+                return f"line {frame.f_lineno} of {os.path.basename(frame.f_code.co_filename)}"
+        return "the function"
+
+    def named_values(self) -> list[tuple[str, Any]]:
+        """Each value that the user has a name for, best name first. A gradient takes a "d"."""
+        variables = [item for frame in self.frames for item in frame.f_locals.items()]
+        held = [(name, t.node) for name, t in variables if isinstance(t, Tensor)]
+        graph = history(*self.swept, *(node for _, node in held))
+        nodes = [(node.name, node) for node in graph if node.name] + held
+        return [
+            *((name, node.value) for name, node in nodes),
+            *variables,
+            *((f"d{name}", node.grad) for name, node in nodes if has_gradient(node)),
+        ]
+
+
+def has_gradient(node: Node) -> bool:
+    """Whether a backward pass of this trace came through `node`."""
+    try:
+        return Node.grad.__get__(node) is not None  # type: ignore[misc]
+    except AttributeError:  # a stand-in, whose slot stays empty until it is written
+        return False

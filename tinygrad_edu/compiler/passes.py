@@ -1,0 +1,158 @@
+"""Make a program shorter without changing one bit of its results."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ..core.op import TIMES
+from .program import RESHAPE, TRANSPOSE, Program, Step, Var, substitute
+
+SMALL = 4096  # larger constants are not compared with each other
+
+
+def optimize(program: Program) -> None:
+    """Simplify each step, do repeated work once, and drop what nothing uses."""
+    replaced: dict[Var, Var] = {}
+    known: dict[Any, Var] = {}
+    makers: dict[Var, Step] = {}
+    current = lambda var: replaced.get(var, var)
+    steps = []
+    for step in program.steps:
+        step.args, step.options, step.views = substitute(
+            Var, current, (step.args, step.options, step.views)
+        )
+        simplify(step, makers)
+        same = unchanged_input(step)
+        if same is None and not step.is_random:
+            key = step.function, fingerprint((step.args, step.options))
+            same = known.setdefault(key, step.out)
+        if same is None or same is step.out:
+            steps.append(step)
+            makers[step.out] = step
+        else:
+            replaced[step.out] = same
+            same.name = same.name or step.out.name
+    program.steps = steps
+    program.outputs = list(map(current, program.outputs))
+    drop_dead_work(program)
+
+
+def drop_dead_work(program: Program) -> None:
+    """Remove the steps and the inputs that no output and no check depends on."""
+    live = set(program.outputs)
+    needed = []
+    for step in reversed(program.steps):
+        if step.out in live or step.has_effect:
+            needed.append(step)
+            live.update(step.inputs)
+    program.steps = needed[::-1]
+    program.inputs = [var for var in program.inputs if var in live]
+
+
+def fingerprint(nest: Any) -> Any:
+    """A key that is equal for arguments that act alike."""
+    if isinstance(nest, Var):
+        if nest.constant is None or nest.size > SMALL:
+            return nest
+        return nest.dtype, nest.shape, nest.constant.tobytes()
+    if isinstance(nest, tuple | list):
+        return type(nest), *map(fingerprint, nest)
+    if isinstance(nest, dict):
+        return fingerprint(list(nest.items()))
+    if isinstance(nest, slice):
+        return slice, fingerprint((nest.start, nest.stop, nest.step))
+    return type(nest), repr(nest)
+
+
+def is_elementwise(step: Step) -> bool:
+    """Whether `step` broadcasts its arguments, and computes each element from theirs."""
+    if step.options or not step.out.is_numpy:
+        return False
+    if isinstance(step.function, np.ufunc):
+        return step.function.signature is None
+    return step.function in (TIMES.forward, operator.pow, np.where)
+
+
+def constant_of(arg: Any) -> Any:
+    """The value of an argument that is the same at each call; otherwise None."""
+    return arg.constant if isinstance(arg, Var) else arg
+
+
+def simplify(step: Step, makers: dict[Var, Step]) -> None:
+    """Rewrite an elementwise step in place, to a cheaper one."""
+    if not is_elementwise(step) or step.function is operator.pow:
+        return
+    args = list(step.args)
+    for i, arg in enumerate(args):
+        smaller = [*args[:i], unstretched(arg, makers), *args[i + 1 :]]
+        shapes = [getattr(arg, "shape", ()) for arg in smaller]
+        if np.broadcast_shapes(*shapes) == step.out.shape:
+            args = smaller
+    step.args = tuple(args)
+    if step.function is TIMES.forward:  # a finite factor that is not 0 leaves nothing to repair
+        factors = [c for c in map(constant_of, args) if c is not None]
+        if any(np.all(np.isfinite(c) & (c != 0)) for c in factors):
+            step.function = np.multiply
+
+
+def unstretched(arg: Any, makers: dict[Var, Step]) -> Any:
+    """What broadcasts to `arg`: the one number of a uniform constant, or a smaller array."""
+    if not isinstance(arg, Var):
+        return arg
+    if arg.constant is not None and arg.size:
+        first = arg.constant.flat[0]
+        return first if arg.constant.tobytes() == first.tobytes() * arg.size else arg
+    maker = makers.get(arg)
+    if maker and maker.function in (np.broadcast_to, np.array) and not maker.check:
+        source = maker.args[0]
+        if isinstance(source, Var) and source.is_numpy and source.dtype == arg.dtype:
+            return source
+    return arg
+
+
+def unchanged_input(step: Step) -> Var | None:
+    """The input that `step` merely hands on, if it does: x * 1, or a reshape to x's shape."""
+    function, args, candidate = step.function, step.args, None
+    if step.check or step.options:
+        return None
+    if function in (RESHAPE, np.broadcast_to):
+        candidate = args[0]
+    elif function is TRANSPOSE and list(args[1]) == sorted(args[1]):
+        candidate = args[0]
+    elif function in (np.multiply, np.divide, operator.pow) and is_one(args[1]):
+        candidate = args[0]
+    elif function is np.multiply and is_one(args[0]):
+        candidate = args[1]
+    return candidate if isinstance(candidate, Var) and candidate.is_like(step.out) else None
+
+
+def is_one(arg: Any) -> bool:
+    """Whether `arg` is the number 1."""
+    return isinstance(arg, int | float | np.number) and arg == 1
+
+
+def give_own_memory(program: Program, editable: list[bool], unsafe: Collection[Var]) -> None:
+    """Copy the outputs that could be changed through another array, or could change one.
+
+    `editable` says for each output whether its holder may write to it. `unsafe` holds the
+    inputs that the caller may write to.
+    """
+    roots = program.roots()
+    inputs = set(program.inputs)
+    taken: set[Var] = set()
+    for i in sorted(range(len(editable)), key=editable.__getitem__):
+        var = program.outputs[i]
+        if var.kind is not np.ndarray:
+            continue
+        if editable[i]:
+            is_own = roots(var) == {var} and var.constant is None and var not in inputs | taken
+        else:
+            is_own = roots(var).isdisjoint(unsafe)
+        if not is_own:
+            copy = Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
+            label = program.steps[-1].label if program.steps else ""
+            program.steps.append(Step(np.array, (var,), {}, copy, label))
+            program.outputs[i] = var = copy
+        taken |= roots(var)

@@ -1,0 +1,148 @@
+"""What a trace leaves behind: a straight line of NumPy calls on numbered values."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..core.values import Array, interceptable
+
+
+class Untraceable(BaseException):
+    """The function does something that a program cannot repeat. The message says what.
+
+    It is no `Exception`, so that the function's own `except Exception` lets it through.
+    """
+
+
+class Var:
+    """One value of a program. It is computed once, and all but its numbers is known."""
+
+    __slots__ = ("constant", "dtype", "is_strided", "kind", "label", "name", "shape")
+
+    def __init__(self, example: Any, name: str | None = None, constant: bool = False) -> None:
+        self.kind: type = np.ndarray if isinstance(example, np.ndarray) else type(example)
+        self.shape: tuple[int, ...] = example.shape if self.is_numpy else ()
+        self.dtype: Any = example.dtype if self.is_numpy else None
+        self.is_strided = self.kind is np.ndarray and not example.flags.c_contiguous
+        self.constant: Array = example if constant else None
+        self.name = name  # what the user calls it, if anything
+        self.label = ""  # the layer or the line that computed it
+
+    @property
+    def is_numpy(self) -> bool:
+        """Whether it is an array or one of NumPy's scalars, and not a Python object."""
+        return issubclass(self.kind, np.ndarray | np.generic)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    def is_like(self, other: "Var") -> bool:
+        """Whether both have the same type, shape and dtype."""
+        return (self.kind, self.shape) == (
+            other.kind,
+            other.shape,
+        ) and self.dtype == other.dtype
+
+
+@dataclass(frozen=True)
+class Method:
+    """A function that calls the method `name` of its first argument."""
+
+    name: str
+
+    def __call__(self, owner: Any, *args: Any, **options: Any) -> Any:
+        return getattr(owner, self.name)(*args, **options)
+
+
+@dataclass(eq=False)
+class Step:
+    """`out = function(*args, **options)`, with Vars anywhere among the arguments."""
+
+    function: Any
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    out: Var
+    label: str = ""
+    views: tuple[Var, ...] = ()  # the inputs that `out` may share memory with
+    check: str | None = None  # set if the type or shape of `out` must be checked at each call
+
+    @property
+    def inputs(self) -> list[Var]:
+        """The Vars that it reads, once for each use."""
+        return list(find(Var, (self.args, self.options)))
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it draws from a generator, and so must run exactly once, in its turn."""
+        return bool(self.args) and type(self.args[0]) is Var and self.args[0].kind in GENERATORS
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether it must run even if nothing uses its result."""
+        return self.check is not None or self.is_random
+
+
+@dataclass
+class Program:
+    """The steps that lead from `inputs` to `outputs`."""
+
+    name: str
+    inputs: list[Var] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    outputs: list[Var] = field(default_factory=list)
+
+    def roots(self) -> Callable[[Var], set[Var]]:
+        """A function that gives the Vars whose memory a Var may lie in."""
+        known: dict[Var, set[Var]] = {}
+        for step in self.steps:
+            if step.views:
+                known[step.out] = set().union(*(known.get(var, {var}) for var in step.views))
+        return lambda var: known.get(var, {var})
+
+
+GENERATORS = (np.random.Generator, np.random.RandomState)
+
+RESHAPE, TRANSPOSE, ASTYPE = Method("reshape"), Method("transpose"), Method("astype")
+REDUCTIONS = {
+    Method("sum"): np.add,
+    Method("prod"): np.multiply,
+    Method("max"): np.maximum,
+    Method("min"): np.minimum,
+    Method("any"): np.logical_or,
+    Method("all"): np.logical_and,
+}
+
+
+def expect(condition: Any, outcome: bool) -> None:
+    """The step that stands for a Python `if`: the program holds only for this outcome."""
+
+
+def is_interceptable(function: Any) -> bool:
+    """Whether `function` is one of the library's own, which a trace takes as one step."""
+    return getattr(function, "__code__", None) is interceptable(len).__code__
+
+
+def substitute(kind: type, replace: Callable[[Any], Any], nest: Any) -> Any:
+    """Rebuild nested arguments with each object of `kind` replaced."""
+    container = type(nest)
+    if issubclass(container, kind):
+        return replace(nest)
+    if container is tuple or container is list:
+        return container([substitute(kind, replace, part) for part in nest])
+    if container is dict:
+        return {key: substitute(kind, replace, part) for key, part in nest.items()}
+    if container is slice:
+        return slice(*substitute(kind, replace, (nest.start, nest.stop, nest.step)))
+    return nest
+
+
+def find(kind: type, nest: Any) -> Iterator[Any]:
+    """The objects of `kind` in nested arguments."""
+    found: list[Any] = []
+    substitute(kind, found.append, nest)
+    return iter(found)

@@ -1,0 +1,165 @@
+"""The NumPy back end: a program as a Python function that a person can read."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .passes import is_elementwise
+from .program import Program, Step, Var, expect
+from .script import indented
+from .spelling import INFIX, Speller, array_literal, with_plain_numbers
+
+LARGE = 2048  # from this many elements on, an array's memory is worth using again
+LONGEST_INLINED = 48  # characters
+WIDTH = 96
+
+
+class Source:
+    """Lays out the steps: short ones inside each other, and large ones in each other's memory."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.speller = program, Speller(program)
+        self.roots = program.roots()
+        self.uses = Counter(var for step in program.steps for var in step.inputs)
+        self.uses.update(program.outputs * 2)
+        self.last_use = self.last_uses()
+        self.own = {step.out for step in program.steps if not step.views}
+        self.wishes: dict[Var, str | None] = {}
+        self.targets = self.plan_reuse()
+        self.lines = self.function()
+
+    def last_uses(self) -> dict[Var, int]:
+        """For the memory of each array, the position of the last step that needs it."""
+        last = {}
+        for position, step in enumerate(self.program.steps):
+            for var in step.inputs:
+                last.update(dict.fromkeys(self.roots(var), position))
+        for var in self.program.outputs:
+            last.update(dict.fromkeys(self.roots(var), len(self.program.steps)))
+        return last
+
+    def function(self) -> list[str]:
+        program, speller = self.program, self.speller
+        readers = {var: step for step in program.steps for var in step.inputs}
+        body: list[str] = []
+        label = ""
+        for position, step in enumerate(program.steps):
+            if self.is_inlined(step, readers.get(step.out)):
+                continue
+            if step.label != label:
+                label = step.label
+                body += ["", comment(label)] if label else [""]
+            body += self.statements(step, position)
+        outputs = [speller.operand(var) for var in program.outputs]
+        body += ["", *wrapped("return (", outputs, ",)" if len(outputs) == 1 else ")")]
+        inputs = [speller.name(var) for var in program.inputs]
+        head = wrapped(f"def {speller.function}(", inputs, "):")
+        return head + indented(body[1:] if not body[0] else body)
+
+    def is_inlined(self, step: Step, reader: Step | None) -> bool:
+        """Write a step inside its only reader, if that loses no name and frees no memory late."""
+        out = step.out
+        if step.has_effect or out.name or self.uses[out] != 1 or reader is None:
+            return False
+        touched = [root for var in (out, *step.inputs) for root in self.roots(var)]
+        is_view = bool(step.views) and len(step.inputs) == 1
+        if reader.label != step.label or (
+            not is_view and any(v.size >= LARGE for v in touched)
+        ):
+            return False
+        text = self.speller.expression(step)
+        if len(text[0]) > LONGEST_INLINED:
+            return False
+        self.speller.inlined[out] = text
+        return True
+
+    def spent(self, step: Step, position: int) -> list[Var]:
+        """The program's own large arrays that nothing needs after `step`."""
+        roots = dict.fromkeys(root for var in step.inputs for root in self.roots(var))
+        large = [root for root in roots if root in self.own and root.size >= LARGE]
+        return [root for root in large if self.last_use[root] == position]
+
+    def plan_reuse(self) -> dict[Step, Var]:
+        """For each step that can, choose a spent input to put the result in."""
+        targets = {}
+        for position, step in enumerate(self.program.steps):
+            if not isinstance(step.function, np.ufunc) or not is_elementwise(step):
+                continue
+            for var in self.spent(step, position):
+                is_viewed = any(var in self.roots(v) for v in step.inputs if v is not var)
+                if var.is_like(step.out) and not is_viewed:
+                    targets[step] = var
+                    break
+        for step, var in reversed(targets.items()):  # name the memory after what it will hold
+            self.wishes[var] = var.name or self.wishes.get(step.out) or step.out.name
+        return targets
+
+    def statements(self, step: Step, position: int) -> list[str]:
+        speller, target = self.speller, self.targets.get(step)
+        if step.function is expect:
+            return [speller.check(step)]
+        if target is None:
+            name = speller.name(step.out, self.wishes.get(step.out))
+            lines = [f"{name} = {speller.expression(step)[0]}"]
+        else:
+            lines = [self.in_place(step, target)]
+        if step.check:
+            lines.append(speller.check(step))
+        freed = sorted(speller.name(v) for v in self.spent(step, position) if v is not target)
+        return [*lines, f"del {', '.join(freed)}"] if freed else lines
+
+    def in_place(self, step: Step, target: Var) -> str:
+        speller, args = self.speller, list(with_plain_numbers(step))
+        call = speller.arguments(args, {"out": target})
+        call = f"{speller.function_name(step.function)}({call})"
+        wish = self.wishes.get(step.out) or step.out.name
+        if wish and wish != self.wishes[target]:
+            return f"{speller.name(step.out, wish)} = {call}"
+        name = speller.names[step.out] = speller.name(target)
+        if step.function in (np.add, np.multiply) and args[0] is not target:
+            args.reverse()
+        if step.function in (np.add, np.subtract, np.multiply, np.divide) and args[0] is target:
+            return f"{name} {INFIX[step.function][0]}= {speller.operand(args[1])}"
+        return call
+
+    def compile(self) -> Callable[..., Any]:
+        """The function. Constants are handed to it as they are, and not parsed from text."""
+        namespace = {"np": np, **self.speller.objects}
+        text = "\n".join([*self.speller.definitions.values(), *self.lines])
+        exec(compile(text, "<te.jit>", "exec", optimize=0), namespace)
+        function: Callable[..., Any] = namespace[self.speller.function]
+        return np.errstate(all="ignore")(function)
+
+    @cached_property
+    def text(self) -> str:
+        """A module that defines the same function."""
+        definitions = self.speller.definitions.values()
+        helpers = [text for text in definitions if text.startswith("def ")]
+        imports = sorted(text for text in definitions if text.startswith(("import ", "from ")))
+        constants = [text for text in definitions if text not in helpers + imports]
+        for name, thing in self.speller.objects.items():
+            is_array = isinstance(thing, np.ndarray)
+            missing = f"# {name} is a ufunc of your own: import it here."
+            constants.append(f"{name} = {array_literal(thing)}" if is_array else missing)
+        head = "\n".join(["import numpy as np", *imports, *[""] * bool(constants), *constants])
+        return "\n\n\n".join([head, "\n".join(self.lines), *helpers]) + "\n"
+
+
+def comment(text: str) -> str:
+    """`text` as a comment of one line, whatever it holds."""
+    return "# " + "".join(c if c.isprintable() else " " for c in text)[: WIDTH - 6]
+
+
+def wrapped(start: str, items: list[str], end: str) -> list[str]:
+    """`items` between `start` and `end`, on as many lines as they need."""
+    if len(line := start + ", ".join(items) + end) <= WIDTH - 4:
+        return [line]
+    rows = [""]
+    for item in items:
+        if len(rows[-1]) + len(item) > WIDTH - 10:
+            rows.append("")
+        rows[-1] += f"{item}, "
+    return [start, *indented(row.rstrip() for row in rows), end.lstrip(",")]

@@ -1,0 +1,297 @@
+"""How one step is written in Python: its names, its literals and its expression."""
+
+import builtins
+import keyword
+import math
+import operator
+import re
+import sys
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from .helpers import definitions
+from .program import (
+    TRANSPOSE,
+    Method,
+    Program,
+    Step,
+    Untraceable,
+    Var,
+    expect,
+    is_interceptable,
+)
+
+# How tightly each kind of expression binds, as in Python's grammar.
+COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9
+
+INFIX: dict[Any, tuple[str, int]] = {}
+PREFIX: dict[Any, str] = {}
+for symbol, strength, function, ufunc in [
+    ("<", COMPARISON, operator.lt, np.less),
+    ("<=", COMPARISON, operator.le, np.less_equal),
+    (">", COMPARISON, operator.gt, np.greater),
+    (">=", COMPARISON, operator.ge, np.greater_equal),
+    ("==", COMPARISON, operator.eq, np.equal),
+    ("!=", COMPARISON, operator.ne, np.not_equal),
+    ("|", 2, operator.or_, np.bitwise_or),
+    ("^", 3, operator.xor, np.bitwise_xor),
+    ("&", 4, operator.and_, np.bitwise_and),
+    ("+", SUM, operator.add, np.add),
+    ("-", SUM, operator.sub, np.subtract),
+    ("*", PRODUCT, operator.mul, np.multiply),
+    ("/", PRODUCT, operator.truediv, np.divide),
+    ("//", PRODUCT, operator.floordiv, np.floor_divide),
+    ("%", PRODUCT, operator.mod, np.remainder),
+    ("@", PRODUCT, operator.matmul, np.matmul),
+    ("**", POWER, operator.pow, operator.pow),
+]:
+    INFIX[function] = INFIX[ufunc] = symbol, strength
+for symbol, function, ufunc in [
+    ("-", operator.neg, np.negative),
+    ("~", operator.invert, np.invert),
+]:
+    PREFIX[function] = PREFIX[ufunc] = symbol
+PREFIX[operator.pos] = "+"
+
+SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
+
+Text = tuple[str, int]  # source code, and how tightly it binds
+
+
+def identifier(text: str) -> str:
+    """A legal name made from any text. A path such as `opt.state[0]['mean']` gives `mean`."""
+    text = unicodedata.normalize("NFKC", str(text))
+    quoted = re.search(r"\['(\w+)'\]$", text)
+    text = quoted[1] if quoted else re.sub(r".*\.(?=\D)", "", text)
+    name = "".join(c if f"_{c}".isidentifier() else "_" for c in text).strip("_")[:40]
+    return name if name.isidentifier() else f"v{name}"
+
+
+class Speller:
+    """Names the Vars of one program, and spells its steps."""
+
+    def __init__(self, program: Program) -> None:
+        self.definitions: dict[str, str] = {}  # what the source needs before its function
+        self.objects: dict[str, Any] = {}  # the constants, and functions without a source
+        for step in program.steps:
+            if is_interceptable(step.function):
+                self.definitions.update(definitions(step.function))
+        self.taken = {"np", "scipy", *keyword.kwlist, *vars(builtins), *self.definitions}
+        self.counts: dict[str, int] = {}
+        self.names: dict[Var, str] = {}
+        self.inlined: dict[Var, Text] = {}
+        for var in program.inputs:
+            self.name(var)
+        self.function = self.new_name(program.name if program.name != "<lambda>" else "f")
+
+    def new_name(self, wish: str, numbered: bool = False) -> str:
+        """A name like `wish` that is not in use."""
+        stem = identifier(wish)
+        name = "" if numbered else stem
+        while not name or name in self.taken:
+            self.counts[stem] = count = self.counts.get(stem, 0 if numbered else 1) + 1
+            name = f"{stem}{count}" if numbered else f"{stem}_{count}"
+        self.taken.add(name)
+        return name
+
+    def name(self, var: Var, wish: str | None = None) -> str:
+        """The variable that holds `var`."""
+        if var not in self.names:
+            stem, wish = "t" if var.constant is None else "c", var.name or wish
+            self.names[var] = self.new_name(wish or stem, numbered=not wish)
+            if var.constant is not None:
+                self.objects[self.names[var]] = var.constant
+        return self.names[var]
+
+    def operand(self, thing: Any, strength: int = 0) -> str:
+        """`thing`, in brackets if it binds less tightly than `strength`."""
+        if isinstance(thing, Var):
+            text, own = self.inlined.get(thing) or (self.name(thing), ATOM)
+        else:
+            text = self.literal(thing)
+            own = SIGN if text.startswith("-") else ATOM
+        return text if own >= strength else f"({text})"
+
+    def literal(self, thing: Any) -> str:
+        """An argument that is not a Var, though it may hold some."""
+        if isinstance(thing, np.generic):
+            text = isinstance(thing, np.str_ | np.bytes_)
+            return self.literal(thing.item()) if text else scalar(thing)
+        if type(thing) is float:
+            return number(thing)
+        if thing is None or type(thing) in (bool, int, str, bytes, range):
+            return repr(thing)
+        if isinstance(thing, list):
+            return f"[{', '.join(map(self.operand, thing))}]"
+        if isinstance(thing, tuple):
+            return f"({', '.join(map(self.operand, thing))}{',' * (len(thing) == 1)})"
+        if isinstance(thing, slice):
+            return f"slice{self.literal((thing.start, thing.stop, thing.step))}"
+        if isinstance(thing, np.dtype) or thing in (float, int, bool):
+            return dtype_name(np.dtype(thing))
+        if isinstance(thing, type | np.ufunc) and (name := numpy_name(thing)):
+            return name
+        if thing is ...:
+            return "..."
+        for plain in (int, float, str):  # an enum's member, say
+            if isinstance(thing, plain):
+                return self.literal(plain.__new__(plain, getattr(thing, "value", thing)))
+        raise Untraceable(f"it passes a {type(thing).__name__} to a NumPy function")
+
+    def index(self, index: Any) -> str:
+        """An index as it stands between square brackets."""
+        if isinstance(index, tuple) and index:
+            parts = [self.operand(p) if isinstance(p, tuple) else self.index(p) for p in index]
+            return ", ".join(parts) + "," * (len(index) == 1)
+        if isinstance(index, slice):
+            ends = (index.start, index.stop, index.step)
+            return ":".join("" if e is None else self.operand(e) for e in ends).removesuffix(
+                ":"
+            )
+        return self.operand(index)
+
+    def arguments(self, args: Any, options: dict[str, Any]) -> str:
+        """What stands between the brackets of a call."""
+        keywords = [f"{key}={self.operand(value)}" for key, value in options.items()]
+        return ", ".join([*map(self.operand, args), *keywords])
+
+    def expression(self, step: Step) -> Text:
+        """The right-hand side of `step`."""
+        function, args = step.function, with_plain_numbers(step)
+        on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
+        as_operator = not step.options and (on_numpy or not isinstance(function, np.ufunc))
+        if function is np.matmul and is_small_product(step):
+            return f"{self.operand(args[0], ATOM)}.dot({self.operand(args[1])})", ATOM
+        if function in INFIX and as_operator:
+            symbol, own = INFIX[function]
+            left = self.operand(args[0], own + (own in (COMPARISON, POWER)))
+            return f"{left} {symbol} {self.operand(args[1], own + 1)}", own
+        if function in PREFIX and as_operator:
+            return PREFIX[function] + self.operand(args[0], SIGN + 1), SIGN
+        if function is operator.getitem:
+            return f"{self.operand(args[0], ATOM)}[{self.index(args[1])}]", ATOM
+        if function is operator.contains:
+            return f"{self.operand(args[1], SUM)} in {self.operand(args[0], SUM)}", COMPARISON
+        if isinstance(function, Method):
+            return self.method_call(step), ATOM
+        return f"{self.function_name(function)}({self.arguments(args, step.options)})", ATOM
+
+    def method_call(self, step: Step) -> str:
+        owner, *args = step.args
+        options = dict(step.options)
+        if step.function is TRANSPOSE and list(args[0]) == sorted(args[0], reverse=True):
+            return f"{self.operand(owner, ATOM)}.T"
+        if options.get("keepdims") is False:
+            del options["keepdims"]
+        if isinstance(axes := options.get("axis"), tuple) and step.check is None:
+            if len(axes) == len(owner.shape):
+                del options["axis"]
+            elif len(axes) == 1:
+                options["axis"] = axes[0]
+        return (
+            f"{self.operand(owner, ATOM)}.{step.function.name}({self.arguments(args, options)})"
+        )
+
+    def function_name(self, function: Any) -> str:
+        if is_interceptable(function) or function in (abs, len, round):
+            return str(function.__name__)
+        if name := numpy_name(function):
+            return name
+        name = getattr(function, "__name__", "function")
+        if getattr(sys.modules.get("scipy.special"), name, None) is function:
+            self.definitions["scipy"] = "import scipy.special"
+            return f"scipy.special.{name}"
+        name = self.new_name(name)
+        self.objects[name] = function
+        return name
+
+    def check(self, step: Step) -> str:
+        """The assertion that the program still holds after `step`."""
+        if step.function is expect:
+            condition, outcome = step.args
+            test = self.operand(condition) if outcome else f"not {self.operand(condition)}"
+        elif step.out.is_numpy:
+            name, dtype = self.name(step.out), dtype_name(step.out.dtype)
+            test = f"{name}.shape == {step.out.shape} and {name}.dtype == {dtype}"
+        else:
+            test = f"type({self.name(step.out)}).__name__ == {step.out.kind.__name__!r}"
+        return f"assert {test}, {step.check!r}"
+
+
+def is_small_product(step: Step) -> bool:
+    """Whether `step` multiplies two small matrices of one dtype."""
+    a, b = step.args
+    plain = not step.options and len(a.shape) == len(b.shape) == 2
+    return plain and a.size + b.size < SMALL_PRODUCT
+
+
+def with_plain_numbers(step: Step) -> tuple[Any, ...]:
+    """The arguments, with 0.5 for np.float32(0.5) where another one sets the same dtype."""
+    if not isinstance(step.function, np.ufunc) or step.options:
+        return step.args
+    dtypes = [arg.dtype for arg in step.args if isinstance(arg, Var) and arg.is_numpy]
+    return tuple(
+        shortest(arg) if isinstance(arg, np.floating) and arg.dtype in dtypes else arg
+        for arg in step.args
+    )
+
+
+def shortest(x: Any) -> Any:
+    """The Python float with the fewest digits that rounds to the NumPy float `x`."""
+    if x.dtype.itemsize > 8:
+        return x
+    return float(str(x)) if x.dtype.type(float(str(x))) == x else float(x)
+
+
+def number(x: float) -> str:
+    """A Python float."""
+    return repr(x) if math.isfinite(x) else re.sub("inf|nan", r"np.\g<0>", repr(x))
+
+
+def scalar(x: Any) -> str:
+    """One of NumPy's scalars."""
+    if x.dtype.kind not in "fiub":
+        raise Untraceable(f"it computes with {x.dtype}")
+    if x.dtype.kind == "f":
+        text = number(shortest(x)) if x.dtype.itemsize <= 8 else repr(str(x))
+    else:
+        text = repr(x.item())
+    return f"{dtype_name(x.dtype)}({text})"
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """A dtype."""
+    if dtype.kind in "fiubc" and dtype.isnative:
+        return f"np.{dtype.type.__name__}"
+    return f"np.dtype({dtype.str!r})"
+
+
+def numpy_name(function: Any) -> str | None:
+    """The name under which NumPy has `function`, if it does."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return (name := numpy_name(owner)) and f"{name}.{function.__name__}"
+    module = getattr(function, "__module__", None) or "numpy"
+    name = getattr(function, "__name__", "")
+    if (
+        module.partition(".")[0] == "numpy"
+        and getattr(sys.modules[module], name, None) is function
+    ):
+        return f"np{module.removeprefix('numpy')}.{name}"
+    return None
+
+
+def array_literal(array: Any) -> str:
+    """A constant array, in full."""
+    dtype = dtype_name(array.dtype)
+    if not array.size:
+        return f"np.zeros({array.shape}, {dtype})"
+    uniform = array.size > 1 and array.tobytes() == array.flat[0].tobytes() * array.size
+    text = repr(array.flat[0].item() if uniform else array.tolist())
+    if array.dtype.kind in "fc":
+        text = re.sub("inf|nan", r"np.\g<0>", text)
+    return (
+        f"np.full({array.shape}, {text}, {dtype})" if uniform else f"np.array({text}, {dtype})"
+    )

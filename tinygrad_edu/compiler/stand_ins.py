@@ -1,0 +1,330 @@
+"""Put stand-ins in place of all that a function can reach, and take them out again."""
+
+import copy
+import random
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..core.data import Data, plain
+from ..core.node import Node, Total
+from ..core.tensor import Tensor
+from ..core.values import Array, to_array
+from .program import GENERATORS, Untraceable, Var, find
+from .reach import Leaf, Reach
+from .trace import Trace, is_table
+from .tracer import Tracer, active, record, refuse
+
+GLOBAL_NUMPY_RANDOM: Any = np.random.random.__self__  # type: ignore[attr-defined]  # noqa: NPY002
+GLOBAL_PYTHON_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
+
+
+class WatchedTotal(Total):
+    """A leaf's gradient. Its slots start empty, so only what is read first needs a guard."""
+
+    __slots__ = ("load",)
+
+    def __init__(self, load: Callable[[str], Any]) -> None:
+        self.load = load
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Total.__slots__:
+            raise AttributeError(name)
+        return self.load(name)
+
+
+class WatchedNode(Node):
+    """A node from before the call. Its own `grad` is not an input of the program."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "grad":
+            refuse("reads the gradient of a tensor that was computed before the call")
+        raise AttributeError(name)
+
+
+class OutsideOrigin:
+    """The origin of a tensor that is a view of another, which the trace does not hold."""
+
+    def write(self, new: Tensor, recorded: bool) -> None:
+        refuse("writes to a view of another tensor")
+
+
+class TracedModule(ModuleType):
+    """What the function's `np` is meanwhile: NumPy, with some functions that know tracers."""
+
+    def __init__(self, module: ModuleType, adapt: Callable[[str, Any], Any]) -> None:
+        super().__init__(module.__name__)
+        self.__getattr__ = lambda name: (  # type: ignore[method-assign]
+            adapt(name, getattr(module, name)) if active.get() else getattr(module, name)
+        )
+
+
+def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Array:
+    """np.array or np.asarray. NumPy itself would turn a tracer into its present value."""
+    if isinstance(data, Tensor) or type(data) is Tracer:
+        if options.keys() <= {"copy"}:
+            return to_array(data, dtype, options.get("copy", function is np.array or None))
+    elif function is not np.array and not list(find(Tracer, data)) + list(find(Tensor, data)):
+        return function(data, dtype, **options)
+    return record(function, data, dtype, **options)
+
+
+class StandIns:
+    """The stand-ins of one trace. Leaving `undo` brings back the state from before."""
+
+    def __init__(self, reach: Reach, trace: Trace, undo: ExitStack) -> None:
+        self.reach, self.script, self.trace, self.undo = reach, reach.script, trace, undo
+        self.codes = dict(reach.codes)  # id of an object or its stand-in -> the real one's code
+        self.inputs: dict[Var, str] = {}  # the code that gives each input of the program
+        self.editable: set[Var] = set()  # inputs that somebody may write to later
+        self.tensors: list[tuple[Leaf, Node]] = []
+        self.arrays: list[tuple[Leaf, Tracer, Var]] = []
+        self.nodes: dict[int, tuple[Node, str | None]] = {}  # by the real one's id
+        self.totals: dict[int, WatchedTotal] = {}
+        self.generators: dict[int, Tracer] = {}
+        self.kept: list[Any] = []
+
+        for holder in reach.holders:
+            undo.callback(holder.restore)
+        for leaf in sorted(reach.leaves.values(), key=lambda leaf: not leaf.is_argument):
+            self.replace(leaf)
+        for holder in reach.holders:
+            holder.before = holder.read()
+        self.watch_randomness()
+        for thing, before in reach.sets:
+            self.watch(thing, before, type(thing).copy, refill, "changes a set")
+
+    def replace(self, leaf: Leaf) -> None:
+        thing = leaf.thing
+        if isinstance(thing, Tensor):
+            return self.replace_node(leaf)
+        if isinstance(thing, np.ndarray):
+            self.check_array(leaf)
+        if isinstance(thing, (*GENERATORS, random.Random)):
+            self.watch_generator(thing, leaf.path)
+        if not leaf.puts or None in leaf.puts:
+            return self.hold_fixed(leaf)
+        stand_in = self.stand_in(leaf)
+        self.know(stand_in, leaf.code)
+        for put in leaf.puts:
+            put(stand_in)  # type: ignore[misc]
+
+    def stand_in(self, leaf: Leaf) -> Any:
+        thing = leaf.thing
+        if thing is np:
+            return TracedModule(np, self.from_numpy)
+        if thing is np.random:
+            return TracedModule(np.random, self.from_random)
+        if isinstance(thing, GENERATORS):
+            return self.generator(thing, leaf.code, leaf.path)
+        if isinstance(getattr(thing, "__self__", None), GENERATORS):
+            self.watch_generator(thing.__self__, leaf.path)
+            return self.from_random(thing.__name__, thing)
+        code = leaf.code
+        if isinstance(thing, np.ndarray) and type(thing) is not np.ndarray:
+            thing, code = as_plain(thing), f"{self.script.bind(as_plain)}({code})"
+        tracer = self.input(thing, code, leaf.path)
+        self.editable.add(tracer.var)
+        if isinstance(thing, np.ndarray):
+            self.arrays.append((leaf, tracer, tracer.var))
+        return tracer
+
+    def input(self, value: Any, code: str, name: str) -> Tracer:
+        tracer = self.trace.input(value, name)
+        self.inputs[tracer.var] = code
+        return tracer
+
+    def know(self, stand_in: Any, code: str) -> None:
+        self.codes[id(stand_in)] = code
+        self.kept.append(stand_in)
+
+    def guard_layout(self, array: Array, code: str, path: str) -> None:
+        shape, dtype = self.script.bind(array.shape), self.script.bind(array.dtype)
+        self.script.miss_if(f"{code}.shape != {shape}", f"the shape of {path}")
+        differs = f"{code}.dtype is not {dtype} and {code}.dtype != {dtype}"
+        self.script.miss_if(differs, f"the dtype of {path}")
+
+    # Arrays
+
+    def check_array(self, leaf: Leaf) -> None:
+        if type(leaf.thing) not in (np.ndarray, np.memmap, Data) or leaf.thing.dtype.hasobject:
+            raise Untraceable(f"{leaf.path} is not a plain array of numbers")
+        self.guard_layout(leaf.thing, leaf.code, leaf.path)
+
+    def hold_fixed(self, leaf: Leaf) -> None:
+        """Data that no tracer can replace is built into the program, and guarded in full."""
+        if isinstance(leaf.thing, np.ndarray):
+            before = np.array(as_plain(leaf.thing))
+            same = f"{self.script.bind(is_unchanged)}({leaf.code}, {self.script.bind(before)})"
+            self.script.miss_if(f"not {same}", leaf.path)
+            self.watch(leaf.thing, before, np.array, np.copyto, f"writes to {leaf.path}")
+        elif is_table(leaf.thing) or type(leaf.thing) is list:
+            raise Untraceable(f"{leaf.path} is not an array, and is kept out of jit's reach")
+
+    # Tensors
+
+    def replace_node(self, leaf: Leaf) -> None:
+        tensor, real = leaf.thing, leaf.thing.node
+        code = self.script.keep(f"{leaf.code}.node")
+        if id(real) in self.nodes:
+            node = self.nodes[id(real)][0]
+            self.script.miss_if(f"{code} is not {self.codes[id(node)]}", leaf.path)
+        else:
+            node = self.watched_node(real, code, leaf)
+        self.undo.callback(setattr, tensor, "node", real)
+        self.undo.callback(setattr, tensor, "origin", tensor.origin)
+        tensor.node, tensor.origin = node, tensor.origin and OutsideOrigin()
+        self.tensors.append((leaf, node))
+
+    def watched_node(self, real: Node, code: str, leaf: Leaf) -> Node:
+        script, path = self.script, leaf.path
+        name = path if leaf.is_argument and path.isidentifier() else real.name or path
+        value = script.keep(f"{code}.value")
+        self.guard_layout(real.value, value, path)
+        script.miss_if(f"{code}.tracked is not {real.tracked}", f"{path}.requires_grad")
+        script.miss_if(f"{code}.name != {script.bind(real.name)}", f"the name of {path}")
+        example = real.value if real.value.shape else real.value[()]
+        node = WatchedNode(self.input(example, value, name), real.tracked, real.op)
+        del node.grad
+        node.name = real.name
+        total = script.keep(f"{code}.total")
+        script.miss_if(f"{total} is {'not ' * (real.total is None)}None", path)
+        if real.total is None:
+            script.miss_if(f"{code}.op is {'not ' * (real.op is None)}None", path)
+        else:
+            node.total = self.watched_total(real.total, total, name)
+        self.nodes[id(real)] = node, real.name
+        self.know(node, code)
+        return node
+
+    def watched_total(self, real: Total, code: str, name: str) -> Total:
+        if id(real) in self.totals:
+            known = self.totals[id(real)]
+            self.script.miss_if(f"{code} is not {self.codes[id(known)]}", name)
+            return known
+        loaded: dict[str, Any] = {"handed_out": None}
+
+        def load(slot: str) -> Any:
+            if slot not in loaded:
+                loaded[slot] = self.read_total(real, code, name, slot)
+            return loaded[slot]
+
+        total = self.totals[id(real)] = WatchedTotal(load)
+        self.know(total, code)
+        self.undo.callback(loaded.clear)
+        return total
+
+    def read_total(self, real: Total, code: str, name: str, slot: str) -> Any:
+        """Guard one slot of a gradient, and return its stand-in."""
+        value, place, path = getattr(real, slot), f"{code}.{slot}", f"the gradient of {name}"
+        if slot != "grad":  # of the count of passes, only whether it is 0 matters
+            self.script.miss_if(f"not {place}" if value else place, path)
+            return bool(value)
+        self.script.miss_if(f"{place} is {'not ' * (value is None)}None", path)
+        if value is None:
+            return None
+        grad = self.script.keep(place)
+        self.guard_layout(value, grad, path)
+        tracer = self.input(value if value.shape else value[()], grad, f"{name}_grad")
+        self.editable.add(tracer.var)
+        return tracer
+
+    # Randomness
+
+    def generator(self, real: Any, code: str, name: str) -> Tracer:
+        """The trace draws from a copy, so the program's first draws are the same ones."""
+        if id(real) not in self.generators:
+            name = name if name.isidentifier() else "rng"
+            self.generators[id(real)] = self.input(copy.deepcopy(real), code, name)
+        return self.generators[id(real)]
+
+    def from_numpy(self, name: str, attribute: Any) -> Any:
+        if name in ("array", "asarray", "asanyarray"):
+            return partial(new_array, attribute)
+        if name in ("zeros", "ones", "full", "eye", "identity", "empty"):  # may be written to
+            return partial(record, np.zeros if name == "empty" else attribute)
+        return TracedModule(attribute, self.from_random) if name == "random" else attribute
+
+    def from_random(self, name: str, attribute: Any) -> Any:
+        owner = getattr(attribute, "__self__", None)
+        if name in ("seed", "set_state"):
+            return lambda *args, **options: refuse("seeds a random generator")
+        if not isinstance(owner, GENERATORS):
+            return attribute
+        return getattr(self.generator(owner, self.script.bind(owner), "rng"), name)
+
+    def watch_randomness(self) -> None:
+        """Notice the random numbers that no tracer sees."""
+        self.watch_generator(GLOBAL_NUMPY_RANDOM, "np.random")
+        self.watch_generator(GLOBAL_PYTHON_RANDOM, "Python's random module")
+        entropy = vars(random)["_urandom"]  # where a generator without a seed gets one
+
+        def watched(size: int) -> Any:
+            if active.get() is self.trace:
+                refuse("creates a random generator without a seed; create it outside, once")
+            return entropy(size)
+
+        vars(random)["_urandom"] = watched
+        self.undo.callback(vars(random).__setitem__, "_urandom", entropy)
+
+    def watch_generator(self, generator: Any, path: str) -> None:
+        if not isinstance(generator, random.SystemRandom):
+            cause = f"draws from {path}, which jit cannot follow; use a NumPy Generator"
+            self.watch(generator, state_of(generator), state_of, set_state, cause)
+
+    # Changes that go past the tracers
+
+    def watch(self, thing: Any, before: Any, read: Any, write: Any, cause: str) -> None:
+        """If `read(thing)` stops being `before`, refuse with `cause` and write it back."""
+
+        def check() -> None:
+            if not is_unchanged(read(thing), before):
+                self.trace.refusal = self.trace.refusal or f"it {cause}"
+                write(thing, before)
+
+        self.undo.callback(check)
+
+
+def as_plain(array: Array) -> Array:
+    """The ordinary array behind a tensor's `.data` or a memory map."""
+    return np.asarray(plain(array))
+
+
+def is_unchanged(now: Any, before: Any) -> bool:
+    """Compare arrays bit by bit, and the states of generators part by part."""
+    if isinstance(before, np.ndarray):
+        return bool(as_plain(now).tobytes() == before.tobytes())
+    if isinstance(before, dict):
+        return all(is_unchanged(now[key], part) for key, part in before.items())
+    return bool(now == before)
+
+
+def refill(container: Any, before: Any) -> None:
+    """Give a set or a bytearray its old contents."""
+    container.clear()
+    (container.update if isinstance(container, set) else container.extend)(before)
+
+
+def state_of(generator: Any) -> Any:
+    """What `set_state` needs to take a generator back to this point."""
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return generator.getstate()
+
+
+def set_state(generator: Any, state: Any) -> None:
+    """Take a generator back to `state`."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.setstate(state)
