@@ -26,6 +26,7 @@ from .numbers import Grid, counted, grid, number, rms
 from .origins import Origin
 
 WIDEST_SIDE_BY_SIDE = 4  # with more columns than this, the gradient goes below the value
+LONGEST_ROW = 6  # ops; a longer formula of scalars runs down the page, as tensors do
 LONGEST_HEADING = 64
 
 
@@ -42,6 +43,7 @@ class Painter:
 
     def __post_init__(self) -> None:
         self.scalars_only = not any(node.value.shape for node in self.graph.nodes)
+        self.across = self.scalars_only and self.graph.height() <= LONGEST_ROW
 
     def kind(self, box: Box) -> str:
         """Which of the colours a box has."""
@@ -106,15 +108,18 @@ class Painter:
 
     def alarm(self, box: Box, origin: Origin) -> str:
         """The words on the box where the first NaN or infinity is."""
+        place = self.graph.names[origin.node]
         if origin.edge is not None:
-            return f" first {origin.kind}: in the gradient {self.graph.gradient_name(origin.node)} "
-        return f" first {origin.kind}: in {self.graph.names[origin.node]} "
+            place = f"the gradient {self.graph.gradient_name(origin.node)}"
+        return f" first {origin.kind}: in {place} "
 
     def tensor_heading(self, node: Node) -> str:
         """The formula and the shape."""
         definition = self.graph.definition(node, typeset=True)
         if len(node.inputs) > 3:
-            definition = "\n".join(textwrap.wrap(definition, LONGEST_HEADING))
+            definition = "\n".join(
+                textwrap.wrap(definition, LONGEST_HEADING, break_long_words=False)
+            )
         heading = text(f" {definition} ", 14, bold=True)
         if self.scalars_only:
             return heading

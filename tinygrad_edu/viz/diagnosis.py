@@ -45,10 +45,10 @@ def diagnose(
         found += mistakes.double_squashes(net)
         found += mistakes.unreached(net, parameters)
         found += mistakes.blocked_gradients(net)
+        found += symptoms.identical_neurons(net)
         if origin is not None:  # statistics of NaNs mean nothing, but the data may be the cause
             found += symptoms.inputs_off_scale(net)
         elif not net.has_learned():
-            found += symptoms.identical_neurons(net)
             found += symptoms.inputs_off_scale(net)
             found += symptoms.dead_relus(net)
             found += symptoms.saturated_units(net)

@@ -15,12 +15,10 @@ from .boxes import Painter
 from .folding import MAX_BOXES, Folding
 from .graph import Graph, root_of
 from .labels import BACKWARD, COLOURS, FAINT, edge_label, legend, minus, text
-from .layout import Link, arrange, arrow_style
+from .layout import LONGEST_RULE, Link, arrange, arrow_style
 from .numbers import check_digits, number
 from .origins import Origin, find_origin, kind_of
 from .picture import Picture
-
-LONGEST_RULE = 72  # characters; a longer one would crowd out the boxes
 
 
 def draw(
@@ -118,10 +116,10 @@ def heading(folding: Folding, painter: Painter, title: str | None) -> str:
             notes.append("The gradients are empty until backward() is called.")
         else:
             notes.append(
-                "No graph was recorded: that takes requires_grad=True, outside no_grad()."
+                "No graph: recording needs requires_grad=True, outside no_grad() and jit."
             )
 
-    forward, backward = "→←" if painter.scalars_only else "↓↑"
+    forward, backward = "→←" if painter.across else "↓↑"
     remarks = text(f"  {forward} forward: values  ", 12, FAINT)
     if root.tracked:
         key = f"  {backward} backward: gradients ({graph.notation(painter.grads)})"

@@ -115,7 +115,7 @@ class Folding:
             shown.update(self.box_of[edge.node] for edge in graph.users[node][:1])
         for end in (steps, steps[::-1]):
             room = budget // 2
-            for box in end:
+            for box in end[: 1 + room // 3]:
                 wanted = {box, *self.leaves_of(box)}
                 room -= sum(1 if new.is_tensor else 2 for new in wanted - shown)
                 if room < 0:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.node import Node, history
 from ..core.tensor import Tensor
+from ..core.values import StandIn
 from . import formulas
 
 LONGEST_EXPRESSION = 80  # characters
@@ -56,6 +57,8 @@ def root_of(tensor: Any, function: str) -> Node:
             f"{function} takes a Tensor, such as the loss, not {type(tensor).__name__}. "
             "For a model, pass what it computes: nn.mse(model(x), y), without .item()."
         )
+    if isinstance(tensor.node.value, StandIn):
+        raise TypeError(f"{function} needs real values, so call it outside jit.")
     return tensor.node
 
 
@@ -100,6 +103,13 @@ class Graph:
             self.arrays[key] = Node(value)
             self.add(self.arrays[key])
         return self.arrays[key]
+
+    def height(self) -> int:
+        """The number of ops on the longest path."""
+        heights = dict.fromkeys(self.leaves, 0)
+        for node in self.ops:
+            heights[node] = 1 + max(heights[edge.source] for edge in self.inputs[node])
+        return heights[self.root]
 
     def find_scopes(self) -> dict[Node, tuple[Scope, ...]]:
         """The modules around each node, outermost first. A leaf goes with those who use it."""
@@ -192,13 +202,13 @@ class Graph:
                 inputs[position] = f"({texts[source]})"
             try:  # Python's own printer drops the brackets that are not needed
                 texts[node] = ast.unparse(ast.parse(formulas.formula(node).format(*inputs)))
-            except SyntaxError:
+            except (SyntaxError, ValueError):
                 return None
             if len(texts[node]) > LONGEST_EXPRESSION:
                 return None
         names = {texts[leaf]: self.names[leaf] for leaf in self.leaves}
         whole = formulas.typeset(texts[self.root])
-        right = re.sub(r"_[0-9]+", lambda found: names.get(found[0], found[0]), whole)
+        right = re.sub(r"\b_[0-9]+", lambda found: names.get(found[0], found[0]), whole)
         return f"{self.names[self.root]} = {right}"
 
     def fill(self, template: str, node: Node, typeset: bool) -> str:

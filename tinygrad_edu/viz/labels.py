@@ -90,7 +90,8 @@ def blank_table(grid: Grid) -> str:
 
 def edge_label(words: str) -> str:
     """What stands beside an arrow, with room around it."""
-    return f"<{table([cell(text(f' {words} ', 13, BACKWARD))], cellpadding=4)}>"
+    padded = " {} ".format(words.replace("\n", " \n "))
+    return f"<{table([cell(text(padded, 13, BACKWARD))], cellpadding=4)}>"
 
 
 def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str]) -> str:
@@ -101,5 +102,5 @@ def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str])
     ]
     row = table(["".join(keys) + cell(remarks)], cellspacing=4, cellpadding=2)
     rows = [cell(text(title, 17, bold=True)), cell(table([cell(row)]))]
-    rows += [cell(text(note, 12, FAINT)) for note in notes]
+    rows += [cell(text(note, 12, FAINT), cellpadding=5) for note in notes]
     return f"<{table(rows)}>"

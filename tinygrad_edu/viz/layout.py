@@ -8,8 +8,10 @@ from .boxes import Painter
 from .folding import Box, Folding
 from .graph import Edge, Scope
 from .labels import BACKWARD, FORWARD, text
+from .numbers import is_small
 from .picture import Picture
 
+LONGEST_RULE = 72  # characters; a longer one would crowd out the boxes
 FONT = "Arial"
 FRAME = {
     "style": "rounded,filled",
@@ -17,7 +19,7 @@ FRAME = {
     "color": "#C5CED8",
     "labeljust": "r",
     "labelloc": "b",
-    "margin": "10",
+    "margin": "16",
 }
 
 Link: TypeAlias = tuple[Box, Box, list[Edge]]  # an arrow, and the edges that it stands for
@@ -43,20 +45,29 @@ def companions(links: list[Link]) -> dict[Box, list[Box]]:
     uses = Counter(tail for tail, _, _ in links)
     fed = {head for _, head, _ in links}
     continues = {head for tail, head, _ in links if tail in fed}
-    beside: dict[Box, list[Box]] = {}
+    leaves: dict[Box, list[Box]] = {}
     for tail, head, _ in links:
-        alone = tail not in fed and uses[tail] == 1 and tail.scopes == head.scopes
-        # At the top of the column there is room for the parameters above.
-        if alone and tail.is_tensor and (head in continues or not tail.nodes[0].tracked):
-            beside[head] = [*beside.get(head, []), tail][:2]
-    return beside
+        if (
+            tail.is_tensor
+            and tail not in fed
+            and uses[tail] == 1
+            and tail.scopes == head.scopes
+        ):
+            leaves.setdefault(head, []).append(tail)
+    for head in leaves.keys() - continues:
+        # The top of the column has room above it: for parameters in full, or else for the data.
+        parameters = [leaf for leaf in leaves[head] if leaf.nodes[0].tracked]
+        data = [leaf for leaf in leaves[head] if leaf not in parameters]
+        in_full = all(is_small(leaf.nodes[0].value.shape) for leaf in parameters)
+        leaves[head] = data if in_full or not data else parameters
+    return {head: beside[:2] for head, beside in leaves.items() if beside}
 
 
 def arrange(
     folding: Folding, painter: Painter, arrow: Callable[[Link], dict[str, str]]
 ) -> Picture:
     """Build the picture. `arrow` gives the label and other attributes of each arrow."""
-    across = painter.scalars_only
+    across = painter.across
     picture = Picture(
         graph_attr={
             "rankdir": "LR" if across else "TB",
@@ -99,7 +110,7 @@ def arrange(
         tail, head, _ = link
         settings = arrow(link)
         row = beside.get(head, [])
-        if tail in row and "label" not in settings:
+        if (tail in row or head.is_gap) and "label" not in settings:
             settings["minlen"] = "2"
         if row[1:] == [tail]:  # Graphviz puts the head of a level edge on the right
             tail, head, settings = head, tail, turned_round(settings)

@@ -1,4 +1,4 @@
-"""Findings that are wrong whatever the loss: a NaN, a slip in the shapes, a cut in the graph."""
+"""What is wrong however low the loss: a NaN, a slip in the shapes, a cut in the graph."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -116,8 +116,9 @@ def silent_broadcasts(net: Network) -> Iterator[Finding]:
             yield Finding(
                 "silent broadcast",
                 net.place(node),
-                f"In {graph.definition(node)}, {a} has shape ({n}, 1) and {b} has shape ({n},), "
-                f"so the result has shape {shape}: it pairs every example with every other.",
+                f"In {graph.definition(node)}, {a} has shape ({n}, 1) and {b} has shape "
+                f"({n},), so the result has shape {shape}: it pairs every example with "
+                "every other.",
                 f"Give both one shape, with {b}.reshape(-1, 1) or {a}.ravel(). "
                 "The losses in nn pair them up for you.",
             )
@@ -194,8 +195,8 @@ def unreached(net: Network, parameters: Iterable[tuple[str, Tensor]]) -> Iterato
         yield Finding(
             "unreached parameters",
             listing(names),
-            f"The loss does not depend on {size:,} of the model's {counted(whole, 'parameter')}, "
-            "so they get no gradient and never change.",
+            f"The loss does not depend on {size:,} of the model's "
+            f"{counted(whole, 'parameter')}, so they get no gradient and never change.",
             "Use them in forward(), and look for a .detach(), .numpy(), .data or no_grad() "
             "between them and the loss.",
         )

@@ -53,22 +53,31 @@ class Network:
             node = self.sources(node)[0]
         return node
 
+    def is_parameter(self, node: Node) -> bool:
+        """Whether `node` is a tracked leaf, or one rearranged, as W.T is."""
+        return node.tracked and self.behind(node).op is None
+
     def layer_at(self, node: Node) -> Layer | None:
         """The layer that `node` is the product of, if one of its factors is a parameter."""
-        if op_name(node) not in ("linear", "conv2d", "matmul") or not node.value.size:
+        # A user's own op may have such a name, and nothing else in common.
+        arrays = sum(np.ndim(value) > 0 and np.size(value) > 0 for value in node.values[:2])
+        if op_name(node) not in ("linear", "conv2d", "matmul") or arrays < 2:
             return None
         x, factor, *bias = self.sources(node)
-        is_parameter = lambda n: n.tracked and self.behind(n).op is None
         if op_name(node) == "conv2d":
             axis, rows = 1, factor.value.reshape(len(factor.value), -1)
-        elif is_parameter(factor) and factor.value.ndim <= 2 and not is_vector_input(x, factor):
+        elif (
+            self.is_parameter(factor)
+            and factor.value.ndim <= 2
+            and not is_vector_input(x, factor)
+        ):
             axis, rows = -1, np.atleast_2d(factor.value.T)
         elif op_name(node) == "matmul" and x.value.ndim == 2 and factor.value.ndim <= 2:
             x, factor = factor, x  # W @ x, as in many textbooks
             axis, rows = 0, factor.value
         else:
             return None
-        if not is_parameter(factor):
+        if not self.is_parameter(factor) or x is factor:  # w @ w is a penalty
             return None
         users = [edge.node for edge in self.graph.users[node]]
         if not bias and len(users) == 1 and op_name(users[0]) == "add":
@@ -113,7 +122,7 @@ class Network:
         for node in reversed(self.graph.ops):
             if node not in self.hidden and (scores := self.against_constant(node)):
                 loss, constant = scores
-                return bool(loss < constant / 2)
+                return bool(np.mean(loss) < constant / 2)
         return False
 
     def against_constant(self, node: Node) -> tuple[float, float] | None:
@@ -140,4 +149,4 @@ class Network:
 
 def is_vector_input(left: Node, right: Node) -> bool:
     """Whether `left @ right` is W @ x for a single example x that is tracked as well."""
-    return bool(left.tracked and left.op is None and left.value.ndim > right.value.ndim)
+    return bool(left.tracked and left.op is None and left.value.ndim > right.value.ndim == 1)

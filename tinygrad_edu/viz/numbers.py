@@ -69,7 +69,7 @@ def grid(value: Array, digits: int) -> Grid:
 @np.errstate(all="ignore")
 def summary(value: Array, digits: int) -> Grid:
     """Statistics of the finite elements, and a count of the others."""
-    captions = ("mean", "std", "min", "max")
+    captions: tuple[str, ...] = ("mean", "std", "min", "max")
     is_finite = np.isfinite(value)
     finite = (value if is_finite.all() else value[is_finite]).astype(np.float64, copy=False)
     cells = ["none"] * len(captions)
@@ -79,6 +79,8 @@ def summary(value: Array, digits: int) -> Grid:
         scaled = finite / scale
         spread = scaled.std() * scale if high > low else 0
         cells = [number(x, digits) for x in (scaled.mean() * scale, spread, low, high)]
+        if 0 < abs(scaled.mean()) < 1e-14:  # rounding, where the elements cancel
+            cells[0] = "≈ 0"
     if finite.size < value.size:
         nans = np.count_nonzero(np.isnan(value))
         counts = {"NaN": nans, "inf": value.size - finite.size - nans}

@@ -13,12 +13,11 @@ from ..core.values import Array
 from .boxes import Painter
 from .folding import Box, Folding
 from .labels import BACKWARD, INK, edge_label, minus, numbers_table, printable
-from .layout import Link, arrange, arrow_style, links_of
+from .layout import LONGEST_RULE, Link, arrange, arrow_style, links_of
 from .numbers import Grid, grid, number
 from .origins import Origin
 from .steps import Step, Term
 
-LONGEST_RULE = 72
 MOST_RESULTS = 24  # gradients in the last scene
 
 
@@ -52,6 +51,8 @@ class Storyboard(Painter):
         self.slots = {node: f"t{i}" for i, node in enumerate(self.listed)}
         self.arrows = {e: f"e{i}" for i, link in enumerate(self.links) for e in link[2]}
         self.steps = {step.edge: step for step in steps}
+        self.last_step = {folding.box_of[self.graph.root]: 0}
+        self.last_step |= {folding.box_of[step.edge.source]: step.number for step in steps}
         spelled_out = {node for box in folding.boxes for node in box.spelled_out()}
         shown = [
             step
@@ -122,20 +123,20 @@ class Storyboard(Painter):
                 scene.states[box.id] = "waiting"
         scene.states |= {self.arrows[e]: "waiting" for e in self.arrows if e in self.steps}
         scene.current = [self.folding.box_of[root].id]
-        scene.states[scene.current[0]] = self.progress(root, True)
+        self.reach(scene, self.folding.box_of[root], 0)
         scene.cells = self.written(root, "grad", self.grads[root])
         return scene
 
-    def progress(self, node: Node, is_finished: bool) -> str:
-        """The state of the box of `node`, once a gradient has arrived there."""
-        box = self.folding.box_of[node]
-        if box.is_tensor:
-            return "finished" if is_finished else "partial"
-        return "partial"  # a folded box is finished when the sweep leaves it
+    def reach(self, scene: Scene, box: Box, step: int) -> None:
+        """Let a gradient arrive in `box`, and tick off the boxes that no later step adds to."""
+        scene.states[box.id] = "partial"
+        for other, last in self.last_step.items():
+            if last <= step:
+                scene.states[other.id] = "finished"
 
     def backward(self, step: Step) -> Scene:
         """A gradient goes back along one edge."""
-        source, node, _ = step.edge
+        source = step.edge.source
         panel = paragraph(step.title(typeset=True)) + paragraph(step.rule(typeset=True), "lead")
         work = calculation(step.chain_rule(typeset=True), self.digits)
         outcome = step.outcome()
@@ -148,12 +149,10 @@ class Storyboard(Painter):
         )
         box = self.folding.box_of[source]
         scene.current = [box.id]
-        scene.states[box.id] = self.progress(source, step.is_last)
+        self.reach(scene, box, step.number)
         if step.edge in self.arrows:
             scene.current.append(self.arrows[step.edge])
             scene.states[self.arrows[step.edge]] = "finished"
-            if not self.folding.box_of[node].is_tensor:
-                scene.states[self.folding.box_of[node].id] = "finished"
         scene.cells = self.written(source, "grad", step.total)
         if self.scalars_only:
             before = minus(number(0 if step.before is None else step.before, self.digits))
@@ -252,7 +251,7 @@ def page(
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     return Template(template).substitute(
         title=html.escape(printable(graph.expression() or graph.names[graph.root])),
-        direction="across" if board.scalars_only else "down",
+        direction="across" if board.across else "down",
         note=html.escape(folding.note),
         picture=svg[svg.index("<svg") :],
         scenes=scenes.replace("<", "\\u003c"),  # so that no name can end the script

@@ -18,9 +18,9 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     ) -> Any:
         """The rendered picture, as bytes; as text if given an `encoding`."""
         format = format or self.format
-        source = self.source
-        if format == "png":
-            source = source.replace("{", f"{{ dpi={PNG_DPI}", 1)
+        sharpened = self.copy()
+        sharpened.graph_attr.setdefault("dpi", str(PNG_DPI))
+        source = (sharpened if format == "png" else self).source
         engine = options.pop("engine", None) or self.engine
         try:
             import pygraphviz

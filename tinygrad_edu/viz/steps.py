@@ -13,6 +13,7 @@ from ..core.sweep import conform
 from ..core.values import Array
 from . import formulas
 from .graph import Edge, Graph
+from .labels import printable
 from .numbers import is_small, lines
 from .symbols import Symbol
 
@@ -148,7 +149,7 @@ class Step:
             body += ["Paths meet, so their gradients add:"]
             body += side_by_side(self.running_sum(), self.digits)
         indented = (f"   {line}" for line in (*body, self.outcome()))
-        return "\n".join([f"{self.number}. {self.title()}", *indented])
+        return printable("\n".join([f"{self.number}. {self.title()}", *indented]))
 
 
 def side_by_side(terms: list[Term], digits: int) -> list[str]:

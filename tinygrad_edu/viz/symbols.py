@@ -32,6 +32,7 @@ COMPARISONS: dict[Any, ast.cmpop] = {
     np.equal: ast.Eq(),
     np.not_equal: ast.NotEq(),
 }
+USUAL = {"keepdims": False, "ddof": 0, "stride": (1, 1), "padding": (0, 0)}
 TOO_LARGE = "…"  # stands for an array that is too large to write out
 MOST_TERMS = 200  # a loop that reuses its result doubles the text with each turn
 
@@ -80,10 +81,14 @@ class Symbol(NDArrayOperatorsMixin, Symbolic):
 
     def stand_for(self, op: Op, args: Sequence[Any], constants: dict[str, Any]) -> Symbol:
         value = op(*plain(args), **plain(constants))
+        if op.name == "quotient":
+            return Symbol(combined(written(args[0]), ast.Div(), written(args[1])), value, args)
         if op is TIMES:
             return Symbol(combined(written(args[0]), ast.Mult(), written(args[1])), value, args)
-        if op.name == "index":
+        if op.name == "index" and "index" in constants:
             return Symbol(subscript(written(args[0]), constants["index"]), value, args)
+        if op.name == "einsum":
+            return Symbol(call("einsum", [*constants.values(), *args], {}), value, args)
         return Symbol(call(op.name, args, unusual(op, constants)), value, args)
 
     def __getitem__(self, index: Any) -> Symbol:
@@ -154,7 +159,7 @@ def call(function: str | ast.expr, args: Sequence[Any], options: dict[str, Any])
 
 def unusual(op: Op, constants: dict[str, Any]) -> dict[str, Any]:
     """The constants of an op, without those that go without saying."""
-    usual = {"axis": -1 if op.name.endswith("softmax") else None, "keepdims": False, "ddof": 0}
+    usual = USUAL | {"axis": -1 if op.name.endswith("softmax") else None}
     return {
         key: constant
         for key, constant in constants.items()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..core.errors import is_finite
 from ..core.node import Node
 from .findings import Finding
 from .network import Layer, Network, op_name
@@ -22,17 +23,20 @@ def identical_neurons(net: Network) -> Iterator[Finding]:
         rows = layer.rows
         if layer.bias is not None:
             rows = np.column_stack([rows, layer.bias.value.ravel()])
-        distinct = len({(row + 0.0).tobytes() for row in rows})  # -0.0 + 0.0 is 0.0
-        if distinct < len(rows):
-            alike = f" Every weight is {number(layer.rows.flat[0])}." * (
-                np.ptp(layer.rows) == 0
-            )
+        sizes = np.abs(rows).max(1, initial=0)
+        rows = rows[sizes >= 1e-12 * sizes.max()]  # weight decay takes unused neurons to 0
+        # Single precision forgives the rounding of training, and + 0.0 turns -0.0 into 0.0.
+        distinct = len({row.tobytes() for row in rows.astype(np.float32) + 0.0})
+        by_chance = len(rows) // 10 if layer.rows.shape[1] == 1 else 0
+        if len(rows) - distinct > by_chance and is_finite(rows):
+            values = np.unique(layer.rows)
+            alike = f" Every weight is {number(values[0])}." if len(values) == 1 else ""
             yield Finding(
                 "identical neurons",
                 net.place(layer.weight),
-                f"Its {len(rows):,} neurons have only {counted(distinct, 'distinct set')} of "
-                f"weights.{alike} Equal neurons compute the same thing, and stay equal for as "
-                "long as they get the same gradient.",
+                f"{len(rows):,} of its neurons have only {counted(distinct, 'distinct set')} "
+                f"of weights.{alike} Equal neurons compute the same thing, and stay equal "
+                "for as long as they get the same gradient.",
                 "Start from random weights, as nn.Linear does.",
             )
 
@@ -40,13 +44,14 @@ def identical_neurons(net: Network) -> Iterator[Finding]:
 def inputs_off_scale(net: Network) -> Iterator[Finding]:
     """Data that is far larger or smaller than the starting weights were chosen for."""
     for x, layer in {layer.x: layer for layer in net.layers}.items():
-        if x.tracked or not x.value.size:
+        if x.op is not None or not x.value.size:
             continue
-        axis = layer.axis if x.value.ndim > 1 else 0
-        features = np.moveaxis(x.value, axis, 0)
-        sizes = [rms(feature) for feature in features]
+        features = np.moveaxis(x.value, layer.axis if x.value.ndim > 1 else 0, 0)
+        squares = np.square(features, dtype=np.float64)
+        sizes = np.sqrt(squares.mean(tuple(range(1, features.ndim))))
         worst = int(np.argmax(sizes))
-        if sizes[worst] > LARGEST_INPUT or 0 < sizes[worst] < SMALLEST_INPUT:
+        too_small = 0 < sizes[worst] < SMALLEST_INPUT and not x.tracked  # else it may grow
+        if too_small or (sizes[worst] > LARGEST_INPUT and is_finite(x.value)):
             name, values = net.graph.names[x], features[worst]
             yield Finding(
                 "inputs off scale",
@@ -85,10 +90,10 @@ def dead_relus(net: Network) -> Iterator[Finding]:
 
 
 def share_out_of_reach(layer: Layer | None) -> float:
-    """The share of neurons whose bias is so low that no input of this size could lift them."""
+    """The share of neurons whose bias keeps them off even for inputs twice as large."""
     if layer is None or layer.bias is None:
         return 0
-    reach = np.abs(layer.rows).sum(1) * np.abs(layer.x.value).max()
+    reach = 2 * np.abs(layer.rows).sum(1) * np.abs(layer.x.value).max()
     return float(np.mean(layer.bias.value.ravel() < -reach))
 
 
@@ -105,7 +110,7 @@ def saturated_units(net: Network) -> Iterator[Finding]:
                 f"{share:.0%} of its values lie where {op_name(node)} is flat, with under "
                 f"{FLAT_SLOPE:.0%} of its greatest slope (the rms of {net.graph.names[z]} is "
                 f"{number(rms(z.value))}), so hardly any gradient passes.",
-                "Standardise the inputs, start from smaller weights, or lower the learning rate.",
+                "Standardise the inputs, use smaller weights, or lower the learning rate.",
             )
 
 
@@ -128,16 +133,17 @@ def uneven_gradients(net: Network) -> Iterator[Finding]:
         )
     elif max(sizes)[0] > EXPLODING * last:
         kind, (norm, start) = "exploding gradients", max(sizes)
-        cure = "Start from smaller weights, as nn.Linear does; lower the learning rate, or add BatchNorm."
+        cure = "Use the starting weights of nn.Linear, a lower learning rate, or BatchNorm."
     else:
         return
     z, top = net.layers[start].z, net.layers[end].z
     layers = max(abs(end - start), 1)
+    factor = (norm / last) ** (1 / layers)
     yield Finding(
         kind,
         net.place(z),
         f"The norm of the gradient goes from {number(last)} at {net.place(top)} to "
-        f"{number(norm)} at {net.place(z)}: a factor of {number((norm / last) ** (1 / layers))} "
+        f"{number(norm)} at {net.place(z)}: a factor of {number(factor)} "
         f"per layer, over {counted(layers, 'layer')}.",
         cure,
     )

@@ -89,7 +89,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
         return (
-            f'<iframe srcdoc="{html.escape(self.html())}" title="Backpropagation, step by step" '
+            f'<iframe srcdoc="{html.escape(self.html())}" title="Backpropagation" '
             'style="width: 100%; height: 660px; border: 0"></iframe>'
         )
 

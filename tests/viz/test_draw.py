@@ -1,0 +1,458 @@
+"""What a picture shows, read from the rendered SVG: Graphviz drops a bad label in silence."""
+
+import os
+import shutil
+import sys
+from xml.etree import ElementTree
+
+import graphviz
+import numpy as np
+import pytest
+
+import tinygrad_edu as te
+from tinygrad_edu import Tensor, datasets, nn, optim
+from tinygrad_edu.viz.folding import MAX_BOXES
+from tinygrad_edu.viz.numbers import number
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def texts(element):
+    found = ("".join(text.itertext()) for text in element.iter(f"{SVG}text"))
+    return [words for text in found if (words := text.replace("\xa0", " ").strip())]
+
+
+class Seen:
+    """The words in a rendered picture."""
+
+    def __init__(self, tensor, **options):
+        svg = ElementTree.fromstring(te.draw(tensor, **options).pipe("svg"))
+        groups = list(svg.iter(f"{SVG}g"))
+        boxes, edges, frames = (
+            [texts(group) for group in groups if group.get("class") == kind]
+            for kind in ("node", "edge", "cluster")
+        )
+        self.boxes = {box[0].split(" = ")[0]: box for box in boxes}
+        self.count, self.arrows = len(boxes), len(edges)
+        self.rules = sorted(rule for edge in edges for rule in edge)
+        self.frames = sorted(frame[0] for frame in frames)
+        self.all = "\n".join(texts(svg))
+
+
+def T(value, name=None):
+    return Tensor(value, True, name)
+
+
+def backward(loss):
+    loss.backward()
+    return loss
+
+
+def xor_network():
+    weights = [[[1.2, -0.8, 0.5], [0.9, 1.1, -1.4]], [[1.5], [-0.7], [0.9]]]
+    model = nn.MLP.from_weights(weights, [[-0.3, 0.4, 0.2], [0.6]], "tanh", "sigmoid")
+    X, t = datasets.xor()
+    return model, nn.squared_error(model(X), t)
+
+
+def deep_network(layers):
+    rng = np.random.default_rng(0)
+    model = nn.MLP([4] * layers + [1], "tanh", seed=0)
+    return model, lambda: nn.mse(model(rng.normal(size=(16, 4))), rng.normal(size=16))
+
+
+def test_the_xor_network_takes_eleven_boxes():
+    seen = Seen(backward(xor_network()[1]))
+    assert set(seen.boxes) == {"x", "W1", "b1", "z1", "a1", "W2", "b2", "z2", "a2", "t", "L"}
+    assert seen.frames == ["Layer 1 · tanh", "Layer 2 · sigmoid"]
+    assert seen.boxes["z1"][:4] == ["z1 = x @ W1 + b1", "(4, 3)", "value", "gradient dz1"]
+    assert seen.boxes["W2"][4:] == ["1.50", "−0.700", "0.900", "0.00664", "0.00632", "0.00985"]
+    assert seen.rules == [
+        "dW1 = x.T @ dz1",
+        "dW2 = a1.T @ dz2",
+        "da1 = dz2 @ W2.T",
+        "da2 = dL / 4 * (a2 − t)",
+        "db1 = dz1.sum(0)",
+        "db2 = dz2.sum(0)",
+        "dz1 = da1 * (1 − a1²)",
+        "dz2 = da2 * a2 * (1 − a2)",
+    ]
+
+
+def test_each_kind_of_tensor_has_its_own_colour():
+    svg = ElementTree.fromstring(te.draw(xor_network()[1]).pipe("svg"))
+    fills = {
+        texts(g)[0].split(" = ")[0]: [p.get("fill") for p in g.iter(f"{SVG}polygon")][1]
+        for g in svg.iter(f"{SVG}g")
+        if g.get("class") == "node"
+    }
+    assert len({fills[name] for name in ("x", "W1", "z1", "L")}) == 4
+    assert (fills["x"], fills["W1"], fills["z1"]) == (fills["t"], fills["b2"], fills["a2"])
+
+
+def test_a_shared_input_has_an_edge_for_each_use():
+    x = T(3.0, "x")
+    seen = Seen(backward(x * x + 2))
+    assert seen.rules == ["du = dL", "dx += du * x", "dx += du * x"]
+    assert seen.boxes["x"] == ["x", "value", "3", "dx", "6"]
+    assert "L = x * x + 2" in seen.all
+
+
+def test_a_convolutional_network():
+    layers = (
+        nn.Conv2d(1, 2, 3, activation="relu"),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(8, 3),
+    )
+    images = np.random.default_rng(0).random((5, 1, 6, 6))
+    seen = Seen(backward(nn.cross_entropy(nn.Sequential(*layers)(images), [0, 1, 2, 0, 1])))
+    assert seen.frames == ["Flatten", "Layer 1 · relu", "Layer 2", "MaxPool2d"]
+    assert "dW1 = conv2d_filters(x, dz1, size=(3, 3))" in seen.rules
+    assert not any("rule of" in rule for rule in seen.rules)
+
+
+# Names
+
+
+def test_names_come_from_a_scripts_variables():
+    model = nn.MLP([2, 1], seed=0)
+    X, labels = np.eye(2), np.array([3.0, 4.0])
+    gain, own = T(2.0), T(1.0, "chosen")
+    prediction = model(X)
+    _ = error = nn.mse(prediction * gain + own, labels)
+    error.backward()
+    for p in [*model.parameters(), gain]:  # `p` must not become a name
+        p.data -= p.grad
+    variables = {"_": _, **locals()}
+    expected = {"W1", "b1", "x", "prediction", "gain", "chosen", "labels", "error", "u", "v"}
+    assert set(Seen(error, names=variables).boxes) == expected
+
+
+def test_no_two_tensors_or_gradients_share_a_name():
+    seen = Seen(T(1.0, "x") * T(2.0, "x") * T(3.0, "x_2") * T(4.0, "dx") * T(5.0, "u") * T(6.0))
+    assert seen.count == 11
+    assert {"x", "x_2", "x_3", "dx", "u"} <= set(seen.boxes)
+    assert seen.boxes["x"][-1] == "δx"
+
+
+def test_an_array_used_twice_is_one_box():
+    X, w = np.array([[1.0, 2.0], [3.0, 4.0]]), T([1.0, 1.0], "w")
+    assert set(Seen(X @ (X @ w)).boxes) == {"x", "w", "u", "y"}
+
+
+AWKWARD = [
+    *(
+        'w"1\\',
+        "<a> <b>",
+        "a & b",
+        "&lt;",
+        "&amp;amp;",
+        "&#65;",
+        "it's",
+        "δ₁",
+        "权重",
+        "{0}",
+        "{",
+    ),
+    *("\\N \\G \\E \\T \\H \\L", "\\n\\l", "\\\\", "]]>", "<!-- c -->", "</font>", "a-b ** 2"),
+    *("$x", "%s", "_0", "node", "a:b", "a -> b", "x" * 2000),
+]
+
+
+@pytest.mark.parametrize("name", AWKWARD, ids=lambda name: name[:12])
+def test_a_name_is_shown_letter_for_letter(name, capfd):
+    seen = Seen(backward(2 * T(1.0, name)))
+    assert seen.boxes[name][:3] == [name, "value", "1"]
+    assert seen.boxes["L"][0] == f"L = 2 * {name}"
+    assert seen.rules == [f"d{name} = dL * 2"]
+    assert f"L = 2 * {name}" in seen.all.splitlines()[0]
+    assert name in Seen(T([1.0, 2.0]).sum(), title=name).all
+    assert "Error" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a\nb", "a\nb"),
+        ("\n\na", "a"),
+        ("a\0\x1b\t", "a\\x00\\x1b\\t"),
+        ("\ud800", "\\ud800"),
+        (7, "7"),
+    ],
+)
+def test_names_that_cannot_stand_on_one_line(name, shown):
+    assert f"\n{shown}\nvalue\n1\n" in Seen(2 * T(1.0, name)).all
+
+
+def test_a_modules_name_is_text():
+    class Strange(nn.Module):
+        def forward(self, x):
+            return np.sin(x)
+
+    Strange.__name__ = '<b>"\\N&'
+    assert Seen(Strange()(T(1.0))).frames == ['<b>"\\N&']
+    assert '<b>"\\N&' in Seen(Strange()(T(1.0)), depth=0).boxes
+
+
+# Values and gradients
+
+
+def test_it_shows_the_values_from_before_the_step():
+    model, loss = xor_network()
+    before = Seen(backward(loss)).boxes
+    optimizer = optim.SGD(model.parameters(), lr=10)
+    optimizer.step()
+    assert Seen(loss).boxes == before
+    optimizer.zero_grad()
+    assert Seen(loss).boxes == before
+
+
+def test_gradients_are_empty_before_backward():
+    x = T(3.0, "x")
+    (5 * x).backward()  # another graph's pass is not this one's
+    seen = Seen(x**2)
+    assert seen.boxes["x"] == ["x", "value", "3", "dx"]
+    assert "empty until backward()" in seen.all
+
+
+def test_a_gradient_that_has_added_up_says_so():
+    x = T(3.0, "x")
+    loss = backward(backward(x**2))
+    assert Seen(loss).boxes["x"][4:] == [
+        "6",
+        "this pass only; x.grad = 12",
+        "has added up over 2 passes",
+    ]
+    assert x.grad == 12
+
+
+def test_a_later_pass_through_the_same_tensors_does_not_leak_in():
+    x = T(3.0, "x")
+    shared = (2 * x).named("s")
+    first = backward(shared**2)
+    x.zero_grad()
+    (7 * shared).backward()
+    seen = Seen(first)
+    assert seen.boxes["s"][-1] == "12"
+    assert seen.boxes["x"][4:] == ["24", "this graph only;", "x.grad = 14 differs"]
+
+
+def test_the_key_does_not_claim_the_wrong_derivative():
+    inner = (2 * T(3.0, "x")).named("s")
+    (inner**2).backward()
+    assert "dx means ∂loss/∂x" in Seen(inner).all
+
+
+def test_a_handout_has_no_gradients():
+    loss = backward(T([1.0, 2.0], "w") @ np.array([37.0, 41.0]) * 3)
+    assert "111" in Seen(loss).all
+    seen = Seen(loss, blank=True)
+    assert seen.boxes["w"] == ["w", "(2,)", "value", "gradient dw", "1", "2"]
+    assert "111" not in te.draw(loss, blank=True).source.replace("#111111", "")
+    assert seen.rules
+
+
+def test_digits():
+    assert Seen(T(np.pi, "x") * 2, digits=7).boxes["x"][2] == "3.141593"
+
+
+@pytest.mark.parametrize(
+    ("x", "text"),
+    [
+        *(
+            (0.0, "0"),
+            (-0.0, "0"),
+            (1e-9, "1e-9"),
+            (1.234e-300, "1.23e-300"),
+            (5e-324, "4.94e-324"),
+        ),
+        *((0.9999, "1.00"), (100, "100"), (123.4, "123"), (12345.6, "12346"), (1e7, "1e7")),
+        *((-np.inf, "-inf"), (np.nan, "NaN"), (0.1 + 0.2, "0.3")),
+    ],
+)
+def test_numbers(x, text):
+    assert number(x) == text
+
+
+def test_a_tiny_gradient_is_not_zero():
+    assert (
+        Seen(backward(T([1.0, 1.0], "w") @ np.array([1e-9, 5.0]))).boxes["w"][-2] == "1.00e−9"
+    )
+    assert "1e−9" in Seen(backward(T(np.ones(100), "w").sum() * 1e-9)).boxes["w"]
+
+
+def test_a_large_tensor_is_a_summary():
+    values = np.arange(100.0).reshape(10, 10)
+    box = Seen(T(values, "w").sum()).boxes["w"]
+    assert box[4:] == ["mean", "49.5", "std", "28.9", "min", "0", "max", "99"]
+    assert "2.89e301" in Seen(T(values * 1e300, "w").max()).boxes["w"]
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (1, 1, 2, 2), (2, 2, 2), (8,), (3, 50)])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, int, bool])
+def test_any_shape_and_dtype(shape, dtype):
+    loss = backward((T(np.ones(shape, dtype), "w") * np.ones(shape, dtype)).sum())
+    assert Seen(loss).boxes["w"][1] == str(shape)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("function", "banner"),
+    [
+        (lambda w: np.log(w).named("bad") * 2, "first NaN: in bad"),
+        (lambda w: (1 / w).named("bad") - 1, "first infinity: in bad"),
+        (lambda w: np.sqrt((w + 1).named("s")), "first infinity: in the gradient ds"),
+        (lambda w: w * np.array([1, np.nan]), "first NaN: in a"),
+        (lambda w: np.where(w > 0, np.log(w).named("bad"), 0), "first NaN: in bad"),
+    ],
+)
+def test_the_first_nan_stands_out(function, banner):
+    seen = Seen(backward(function(T([0.0, -1.0], "w")).sum()))
+    assert [name for name in seen.boxes if name.startswith("first")] == [banner]
+
+
+# Big graphs
+
+
+def test_depth_folds_modules():
+    loss = backward(xor_network()[1])
+    assert set(Seen(loss, depth=0).boxes) == {"x", "MLP", "t", "L"}
+    layers = Seen(loss, depth=1)
+    assert set(layers.boxes) == {"x", "Layer 1 · tanh", "Layer 2 · sigmoid", "t", "L"}
+    assert "da1 = dz2 @ W2.T" in layers.rules
+    assert "too many" not in layers.all
+    assert Seen(loss, depth=2).count == Seen(loss, depth=9).count == 11
+
+
+def test_a_deep_network_folds_by_itself_and_says_so():
+    folded = Seen(backward(deep_network(15)[1]()))
+    assert folded.count == 18
+    assert "modules are folded." in folded.all
+    loss = backward(deep_network(50)[1]())
+    seen = Seen(loss)
+    assert {"Layer 1 · tanh", "45 layers left out: Layer 4 to Layer 48", "Layer 50"} < set(
+        seen.boxes
+    )
+    assert f"max_boxes={MAX_BOXES}" in seen.all
+    assert Seen(loss, depth=1, max_boxes=200).count == 53
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_folding_keeps_the_first_nan_in_view():
+    model, loss = deep_network(50)
+    model[24].weight.data[0, 0] = np.nan
+    assert "Layer 25 · tanh" in Seen(loss()).boxes["first NaN: in W25"]
+
+
+def doubled(x):
+    for _ in range(500):
+        x = x + x
+    return x
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sum([T(1.0)] * 100_000),
+        lambda: sum(T(1.0) * T(2.0) for _ in range(2000)),
+        lambda: np.stack([T(1.0) for _ in range(3000)]).sum(),
+        lambda: np.concatenate([T([1.0]) for _ in range(64)]),
+        lambda: doubled(T(1.0)),
+    ],
+)
+def test_a_huge_graph_gives_a_small_picture(build):
+    seen = Seen(build())
+    assert seen.count <= MAX_BOXES
+    assert "left out" in seen.all
+
+
+def random_graph(rng):
+    layers = [nn.Linear(2, 2, "tanh", rng), nn.BatchNorm(2), nn.MLP([2, 3, 2], seed=rng)]
+    pool = [T(rng.normal(size=(3, 2)))]
+    for _ in range(rng.integers(1, 14)):
+        a, b = pool[-1], pool[rng.integers(len(pool))]
+        choices = [
+            a * b,
+            b + T([1.0, 2.0]),
+            a - rng.random((3, 2)),
+            layers[rng.integers(3)](b) + a,
+        ]
+        pool.append(choices[rng.integers(4)])
+    return pool[-1].sum()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mix_of_modules_and_shared_tensors_renders(seed, capfd):
+    loss = backward(random_graph(np.random.default_rng(seed)))
+    for options in ({}, {"depth": 0}, {"max_boxes": 12}):
+        seen = Seen(loss, **options)
+        assert "L" in seen.boxes
+        assert 1 < seen.count <= options.get("max_boxes", MAX_BOXES)
+    assert "Error" not in capfd.readouterr().err
+
+
+# Files and rendering
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("g.svg", b"<?xml"), ("g.PNG", b"\x89PNG"), ("g.pdf", b"%PDF"), ("g.dot", b"digraph")],
+)
+def test_the_ending_chooses_the_format(name, start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # no system Graphviz
+    picture = te.draw(2 * T(1.0, "δ"), tmp_path / name)
+    assert isinstance(picture, graphviz.Digraph)
+    assert os.listdir(tmp_path) == [name]
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_the_methods_of_a_digraph_work_without_dot(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = te.draw(2 * T(1.0))
+    assert "<svg" in picture._repr_mimebundle_()["image/svg+xml"]
+    assert "<svg" in picture.copy().pipe("svg", encoding="utf-8")
+    picture.render(tmp_path / "a", format="png", cleanup=True)
+    picture.render(outfile=tmp_path / "b.svg", cleanup=True)
+    assert sorted(os.listdir(tmp_path)) == ["a.png", "b.svg"]
+
+
+def test_without_any_graphviz_the_error_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "g.svg").write_text("earlier")
+    with pytest.raises(RuntimeError, match="apt install graphviz"):
+        te.draw(2 * T(1.0), tmp_path / "g.svg")
+    assert (tmp_path / "g.svg").read_text() == "earlier"
+    picture = te.draw(2 * T(1.0), tmp_path / "g.dot")
+    assert (tmp_path / "g.dot").read_text("utf-8") == picture.source
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's dot on the PATH")
+def test_the_systems_dot_serves_where_the_wheel_cannot_load(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    assert Seen(backward(xor_network()[1])).count == 11
+    assert 'w"1\\' in Seen(2 * T(1.0, 'w"1\\')).boxes
+
+
+def test_a_tensor_without_a_graph_says_why():
+    assert "requires_grad=True" in Seen(Tensor(2.0) * 3).all
+    assert set(Seen(T(2.0, "x")).boxes) == {"x"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"path": "g.txt"}, r"\.svg, \.png"),
+        ({"digits": 0}, "digits"),
+        ({"depth": -1}, "depth"),
+        ({"depth": 0.5}, "depth"),
+        ({"max_boxes": 1}, "max_boxes"),
+        ({"names": ["x"]}, "locals"),
+        ({"t": 3.0}, "takes a Tensor"),
+        ({"t": nn.MLP([1, 1])}, "For a model"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        te.draw(**{"t": 2 * T(1.0), **options})
