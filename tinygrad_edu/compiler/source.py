@@ -126,12 +126,8 @@ class Source:
         return call
 
     def compile(self) -> Callable[..., Any]:
-        """The function. Constants are handed to it as they are, and not parsed from text."""
-        namespace = {"np": np, **self.speller.objects}
-        text = "\n".join([*self.speller.definitions.values(), *self.lines])
-        exec(compile(text, "<te.jit>", "exec", optimize=0), namespace)
-        function: Callable[..., Any] = namespace[self.speller.function]
-        return np.errstate(all="ignore")(function)
+        """The function. A rule may meet 0 * inf on purpose, so NumPy's warnings are off."""
+        return np.errstate(all="ignore")(self.speller.define("\n".join(self.lines)))
 
     @cached_property
     def text(self) -> str:

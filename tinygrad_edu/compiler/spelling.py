@@ -7,6 +7,7 @@ import operator
 import re
 import sys
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,14 @@ class Speller:
             if var.constant is not None:
                 self.objects[self.names[var]] = var.constant
         return self.names[var]
+
+    def define(self, source: str) -> Callable[..., Any]:
+        """Run the function's source. It is handed its constants, which need no parsing."""
+        namespace = {"np": np, **self.objects}
+        text = "\n".join([*self.definitions.values(), source])
+        exec(compile(text, "<te.jit>", "exec", optimize=0), namespace)  # -O drops assertions
+        function: Callable[..., Any] = namespace.pop(self.function)
+        return function
 
     def operand(self, thing: Any, strength: int = 0) -> str:
         """`thing`, in brackets if it binds less tightly than `strength`."""

@@ -1,0 +1,147 @@
+"""The numba back end: kernels for what can be lowered, with NumPy calls between them."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from . import intrinsics
+from .loops import Kernel
+from .lowering import Lowering, dtype_of
+from .program import Program, Step, Var, expect
+from .script import indented
+from .spelling import Speller
+
+FEWEST_STEPS = 2  # one step alone is quicker in NumPy
+MOST_STEPS = 150  # in one kernel: numba's time grows faster than a function's length
+MOST_KERNELS = 16  # what remains after these runs in NumPy
+
+
+def plan(program: Program, lowering: Lowering) -> dict[int, list[Step]]:
+    """Sort the steps into turns, each as early as it can go. Odd turns are kernels."""
+    turns: dict[int, list[Step]] = {}
+    ready: Counter[Any] = Counter()  # the turn in which each value is made
+    for step in program.steps:
+        turn = max((ready[var] for var in step.inputs), default=0)
+        if step.out in lowering.views:
+            ready[step.out] = turn
+            turns.setdefault(turn + turn % 2, []).append(step)
+            continue
+        if step in lowering.work:
+            turn += 1 - turn % 2
+            while len(turns.get(turn, ())) >= MOST_STEPS:
+                turn += 2
+        if step not in lowering.work or turn > 2 * MOST_KERNELS:
+            turn += turn % 2
+        ready[step.out] = turn
+        if step.is_random:
+            ready[step.args[0]] = turn  # draws keep their order
+        turns.setdefault(turn, []).append(step)
+    return dict(sorted(turns.items()))
+
+
+class Driver:
+    """The Python function that takes the turns."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.lowering, self.speller = program, Lowering(program), Speller(program)
+        self.kernels: list[str] = []
+        self.uses_numpy = False
+        needed = set(program.outputs)  # as arrays, by the turns that are still to come
+        lines: list[str] = []
+        for turn, steps in reversed(plan(program, self.lowering).items()):
+            is_kernel = turn % 2 and len(steps) >= FEWEST_STEPS
+            lines[:0] = self.kernel(steps, needed) if is_kernel else self.numpy(steps, needed)
+        names = [
+            ", ".join(map(self.speller.name, v)) for v in (program.inputs, program.outputs)
+        ]
+        body = indented([*lines, f"return [{names[1]}]"])
+        self.source = "\n".join([f"def {self.speller.function}({names[0]}):", *body, ""])
+
+    def numpy(self, steps: list[Step], needed: set[Var]) -> list[str]:
+        speller, lines = self.speller, list[str]()
+        for step in reversed(steps):
+            if step.out not in needed and not step.has_effect:
+                continue  # a view that only kernels read
+            needed.update(step.inputs)
+            self.uses_numpy |= step.out.is_numpy and step.out not in self.lowering.views
+            if step.check:
+                lines.append(speller.check(step))
+            if step.function is not expect:
+                lines.append(f"{speller.name(step.out)} = {speller.expression(step)[0]}")
+        return lines[::-1]
+
+    def kernel(self, steps: list[Step], needed: set[Var]) -> list[str]:
+        work = [item for step in steps for item in self.lowering.work[step]]
+        kernel = Kernel(work, [step.out for step in steps if step.out in needed])
+        needed.update(kernel.given)
+        self.kernels.insert(0, kernel.source)
+        types = (*map(numba_type, kernel.given), *map(numba_type, kernel.results))
+        name, bind = self.speller.name, self.bind
+        contiguous, empty = bind("contiguous", np.ascontiguousarray), bind("empty", np.empty)
+        args = [
+            bind("work", kernel.workspace()),
+            *(f"{contiguous}({name(v)})" if v.is_numpy else name(v) for v in kernel.given),
+            *map(name, kernel.results),
+        ]
+        run, failed = (
+            bind("kernel", compiled(kernel.source, types)),
+            self.speller.new_name("failed"),
+        )
+        return [
+            *(
+                f"{name(v)} = {empty}({v.shape or 1}, {bind(v.dtype.name, v.dtype)})"
+                for v in kernel.results
+            ),
+            f"{failed} = {run}({', '.join(args)})",
+            f"assert not {failed}, {kernel.messages!r}[{failed}]",
+            *(
+                f"{name(var)} = {name(var)}{'.reshape(())' if var.kind is np.ndarray else '[0]'}"
+                for var in kernel.results
+                if not var.shape
+            ),
+        ]
+
+    def bind(self, wish: str, thing: Any) -> str:
+        """A global of the function that holds `thing`."""
+        objects = self.speller.objects
+        name = next((name for name in objects if objects[name] is thing), None)
+        name = name or self.speller.new_name(wish)
+        objects[name] = thing
+        return name
+
+    def compile(self) -> Callable[..., Any]:
+        function = self.speller.define(self.source)
+        return np.errstate(all="ignore")(function) if self.uses_numpy else function
+
+
+def numba_type(var: Var) -> Any:
+    """How a kernel is handed `var`. It writes through pointers, so read-only arrays will do."""
+    number = numba.from_dtype(dtype_of(var))
+    if not var.is_numpy:
+        return number
+    return numba.types.Array(number, max(len(var.shape), 1), "C", readonly=True)
+
+
+@lru_cache(256)
+def compiled(source: str, types: tuple[Any, ...]) -> Callable[..., int]:
+    """Machine code for a kernel. Equal programs share it, so a second model compiles at once."""
+    namespace = {"np": np, **vars(intrinsics)}
+    exec(source, namespace)
+    # No array is created or kept inside, so numba's reference counting (its NRT) can be off.
+    dispatcher = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+    kernel = dispatcher(namespace["kernel"])
+    # The guards have checked the types, so this skips numba's own check of them.
+    entry: Callable[..., int] = kernel.compile((numba.uint8[::1], *types))
+    return entry
+
+
+def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
+    """The program as a function that runs kernels, and the source of it all."""
+    driver = Driver(program)
+    if not driver.kernels:
+        return plain, ""
+    return driver.compile(), "\n\n".join([*driver.kernels, driver.source])
