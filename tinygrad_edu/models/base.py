@@ -154,11 +154,13 @@ class Classifier(Estimator):
         weights = inputs.as_weights(sample_weight, len(X)) * self._class_weights[codes]
         return Examples(X, codes, weights).weighted()
 
+    def _positives(self) -> Array:
+        """The classes that are each set against the rest: of two, only the second."""
+        return np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+
     def _one_vs_rest(self, codes: Array) -> Array:
-        """Labels ±1, a row for each class against the rest; two classes need only one row."""
-        n_classes = len(self.classes_)
-        positives = np.arange(n_classes) if n_classes > 2 else np.array([1])
-        return np.where(codes == positives[:, None], 1.0, -1.0)
+        """Labels ±1, with a row for each of the `_positives`."""
+        return np.where(codes == self._positives()[:, None], 1.0, -1.0)
 
 
 def per_machine(values: list[Any]) -> Any:

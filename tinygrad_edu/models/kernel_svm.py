@@ -15,7 +15,7 @@ from .duality import Solution
 from .gram import BATCH, Gram
 from .inputs import Array, ClassWeight, Data
 from .newton import Newton
-from .scaling import blocks, moments
+from .scaling import blocks, centred, moments
 from .svm import SVM, Task, linear_graph
 
 
@@ -175,10 +175,8 @@ class KernelSVM(SVM):
         features = self._kernel.features(data.X)
 
         def solve(task: Task) -> Solution:
-            centred = features[task.rows]
-            center = centred.mean(axis=0)
-            centred -= center
-            solution = Newton(centred).solve(task.y, task.C, self.tol, self.max_iter)
+            own, center = centred(features[task.rows])
+            solution = Newton(own).solve(task.y, task.C, self.tol, self.max_iter)
             return solution._replace(b=solution.b - center @ solution.w)
 
         tasks, solutions = self._train(data, solve, cure="a richer kernel")

@@ -98,7 +98,7 @@ class RBF(Kernel):
         crossed = A.copy()
         crossed[:, -2], crossed[:, -1] = A[:, -1], 1
         exponent: Array = crossed @ B.T
-        size = -A[:, -1].min()
+        size = -A.item(A[:, -1].argmin(), -1)
         if size > 1e4:
             self._redo_neighbours(exponent, A, B, noise=1e-13 * size)
         if size > 50:

@@ -11,6 +11,7 @@ from .base import Examples
 from .duality import Solution
 from .inputs import Array, ClassWeight, Data
 from .newton import Newton
+from .scaling import centred
 from .svm import SVM, Task, linear_graph
 
 
@@ -60,16 +61,14 @@ class LinearSVM(SVM):
         with self._fitting(X, y) as X:
             data = self._learn_classes(X, y, sample_weight)
             # Moving the origin changes only b, and keeps the digits that an offset would take.
-            used = data.weighted().X
-            center = used.mean(axis=0)
-            centred = used - center
-            newton = Newton(centred) if self.solver == "newton" else None
+            X, center = centred(data.weighted().X)
+            newton = Newton(X) if self.solver == "newton" else None
 
             def solve(task: Task) -> Solution:
                 if newton:
                     return newton.solve(task.y, task.C, self.tol, self.max_iter)
                 steps = self.max_iter or 5000
-                return subgradient.descend(centred, task.y, task.C, self.lr, self.tol, steps)
+                return subgradient.descend(X, task.y, task.C, self.lr, self.tol, steps)
 
             tasks, solutions = self._train(data, solve, cure="KernelSVM")
             self.coef_ = np.array([solution.w for solution in solutions])
@@ -89,7 +88,7 @@ class LinearSVM(SVM):
     def _tasks(self, data: Examples) -> Iterator[Task]:
         rows = np.flatnonzero(data.weights)
         C, labels = self._prices(data.weights[rows]), self._one_vs_rest(data.codes[rows])
-        positives = self.classes_[-len(labels) :].tolist()
+        positives = self.classes_[self._positives()].tolist()
         for machine, (positive, y) in enumerate(zip(positives, labels, strict=True)):
             slots = np.broadcast_to(machine, len(rows))
             yield Task(f"class {positive!r} against the rest", rows, y, C, slots)

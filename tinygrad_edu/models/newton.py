@@ -9,15 +9,20 @@ that smooth objective. The slopes at the minimum,
 are the next multipliers. They converge to the dual solution, the faster the larger σ is.
 """
 
+import contextlib
+from collections.abc import Callable
+
 import numpy as np
 
 from .. import Tensor
+from .curvature import Curvature
 from .duality import EXACT, HOMEWORK, Solution, balance, certify_linear, is_free, snap
 from .errors import NotSeparableError
 from .inputs import Array
 
 EPS = np.finfo(float).eps
 MAX_STEPS = 1000
+ROUGH = 0.01
 
 
 def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
@@ -30,9 +35,10 @@ class Newton:
 
     def __init__(self, X: Array) -> None:
         self.original = X
-        self.basis: Array | None = None
+        self.lift: Callable[[Array], Array] | None = None
         if X.shape[1] > 2 * len(X):
-            X, self.basis = _narrow(X)
+            X, self.lift = _narrow(X)
+        self.curvature = Curvature(X)
         self.X, self.features = X, Tensor(X)
         self.scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
 
@@ -43,8 +49,7 @@ class Newton:
         sigma = min(C.mean(), 1 / (self.scales @ self.scales or 1.0))
         best, steps = None, 0
         while steps < max_iter:
-            pull = alpha + sigma * (1 - y * (X @ w + b))
-            w, b, pull, taken = self._minimise(y, C, w, b, pull, sigma, max_iter - steps)
+            w, b, pull, taken = self._minimise(y, C, w, b, alpha, sigma, max_iter - steps)
             previous, alpha, steps = alpha, np.clip(pull, 0, C), steps + taken
             violation = np.abs(alpha - previous).max() / sigma  # of the KKT conditions
             solution = certify_linear(X, y, C, w, b, balance(snap(alpha, C), y), steps)
@@ -58,26 +63,30 @@ class Newton:
                 break
             sigma *= 10 if taken <= 2 else 3
         assert best is not None
-        if self.basis is None:
+        if self.lift is None or best.w is None:
             return best._replace(n_iter=steps)
-        return certify_linear(
-            self.original, y, C, self.basis @ best.w, best.b, best.alpha, steps
-        )
+        return certify_linear(self.original, y, C, self.lift(best.w), best.b, best.alpha, steps)
 
     def _minimise(
-        self, y: Array, C: Array, w: Array, b: float, pull: Array, sigma: float, max_steps: int
+        self, y: Array, C: Array, w: Array, b: float, start: Array, sigma: float, max_steps: int
     ) -> tuple[Array, float, Array, int]:
         """Minimise one round's smooth objective. `pull` follows α + σ·(1 − margin)."""
+        pull = start + sigma * (1 - y * (self.X @ w + b))
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
             grad_w, grad_b = self._gradient(y, w, b, np.clip(pull, 0, C))
-            dw, db = _direction(self.X[pieces == 1], sigma, grad_w, grad_b)
+            dw, db = self.curvature.step(pieces == 1, sigma, grad_w, grad_b)
             rise = y * (self.X @ dw + db)
             t = _line_search(pull, C, sigma, rise, w @ dw, dw @ dw)
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
             # On an unchanged piece the objective is one quadratic, and the step was exact.
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
                 break
+            # On large data, it is enough to be near the minimum compared with α's move.
+            if len(y) > HOMEWORK and C[0] < np.inf:
+                moved = np.clip(pull, 0, C) - start
+                if -(grad_w @ dw + grad_b * db) * sigma < ROUGH * (moved @ moved):
+                    break
         return w, b, pull, steps
 
     def _gradient(self, y: Array, w: Array, b: float, alpha: Array) -> tuple[Array, float]:
@@ -92,42 +101,23 @@ class Newton:
             raise NotSeparableError
 
 
-def _narrow(X: Array) -> tuple[Array, Array]:
-    """w lies in the span of the rows: return their coordinates there, and the basis."""
-    order = np.argsort(-np.einsum("ij,ij->j", X, X))  # large features first, for accuracy
-    basis, triangle = np.linalg.qr(X.T[order])
-    return np.ascontiguousarray(triangle.T), basis[np.argsort(order)]
+def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """w lies in the span of the rows: return their coordinates there, and the way back."""
+    spanning = X[:-1]  # centred rows sum to zero, so the last adds nothing
+    with contextlib.suppress(np.linalg.LinAlgError):
+        L = np.linalg.cholesky(spanning @ spanning.T)
+        if L.diagonal().min() > 0.01 * L.diagonal().max():
+            return np.vstack([L, -L.sum(axis=0)]), lambda w: np.linalg.solve(L.T, w) @ spanning
+    # Nearly dependent rows need the slower QR, which is most accurate with large features first.
+    order = np.argsort(-np.einsum("ij,ij->j", X, X))
+    Q, R = np.linalg.qr(X.T[order])
+    return np.ascontiguousarray(R.T), lambda w: (Q @ w)[np.argsort(order)]
 
 
 def _pieces(pull: Array, C: Array) -> Array:
     """Where each example is on the rounded hinge: 0 flat, 1 the parabola, 2 the slope."""
     pieces: Array = (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
     return pieces
-
-
-def _direction(rows: Array, sigma: float, grad_w: Array, grad_b: float) -> tuple[Array, float]:
-    """Newton's step. Only the `rows` on the parabola add curvature."""
-    count, width = rows.shape
-    if count == 0:
-        return -grad_w, -grad_b / sigma
-    # Centring the rows takes the bias out of the system.
-    mean = rows.sum(axis=0) / count
-    rows -= mean
-    g = grad_w - grad_b * mean
-    if sigma * np.vdot(rows, rows) > 1e11:  # forming RᵀR would round the identity away
-        R = np.linalg.qr(np.vstack([np.sqrt(sigma) * rows, np.eye(width)]), mode="r")
-        inverse = np.linalg.inv(R)
-        dw = -inverse @ (g @ inverse)
-    elif count < width:  # Woodbury's identity gives a smaller system
-        dw = _solve_ridge(rows @ rows.T, sigma, rows @ g) @ rows - g
-    else:
-        dw = -_solve_ridge(rows.T @ rows, sigma, g) / sigma
-    return dw, -grad_b / (sigma * count) - mean @ dw
-
-
-def _solve_ridge(A: Array, sigma: float, right: Array) -> Array:
-    A.flat[:: len(A) + 1] += 1 / sigma
-    return np.linalg.solve(A, right)
 
 
 def _line_search(

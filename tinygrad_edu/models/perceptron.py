@@ -7,11 +7,11 @@ import numpy as np
 
 from .. import Tensor
 from . import inputs
-from .base import Classifier, per_machine
+from .base import Classifier, Examples, per_machine
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
-from .rosenblatt import Run, criterion
-from .scaling import Scaling
+from .rosenblatt import Rows, Unit, criterion
+from .scaling import Scaling, blocks
 
 
 class Perceptron(Classifier):
@@ -24,7 +24,8 @@ class Perceptron(Classifier):
         lr: The learning rate α.
         max_iter: The most epochs. None goes on until 10,000 updates, and at least five
             epochs, have brought no epoch with fewer mistakes.
-        shuffle: Visit the examples in a new order each epoch.
+        shuffle: Visit the examples in random order: a new one each epoch, or on large data
+            once there have been enough updates to be worth the copy.
         standardize: Train on standardised features. Results are in your units regardless.
         pocket: If it does not converge, keep the best weights seen instead of the last.
         record: Keep `updates_`.
@@ -83,27 +84,16 @@ class Perceptron(Classifier):
             inputs.check_number("max_iter", self.max_iter, whole=True)
         with self._fitting(X, y) as X:
             data = self._learn_classes(X, y, sample_weight)
-            X, codes, weights = data.weighted()
             scaling = Scaling.identity(X.shape[1])
             if self.standardize:
-                scaling = Scaling.standard(X, weights)
-            scaled = np.ones((len(X), X.shape[1] + 1))
-            scaling.apply(X, out=scaled[:, :-1])
-            labels = self._one_vs_rest(codes)
-            starts = _start(coef_init, intercept_init, len(labels), scaling)
-            runs = [
-                Run(scaled, d, weights, w, self.lr, self.pocket, self.record)
-                for d, w in zip(labels, starts, strict=True)
-            ]
-            rng = inputs.as_generator(self.random_state) if self.shuffle else None
-            kept = np.array([run.train(self.max_iter, rng) for run in runs])
-            self.coef_, self.intercept_ = _unscale(kept, scaling)
-            self._keep_ties(X, np.abs(scaled @ kept.T) <= -runs[0].zero[:, None])
+                scaling = Scaling.standard(X, data.weights)
+            starts = _start(coef_init, intercept_init, len(self._positives()), scaling)
+            units = [Unit(w, self.lr, self.pocket, self.record) for w in starts]
+            self._train(units, data, scaling)
             if self.record:
-                rows = np.flatnonzero(data.weights)
-                tables = [_table(run, rows, scaling) for run in runs]
-                self.updates_: Any = tables[0] if len(runs) == 1 else tables
-            self._report(runs)
+                tables = [_table(unit, scaling) for unit in units]
+                self.updates_: Any = tables[0] if len(units) == 1 else tables
+            self._report(units)
         return self
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
@@ -117,24 +107,40 @@ class Perceptron(Classifier):
         scores = (Tensor(X, name="X") @ (w if w.ndim == 1 else w.T) + b).named("score")
         desired = self._one_vs_rest(codes).T
         errors = weights[:, None] * (desired - np.where(self._scores(X) >= 0, 1, -1))
-        return criterion(scores.ravel() if w.ndim == 2 else scores, errors.ravel()).named(
-            "loss"
+        return criterion(scores, errors.reshape(scores.shape)).sum().named("loss")
+
+    def _train(self, units: list[Unit], data: Examples, scaling: Scaling) -> None:
+        rng = inputs.as_generator(self.random_state) if self.shuffle else None
+        order = np.flatnonzero(data.weights)
+        order = rng.permutation(order) if rng else order
+        X = np.empty((len(order), data.X.shape[1] + 1))
+        for part in blocks(*X.shape):
+            X[part, :-1], X[part, -1] = scaling.apply(data.X.take(order[part], axis=0)), 1
+        weights = data.weights[order]
+        zero = -1e-14 * self.lr * weights * np.vecdot(X, X)
+        kept = np.array(
+            [
+                unit.train(Rows(X, d > 0, 2 * d * weights, zero, order), self.max_iter, rng)
+                for unit, d in zip(units, self._one_vs_rest(data.codes[order]), strict=True)
+            ]
         )
+        self.coef_, self.intercept_ = _unscale(kept, scaling)
+        for unit, scores in enumerate(kept @ X.T):
+            self._keep_ties(unit, data.X[order[np.abs(scores) <= -zero]])
 
     def _scores(self, X: Array) -> Array:
         scores: Array = X @ self.coef_.T + self.intercept_
         return scores
 
-    def _keep_ties(self, X: Array, tied: Array) -> None:
+    def _keep_ties(self, unit: int, tied: Array) -> None:
         """A score that was 0 in training must not round to below 0 in the user's units."""
-        for unit in np.flatnonzero(tied.any(axis=0)):
-            rows, w, b = X[tied[:, unit]], self.coef_[unit], self.intercept_[unit]
-            if (np.sum(rows * w, axis=1) + b).any() or (rows @ w + b).any():
-                rounding = 4 * np.spacing(np.abs(rows) @ np.abs(w) + abs(b))
-                self.intercept_[unit] += np.max(rounding - (rows @ w + b), initial=0)
+        w, b = self.coef_[unit], self.intercept_[unit]
+        if (np.sum(tied * w, axis=1) + b).any() or (tied @ w + b).any():
+            rounding = 4 * np.spacing(np.abs(tied) @ np.abs(w) + abs(b))
+            self.intercept_[unit] += np.max(rounding - (tied @ w + b), initial=0)
 
-    def _report(self, runs: list[Run]) -> None:
-        epochs = itertools.zip_longest(*(run.mistakes for run in runs), fillvalue=0)
+    def _report(self, units: list[Unit]) -> None:
+        epochs = itertools.zip_longest(*(unit.mistakes for unit in units), fillvalue=0)
         self.mistakes_ = [sum(counts) for counts in epochs]
         self.n_iter_, self.n_updates_ = len(self.mistakes_), sum(self.mistakes_)
         self.converged_ = self.mistakes_[-1] == 0
@@ -164,8 +170,7 @@ def _unscale(states: Array, scaling: Scaling) -> tuple[Array, Array]:
     return w, states[:, -1] - w @ scaling.mean
 
 
-def _table(run: Run, rows: Array, scaling: Scaling) -> Array:
-    """A run's updates, with the user's row numbers and units."""
-    table = np.reshape(run.updates, (-1, 2 + len(run.w)))
-    w, b = _unscale(table[:, 2:], scaling)
-    return np.column_stack([table[:, 0], rows[table[:, 1].astype(int)], w, b])
+def _table(unit: Unit, scaling: Scaling) -> Array:
+    """A unit's updates, in the user's units."""
+    table = np.reshape(unit.updates, (-1, 2 + len(unit.w)))
+    return np.column_stack([table[:, :2], *_unscale(table[:, 2:], scaling)])

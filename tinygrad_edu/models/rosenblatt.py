@@ -1,6 +1,6 @@
 """Rosenblatt's rule, for two classes."""
 
-from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,100 +11,129 @@ from .scaling import blocks
 PATIENCE = 10_000  # with no limit on epochs, give up after so many updates without progress
 
 
-def criterion(scores: Tensor, errors: Array | float) -> Tensor:
-    """The perceptron's loss, −Σ ε·(w·x), with the errors ε = d − y held constant.
+def criterion(scores: Tensor, errors: Any) -> Tensor:
+    """Each example's loss, −ε·(w·x), with its error ε = d − y held constant.
 
-    Its gradient is −ε·x, so a step of descent is Rosenblatt's w ← w + α·ε·x. Holding ε
-    constant matters: at w = 0 the same loss written with a maximum has a kink.
+    The gradient is −ε·x, so a step of descent is Rosenblatt's w ← w + α·ε·x. Holding ε
+    constant matters: written with a maximum, the same loss has a kink at w = 0.
     """
-    return scores @ -errors if scores.ndim else scores * -errors  # type: ignore[operator]
+    return scores * -errors
 
 
-@dataclass
-class Run:
-    """The training of one unit. X ends in a column of ones, and so w ends in the bias."""
+class Rows(NamedTuple):
+    """The examples, in the order in which they are visited."""
 
-    X: Array
-    d: Array  # the desired outputs, ±1
-    weights: Array
-    w: Array
-    lr: float
-    pocket: bool
-    record: bool
-    mistakes: list[int] = field(default_factory=list)
-    updates: list[list[float]] = field(default_factory=list)
+    X: Array  # ends in a column of ones, so that w ends in the bias
+    positive: Array  # whether the desired output d is +1
+    errors: Array  # ε = d − y for a mistake, where y = −d, times the example's weight
+    zero: Array  # a score down to this is 0 but for rounding, as 0.3 − 0.1 − 0.2 is
+    numbers: Array  # their places in the user's data
 
-    def __post_init__(self) -> None:
-        # Scores this small are zero but for rounding, as 0.1 + 0.2 − 0.3 is. And sgn(0) = +1.
-        self.zero = -1e-14 * self.lr * self.weights.max() * np.vecdot(self.X, self.X)
-        self.positive = self.d > 0
-        self.best, self.least_error = self.w, np.inf
+    def wrong(self, w: Array, part: slice) -> Array:
+        """Mark the mistakes of w, or of each row of a matrix w. sgn(0) is +1."""
+        mistakes: Array = (w.dot(self.X[part].T) >= self.zero[part]) != self.positive[part]
+        return mistakes
 
-    def train(self, max_iter: int | None, rng: np.random.Generator | None) -> Array:
+    def all_gradients(self) -> Array:
+        """Each example's gradient, by its number. It does not depend on w, so it can be kept."""
+        gradients = np.empty((self.numbers.max() + 1, self.X.shape[1]))
+        for part in blocks(*self.X.shape):
+            copies = Tensor(np.zeros_like(self.X[part]), requires_grad=True)  # of w, one each
+            criterion((copies * self.X[part]).sum(axis=1), self.errors[part]).sum().backward()
+            gradients[self.numbers[part]] = copies.grad
+        return gradients
+
+
+class Unit:
+    """One threshold unit in training."""
+
+    def __init__(self, w: Array, lr: float, pocket: bool, record: bool) -> None:
+        self.w, self.lr, self.record = w, lr, record
+        self.pocket = Pocket(w) if pocket else None
+        self.n_updates = 0
+        self.mistakes: list[int] = []  # per epoch
+        self.updates: list[list[float]] = []
+        self.gradients: Array | None = None
+
+    def train(self, rows: Rows, max_iter: int | None, rng: np.random.Generator | None) -> Array:
         """Run epochs until one has no mistake, and return the weights to keep."""
-        fewest, epochs_since, updates_since = np.inf, 0, 0
+        best_epoch = since_best = since_shuffle = 0
         while len(self.mistakes) != max_iter:
-            count = self._epoch(rng.permutation(len(self.X)) if rng else None)
+            # A new order takes a copy of X: wait until the updates have cost as much.
+            if rng and since_shuffle and 1000 * (since_shuffle + 20) >= rows.X.size:
+                order, since_shuffle = rng.permutation(len(rows.X)), 0
+                rows = Rows(*(column.take(order, axis=0) for column in rows))
+            count = self._epoch(rows)
             self.mistakes.append(count)
             if count == 0:
-                return self.w
-            epochs_since, updates_since = epochs_since + 1, updates_since + count
-            if count < fewest:
-                fewest, epochs_since, updates_since = count, 0, 0
-            if max_iter is None and epochs_since >= 5 and updates_since >= PATIENCE:
                 break
-        if not self.pocket:
-            return self.w
-        self._try_for_pocket([self.w])
-        return self.best
+            since_best, since_shuffle = since_best + count, since_shuffle + count
+            if count < self.mistakes[best_epoch]:
+                best_epoch, since_best = len(self.mistakes) - 1, 0
+            if not max_iter and since_best >= PATIENCE and len(self.mistakes) > best_epoch + 5:
+                break
+        self.gradients = None
+        return self.pocket.judge(rows, self.w) if self.pocket and self.mistakes[-1] else self.w
 
-    def _epoch(self, order: Array | None) -> int:
+    def _epoch(self, rows: Rows) -> int:
         """Visit every example once; return the number of mistakes."""
         seen, changed_at = [self.w], [0]
-        for block in blocks(*self.X.shape):
-            rows = block if order is None else order[block]
-            X, zero, positive = self.X[rows], self.zero[rows], self.positive[rows]
-            start, look_ahead = 0, 64
-            while start < len(X):
-                # Until the next mistake w stays as it is, so score many examples at once.
-                ahead = slice(start, start + look_ahead)
-                wrong = (X[ahead].dot(self.w) >= zero[ahead]) != positive[ahead]
-                first = int(wrong.argmax())
-                if not wrong[first]:
-                    start, look_ahead = ahead.stop, 4 * look_ahead
-                    continue
-                visit = block.start + start + first
-                self._update(visit if order is None else order[visit])
+        start, look_ahead = 0, 64
+        while start < len(rows.X):
+            # Until the next mistake w stays as it is, so score many examples at once.
+            wrong = rows.wrong(self.w, slice(start, start + look_ahead))
+            first = int(wrong.argmax())
+            if wrong[first]:
+                if self.gradients is None and self.n_updates > 100 + rows.X.size / 2000:
+                    self.gradients = rows.all_gradients()  # by now, cheaper than one by one
+                self._update(rows, start + first)
                 seen.append(self.w)
-                changed_at.append(visit)
-                start, look_ahead = start + first + 1, 64 + first + look_ahead // 4
+                changed_at.append(start + first)
+                start, look_ahead = start + first + 1, 16 + (first + look_ahead) // 2
+            else:
+                start, look_ahead = start + look_ahead, look_ahead * 3 // 2
         if self.pocket and len(seen) > 1:
-            self._try_for_pocket(self._contenders(seen, changed_at))
+            self.pocket.offer(rows, seen, changed_at)
         return len(seen) - 1
 
-    def _update(self, row: int) -> None:
-        """One step of descent on the loss of a misclassified example, for which y = −d."""
-        w = Tensor(self.w, requires_grad=True)
-        error = 2 * self.d.item(row) * self.weights.item(row)
-        criterion(w @ self.X[row], error).backward()
-        self.w = self.w - self.lr * w.grad
+    def _update(self, rows: Rows, i: int) -> None:
+        """One step of descent on the loss of a misclassified example."""
+        if self.gradients is None:
+            w = Tensor(self.w, requires_grad=True)
+            criterion(w @ rows.X[i], rows.errors.item(i)).backward()
+            gradient = w.grad
+        else:
+            gradient = self.gradients[rows.numbers[i]]
+        self.w = self.w - self.lr * gradient
+        self.n_updates += 1
         if self.record:
-            self.updates.append([len(self.mistakes), row, *self.w])
+            self.updates.append([len(self.mistakes), rows.numbers[i], *self.w])
 
-    def _contenders(self, seen: list[Array], changed_at: list[int]) -> list[Array]:
-        """An epoch's weights, or on large data those that went longest without a mistake."""
-        n, width = self.X.shape
-        affordable = 2 + len(seen) * 400_000 // (n * (width + 40))
-        if affordable >= len(seen):
-            return seen
-        longest = np.argsort(np.diff(changed_at, append=n))[-affordable:]
-        return [seen[k] for k in longest]
 
-    def _try_for_pocket(self, candidates: list[Array]) -> None:
-        """Keep whichever weights make the fewest errors on all the examples."""
-        W, errors = np.array(candidates), np.zeros(len(candidates))
-        for rows in blocks(len(self.X), max(W.shape)):
-            wrong = (W @ self.X[rows].T >= self.zero[rows]) != self.positive[rows]
-            errors += wrong @ self.weights[rows]
+class Pocket:
+    """Holds the weights that have made the fewest errors on the whole training set."""
+
+    def __init__(self, w: Array) -> None:
+        self.best, self.least_error = w, np.inf
+        self.waiting: list[Array] = []
+
+    def offer(self, rows: Rows, seen: list[Array], changed_at: list[int]) -> None:
+        """Take an epoch's weights; on large data, those that went longest without a mistake."""
+        n, width = rows.X.shape
+        affordable = 1 + len(seen) * 100_000 // (n * (width + 40))  # as dear as the updates
+        if affordable < len(seen):
+            longest = np.argsort(np.diff(changed_at, append=n))[-affordable:]
+            seen = [seen[k] for k in longest]
+        self.waiting += seen
+        if len(self.waiting) > 64:  # one product judges many as fast as a few
+            self.judge(rows)
+
+    def judge(self, rows: Rows, *more: Array) -> Array:
+        """Count the errors of all the weights that are waiting, and return the best so far."""
+        W, self.waiting = np.array([*self.waiting, *more]), []
+        errors = np.zeros(len(W))
+        for part in blocks(len(rows.X), max(W.shape)):
+            errors += rows.wrong(W, part) @ np.abs(rows.errors[part])
         if errors.min() < self.least_error:
-            self.best, self.least_error = candidates[errors.argmin()], errors.min()
+            self.best, self.least_error = W[errors.argmin()], errors.min()
+        return self.best

@@ -25,9 +25,9 @@ class Scaling(NamedTuple):
         constant = np.sqrt(variance) <= 4 * np.spacing(np.abs(mean))
         return cls(mean, np.where(constant, np.maximum(np.abs(mean), 1), np.sqrt(variance)))
 
-    def apply(self, X: Array, out: Array | None = None) -> Array:
+    def apply(self, X: Array) -> Array:
         """Return the scaled copy of X."""
-        scaled: Array = np.subtract(X, self.mean, out=out)
+        scaled: Array = X - self.mean
         scaled /= self.scale
         return scaled
 
@@ -44,10 +44,20 @@ def moments(X: Array, weights: Array) -> tuple[Array, Array]:
     first, second = np.zeros((2, X.shape[1]))
     # Subtracting first keeps the digits that an offset would take.
     for rows in blocks(len(X), X.shape[1]):
-        centred = X[rows] - rough
-        first += shares[rows] @ centred
-        second += shares[rows] @ np.square(centred, out=centred)
+        near = X[rows] - rough
+        first += shares[rows] @ near
+        second += shares[rows] @ np.square(near, out=near)
     return rough + first, np.maximum(second - first**2, 0)
+
+
+def centred(X: Array) -> tuple[Array, Array]:
+    """Return X with its mean moved to the origin, and that mean."""
+    shares = np.full(len(X), 1 / len(X))
+    rough = shares @ X
+    X = X - rough
+    rest = shares @ X  # what rounding hid under a large offset
+    X -= rest
+    return X, rough + rest
 
 
 def blocks(n: int, width: int, cells: int = 2**16) -> list[slice]:

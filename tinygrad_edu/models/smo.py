@@ -5,15 +5,19 @@ In terms of β = α·y, the dual is to maximise y·β − ½βᵀKβ, with Σβ 
 sum, and pays as long as the receiver's gradient is the larger.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .duality import EXACT, HOMEWORK, Solution, certify_kernel, snap
 from .errors import NotSeparableError
-from .gram import SMALL, Gram
+from .gram import Gram
 from .inputs import Array
 from .newton import Newton
+from .scaling import centred
 
-WORKING_SET = 128
+NEWCOMERS = 128  # the points that each side adds to a working set
+RETURNING = 768  # the most free points in a working set
 
 
 def solve(gram: Gram, y: Array, C: Array, tol: float, max_iter: int | None) -> Solution:
@@ -39,16 +43,17 @@ def solve(gram: Gram, y: Array, C: Array, tol: float, max_iter: int | None) -> S
 def _solve_on_features(problem: "Dual", tol: float) -> Solution | None:
     """Pair steps crawl when K is nearly singular. But then a few features reproduce K."""
     gram = problem.gram
-    affordable = int(np.sqrt(2e4 * problem.steps / gram.n))  # about the time spent so far
-    max_rank = gram.n if gram.n <= HOMEWORK else min(affordable, gram.capacity // 4)
+    affordable = int(np.sqrt(5e3 * problem.steps / gram.n))  # about the time spent so far
+    max_rank = gram.n if gram.n <= HOMEWORK else min(affordable, gram.max_rank)
     features = gram.factor(max_rank)
     if features is None:
         return None
-    found = Newton(features - features.mean(axis=0)).solve(problem.y, problem.C, tol / 10)
+    found = Newton(centred(features)[0]).solve(problem.y, problem.C, tol / 10)
     crawled = problem.certify()
     problem.move_to(found.alpha * problem.y)
+    problem.check_separable()
     problem.finish()
-    return min(problem.certify(), crawled, key=lambda solution: solution.gap)
+    return min(problem.certify(), crawled, key=lambda solution: solution.primal)
 
 
 class Dual:
@@ -58,6 +63,7 @@ class Dual:
         self.gram, self.y, self.C = gram, y, C
         self.low, self.high = np.minimum(y * C, 0), np.maximum(y * C, 0)
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
+        self.size = float(np.abs(gram.diagonal).max()) or 1.0  # of the kernel's values
         self.steps = 0
 
     def certify(self) -> Solution:
@@ -67,46 +73,77 @@ class Dual:
     def move_to(self, beta: Array) -> None:
         """Jump to another feasible β."""
         self.beta, self.gradient = beta, self._gradient_at(beta)
-        # The dual never exceeds ½‖w‖², so it bounds the margin's width from above.
-        if self.C[0] == np.inf and beta @ (self.y + self.gradient) * self._size() > 1e14:
+
+    def check_separable(self) -> None:
+        """The dual never exceeds ½‖w‖², so a huge one proves that the margin is next to none."""
+        if self.C[0] == np.inf and self.beta @ (self.y + self.gradient) * self.size > 1e14:
             raise NotSeparableError
 
     def ascend(self, tolerance: float, max_steps: int) -> bool:
         """Take pair steps until no two gradients differ by `tolerance`; say if that was met."""
-        rows = np.arange(0)
         while True:
             receivers = np.where(self.beta < self.high, self.gradient, -np.inf)
             givers = np.where(self.beta > self.low, self.gradient, np.inf)
             violation = receivers.max() - givers.min()
             if violation <= tolerance or self.steps >= max_steps:
                 return bool(violation <= tolerance)
-            rows = self._working_set(receivers, givers, rows)
-            whole = len(rows) == len(self.y)
-            beta = self.beta.copy()
-            beta[rows], steps = pair_steps(
-                self.gram.block(rows),
-                self.gradient[rows],
-                self.beta[rows],
-                self.low[rows],
-                self.high[rows],
-                tolerance if whole else max(tolerance, violation / 5),
-                min(max_steps - self.steps, 4 * len(rows)),
-            )
-            self.steps += max(steps, 1)
-            self.move_to(beta)
+            if self.gram.rows_are_cheap:
+                self.beta, self.gradient = self._pair_steps(
+                    self.gram.row, np.arange(self.gram.n), tolerance, max_steps
+                )
+            else:
+                self._ascend_subset(receivers, givers, max(tolerance, violation / 8), max_steps)
+            self.check_separable()
 
-    def _working_set(self, receivers: Array, givers: Array, previous: Array) -> Array:
-        """The worst offenders on each side, with some free points of the last set."""
-        if len(self.y) <= SMALL:
-            return np.arange(len(self.y))
-        free = previous[receivers[previous] == givers[previous]]
-        free = free[:: 1 + 2 * len(free) // WORKING_SET]
-        half = (WORKING_SET - len(free)) // 2
-        up, down = (
-            np.argpartition(-receivers, half)[:half],
-            np.argpartition(givers, half)[:half],
-        )
-        return np.unique(np.concatenate([free, up, down]))
+    def _ascend_subset(
+        self, receivers: Array, givers: Array, tolerance: float, max_steps: int
+    ) -> None:
+        """Work on the worst offenders and the free points; then update the rest in one go."""
+        free = np.flatnonzero(receivers == givers)
+        free = free[self.steps % 7 :: 1 + len(free) // RETURNING]
+        if self.steps < self.gram.n:  # early on, few of them stay free
+            free = free[:: 1 + len(free) // NEWCOMERS]
+        up = np.argpartition(-receivers, NEWCOMERS)[:NEWCOMERS]
+        down = np.argpartition(givers, NEWCOMERS)[:NEWCOMERS]
+        middle = (receivers.max() + givers.min()) / 2
+        up, down = up[receivers[up] > middle], down[givers[down] < middle]
+        rows = np.unique(np.concatenate([free, up, down]))
+        K, beta = self.gram.block(rows), self.beta.copy()
+        max_steps = min(max_steps, self.steps + 4 * len(rows))
+        beta[rows], _ = self._pair_steps(K.__getitem__, rows, tolerance, max_steps)
+        self.gram.prefetch(np.flatnonzero(beta != self.beta), self.y * (self.gradient - middle))
+        self.move_to(beta)
+
+    def _pair_steps(
+        self, row: Callable[[int], Array], rows: Array, tolerance: float, max_steps: int
+    ) -> tuple[Array, Array]:
+        """SMO's inner loop over `rows`, with `row(i)` their K[i]. Returns their β and gradient."""
+        beta, low, high = self.beta[rows], self.low[rows], self.high[rows]
+        gradient, halves = self.gradient[rows], self.gram.diagonal[rows] / 2
+        floor = 1e-15 * self.size
+        # Adding an infinity takes a point that is at its bound out of the choice.
+        full, empty = np.where(beta < high, 0, -np.inf), np.where(beta > low, 0, np.inf)
+        distances: dict[int, Array] = {}
+        while self.steps < max_steps:
+            self.steps += 1
+            i = int((gradient + full).argmax())
+            Ki, slopes = row(i), gradient.item(i) - (gradient + empty)
+            # A pair's curvature is its squared distance in feature space, here halved. A step
+            # gains slope²/curvature, so the best partner has the largest slope/distance.
+            if i not in distances:
+                distances[i] = np.sqrt(np.maximum(halves - Ki + halves.item(i), floor))
+            j = int((slopes / distances[i]).argmax())
+            slope = slopes.item(j)
+            if slope <= tolerance and slopes.item(slopes.argmax()) <= tolerance:
+                break
+            room, stock = high.item(i) - beta.item(i), beta.item(j) - low.item(j)
+            amount = min(slope / (2 * distances[i].item(j) ** 2), room, stock)
+            beta[i] = high.item(i) if amount == room else beta.item(i) + amount
+            beta[j] = low.item(j) if amount == stock else beta.item(j) - amount
+            full[i], empty[i] = (-np.inf if amount == room else 0.0), 0.0
+            full[j], empty[j] = 0.0, (np.inf if amount == stock else 0.0)
+            gradient -= amount * (Ki - row(j))
+        return beta, gradient
 
     def finish(self) -> bool:
         """Try to land on the exact optimum, by linear solves; say whether that worked.
@@ -131,7 +168,7 @@ class Dual:
             outside = (beta < self.low) | (beta > self.high)
             beta = np.clip(beta, self.low, self.high)
             gradient = self._gradient_at(beta)
-            noise = EXACT + 1e-15 * self._size() * np.abs(beta).max()
+            noise = EXACT + 1e-15 * self.size * np.abs(beta).max()
             wants_up = (gradient > b + noise) & (beta < self.high)
             wants_down = (gradient < b - noise) & (beta > self.low)
             wrong = np.count_nonzero(outside | ((wants_up | wants_down) & ~free))
@@ -151,9 +188,6 @@ class Dual:
         gradient: Array = self.gradient - self.gram.combine(moved, (beta - self.beta)[moved])
         return gradient
 
-    def _size(self) -> float:
-        return float(np.abs(self.gram.diagonal).max()) or 1.0
-
 
 def _equalise(K: Array, gradient: Array, total: float) -> tuple[Array, float]:
     """Solve K·change + b = gradient and Σ change = total."""
@@ -166,39 +200,5 @@ def _equalise(K: Array, gradient: Array, total: float) -> tuple[Array, float]:
         solution = np.linalg.solve(system, np.append(gradient, size * total))
     except np.linalg.LinAlgError:
         return np.zeros(n), np.inf
-    return solution[:n], size * solution[n]
-
-
-def pair_steps(
-    K: Array,
-    gradient: Array,
-    beta: Array,
-    low: Array,
-    high: Array,
-    tolerance: float,
-    max_steps: int,
-) -> tuple[list[float], int]:
-    """SMO's inner loop, on one working set. Returns the new β and the number of steps."""
-    # A pair's curvature is the squared distance of its two points in feature space.
-    diagonal = K.diagonal()
-    curvature = diagonal[:, None] + diagonal - 2 * K
-    np.maximum(curvature, 1e-15 * (np.abs(diagonal).max() or 1.0), out=curvature)
-    worth = 1 / np.sqrt(curvature, dtype=np.float64)
-    # Adding an infinity takes a point that is at its bound out of the choice.
-    full, empty = np.where(beta < high, 0, -np.inf), np.where(beta > low, 0, np.inf)
-    values, lows, highs = beta.tolist(), low.tolist(), high.tolist()  # lists index faster
-    for steps in range(max_steps):
-        i = (gradient + full).argmax()
-        slopes = gradient[i] - (gradient + empty)
-        j = (slopes * worth[i]).argmax()  # the gain of a step is ½·slope²/curvature
-        slope = slopes.item(j)
-        if slope <= tolerance and slopes[slopes.argmax()] <= tolerance:
-            return values, steps
-        room, stock = highs[i] - values[i], values[j] - lows[j]
-        amount = min(slope / curvature.item(i, j), room, stock)
-        values[i] = highs[i] if amount == room else values[i] + amount
-        values[j] = lows[j] if amount == stock else values[j] - amount
-        full[i], empty[i] = -np.inf if values[i] >= highs[i] else 0, 0
-        full[j], empty[j] = 0, np.inf if values[j] <= lows[j] else 0
-        gradient -= amount * (K[i] - K[j])
-    return values, max_steps
+    change = solution[:n]
+    return change + (total - change.sum()) / n, size * solution[n]

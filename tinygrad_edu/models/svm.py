@@ -101,6 +101,8 @@ class SVM(Classifier):
         for task in tasks:
             try:
                 solutions.append(solve(task))
+                if solutions[-1].primal == np.inf and self.max_iter is None:
+                    raise NotSeparableError
             except NotSeparableError:
                 raise NotSeparableError(
                     f"The data are not separable ({task.name}), or only by a margin lost in "

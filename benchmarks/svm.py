@@ -1,0 +1,201 @@
+"""Time the SVMs and the perceptron against scikit-learn, and print Markdown tables.
+
+    python benchmarks/svm.py FASHION_MNIST_FOLDER [kernel] [predict] [linear] [perceptron]
+
+A speed-up is scikit-learn's processor time over ours, each the best of several runs, on one
+thread. Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed
+here in the same way for both; a ratio of 1 or less means that ours is at least as good.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+from sklearn import datasets, linear_model, svm
+from sklearn.metrics.pairwise import rbf_kernel
+from threadpoolctl import threadpool_limits
+
+from tinygrad_edu.datasets import fashion_mnist
+from tinygrad_edu.models import KernelSVM, LinearSVM, Perceptron
+
+
+def timed(job, seconds=0.5):
+    """The best time of as many runs as fit into `seconds`."""
+    times = []
+    while sum(times) < seconds:
+        start = time.process_time()
+        job()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def split(X, y):
+    """Keep the last fifth for testing."""
+    n = len(X) * 4 // 5
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def clusters(n, features, classes=2):
+    informative = min(max(2, features // 2), 25)
+    return split(
+        *datasets.make_classification(
+            n * 5 // 4,
+            features,
+            n_informative=informative,
+            n_classes=classes,
+            random_state=0,
+        )
+    )
+
+
+def moons(n):
+    return split(*datasets.make_moons(n * 5 // 4, noise=0.25, random_state=0))
+
+
+def digits(n):
+    X, y = datasets.load_digits(return_X_y=True)
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def half_space(n, features, gap=0.0, flipped=0.0):
+    """Points on either side of a plane, none within `gap` of it, some labels flipped."""
+    rng = np.random.default_rng(0)
+    X, normal = rng.normal(size=(n * 5 // 4, features)), rng.normal(size=features)
+    normal /= np.linalg.norm(normal)
+    y = np.sign(X @ normal)
+    X += gap * y[:, None] * normal
+    return split(X, np.where(rng.random(len(y)) < flipped, -y, y))
+
+
+def images(fashion, n, classes=range(10)):
+    """The first n images of the given classes, and up to 2,000 test images."""
+    X, y, X_test, y_test = fashion
+    train, test = np.isin(y, classes), np.isin(y_test, classes)
+    return (
+        X[np.flatnonzero(train)[:n]].astype(float),
+        y[train][:n],
+        X_test[test][:2000].astype(float),
+        y_test[test][:2000],
+    )
+
+
+def objective(model, X, y):
+    """The primal objective of a fitted two-class SVM of either library."""
+    if hasattr(model, "coef_"):
+        norm_squared = np.sum(model.coef_**2)
+    else:
+        beta = model.dual_coef_[0]
+        norm_squared = beta @ rbf_kernel(model.support_vectors_, gamma=model.gamma) @ beta
+    margins = np.where(y == model.classes_[1], 1, -1) * model.decision_function(X)
+    return 0.5 * norm_squared + model.C * np.maximum(0, 1 - margins).sum()
+
+
+def header(title, *columns):
+    columns = ("ours, ms", "scikit-learn, ms", "speed-up", *columns)
+    print(f"\n| {title} | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
+
+
+def row(name, ours, theirs, *cells):
+    times = f"{ours * 1e3:,.1f} | {theirs * 1e3:,.1f} | {theirs / ours:.2f}×"
+    print(f"| {' | '.join([name, times, *cells])} |", flush=True)
+
+
+def compare_fits(name, data, ours, theirs):
+    X, y, X_test, y_test = data
+    times = [timed(lambda model=model: model.fit(X, y)) for model in (ours, theirs)]
+    cells = [" / ".join(f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs))]
+    if hasattr(ours, "C"):
+        binary = len(ours.classes_) == 2
+        cells.append(f"{objective(ours, X, y) / objective(theirs, X, y):.6f}" if binary else "")
+    row(name, *times, *cells)
+
+
+def rbf_pair(X, C=1.0):
+    gamma = 1 / (X.shape[1] * X.var())
+    return KernelSVM(C=C, gamma=gamma), svm.SVC(C=C, gamma=gamma)
+
+
+def kernel(fashion):
+    header("`KernelSVM.fit` against `SVC`", "test accuracy", "objective ratio")
+    for name, data, C in [
+        ("5,000 images, T-shirt or shirt", images(fashion, 5000, [0, 6]), 1),
+        ("5,000 images, 10 classes", images(fashion, 5000), 1),
+        ("8,000 × 50", clusters(8000, 50), 1),
+        ("1,000 × 20", clusters(1000, 20), 1),
+        ("1,000 × 2, moons", moons(1000), 1),
+        ("300 × 10", clusters(300, 10), 1),
+        ("100 × 2, moons", moons(100), 1),
+        ("20 × 2, moons", moons(20), 1),
+        ("1,000 digits, 10 classes", digits(1000), 1),
+        ("wide: 500 × 5,000", clusters(500, 5000), 1),
+        ("30 classes: 3,000 × 30", clusters(3000, 30, 30), 1),
+        ("C = 1,000: 4,000 × 10", clusters(4000, 10), 1000),
+        ("C = 100,000: 2,000 × 2, moons", moons(2000), 1e5),
+        ("20,000 × 20", clusters(20_000, 20), 1),
+    ]:
+        compare_fits(name, data, *rbf_pair(data[0], C))
+
+
+def predict(fashion):
+    header("`KernelSVM.predict` against `SVC`", "same predictions")
+    for name, (X, y, X_test, _) in [
+        ("2,000 images, T-shirt or shirt", images(fashion, 2000, [0, 6])),
+        ("2,000 images, 10 classes", images(fashion, 2000)),
+        ("4,000 × 50", clusters(4000, 50)),
+        ("4,000 × 2, moons", moons(4000)),
+    ]:
+        ours, theirs = (model.fit(X, y) for model in rbf_pair(X))
+        times = [timed(lambda m=model, X=X_test: m.predict(X)) for model in (ours, theirs)]
+        row(name, *times, f"{np.mean(ours.predict(X_test) == theirs.predict(X_test)):.2%}")
+
+
+def linear(fashion):
+    header(
+        '`LinearSVM.fit` against `LinearSVC(loss="hinge")`', "test accuracy", "objective ratio"
+    )
+    for name, data, C in [
+        ("20,000 × 50", clusters(20_000, 50), 1),
+        ("12,000 × 784, T-shirt or shirt", images(fashion, 12_000, [0, 6]), 1),
+        ("200 × 10", clusters(200, 10), 1),
+        ("wide: 500 × 10,000", clusters(500, 10_000), 1),
+        ("20 classes: 5,000 × 30", clusters(5000, 30, 20), 1),
+        ("C = 10,000: 10,000 × 50", clusters(10_000, 50), 1e4),
+        ("200,000 × 50", clusters(200_000, 50), 1),
+    ]:
+        theirs = svm.LinearSVC(loss="hinge", C=C, random_state=0)
+        compare_fits(name, data, LinearSVM(C=C), theirs)
+
+
+def perceptron(fashion):
+    header("`Perceptron.fit`, up to 20 epochs on each side", "test accuracy")
+    for name, data in [
+        ("nearly separable: 20,000 × 50", half_space(20_000, 50, gap=0.05)),
+        ("nearly separable: 100,000 × 10", half_space(100_000, 10, gap=0.005)),
+        ("12,000 images, trousers or boots", images(fashion, 12_000, [1, 9])),
+        ("12,000 images, T-shirt or trousers", images(fashion, 12_000, [0, 1])),
+        ("no gap: 20,000 × 50", half_space(20_000, 50)),
+        ("5% of labels wrong: 20,000 × 50", half_space(20_000, 50, flipped=0.05)),
+    ]:
+        ours = Perceptron(max_iter=20)
+        epochs = ours.fit(*data[:2]).n_iter_
+        theirs = linear_model.Perceptron(max_iter=epochs, tol=None)
+        compare_fits(f"{name}, {epochs} epochs", data, ours, theirs)
+
+
+def main():
+    tables = {table.__name__: table for table in (kernel, predict, linear, perceptron)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", help="the folder that holds Fashion-MNIST's files")
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}; all by default")
+    arguments = parser.parse_args()
+    fashion = fashion_mnist(arguments.folder)
+    # The tables show how near each side came, so their warnings would add nothing.
+    warnings.filterwarnings("ignore", message=".*converge")
+    with threadpool_limits(1):
+        for name in arguments.tables or tables:
+            tables[name](fashion)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+"""scikit-learn's conventions, and data as users bring it."""
+
+import enum
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import exceptions
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import tinygrad_edu as te
+from tinygrad_edu import models
+from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, MLPRegressor, Perceptron
+
+X = np.array([[0.0], [1], [3], [4]])
+y = [0, 0, 1, 1]
+CLASSIFIERS = [Perceptron(), LinearSVM(), KernelSVM(), MLPClassifier(random_state=0)]
+
+# The checks that are expected to fail, and why.
+EXCEPTIONS = {
+    Perceptron: {
+        "check_sample_weight_equivalence_on_dense_data": (
+            "One update of double size is not two visits: the second may be no mistake."
+        )
+    },
+}
+
+
+@pytest.fixture(params=CLASSIFIERS, ids=repr)
+def classifier(request):
+    return clone(request.param)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [
+        Perceptron(max_iter=10),
+        LinearSVM(),
+        KernelSVM(),
+        KernelSVM("linear"),
+        KernelSVM("precomputed"),
+        MLPClassifier(20, max_iter=40, lr=0.03),
+        MLPRegressor(20, max_iter=40, lr=0.03),
+    ],
+    ids=repr,
+)
+def test_estimator_checks(model):
+    results = estimator_checks.check_estimator(
+        model, expected_failed_checks=EXCEPTIONS.get(type(model)), on_fail=None
+    )
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    estimator_checks.check_dataframe_column_names_consistency(type(model).__name__, model)
+
+
+def test_numpy_alone_is_enough():
+    script = """if True:
+        import sys
+        from tinygrad_edu import models
+        for name in ["Perceptron", "LinearSVM", "KernelSVM", "MLPClassifier", "MLPRegressor"]:
+            getattr(models, name)().fit([[0], [1]], [0, 1]).predict([[2]])
+        assert not {"sklearn", "scipy", "numba", "pandas"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_pipeline_grid_search_and_pickle():
+    X, y = te.datasets.moons(90, seed=0)
+    grid = {"kernelsvm__C": [0.001, 10]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), KernelSVM()), grid, cv=3).fit(X, y)
+    assert search.best_params_ == {"kernelsvm__C": 10}
+    assert pickle.loads(pickle.dumps(search)).score(X, y) > 0.95
+    by_gram = cross_val_score(KernelSVM("precomputed"), X @ X.T, y)
+    assert_allclose(by_gram, cross_val_score(LinearSVM(), X, y))
+
+
+def test_not_fitted(classifier):
+    with pytest.raises(exceptions.NotFittedError, match="call fit") as caught:
+        classifier.predict(X)
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), models.NotFittedError)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("offset", [0, 1000, 1e9])
+def test_the_origin_does_not_matter(classifier, offset):
+    assert classifier.fit(X + offset, y).score(X + offset, y) == 1
+
+
+class Fruit(enum.Enum):
+    APPLE, PEAR = 1, 2
+
+
+@pytest.mark.parametrize(
+    "pair", [("no", "yes"), (False, True), (0.5, 1.5), ("a", 1), tuple(Fruit), (b"a", b"b")]
+)
+def test_labels_of_any_type(classifier, pair):
+    labels = [pair[code] for code in y]
+    assert classifier.fit(X, labels).predict(X).tolist() == labels
+    assert classifier.score(X, labels) == 1
+    assert np.isfinite(classifier.loss(X, labels).item())
+
+
+def test_containers_agree(classifier):
+    expected = classifier.fit(X, y).decision_function(X)
+    frame = pd.DataFrame(X, index=[3, 2, 1, 0])
+    for data in [X.tolist(), X.astype(np.uint8), frame, frame.astype("Int64"), te.Tensor(X)]:
+        classifier.fit(data, pd.Series(y, dtype="category"))
+        assert_allclose(classifier.decision_function(data), expected)
+
+
+def test_fit_works_under_no_grad(classifier):
+    with te.no_grad():
+        assert classifier.fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("names", [["a", "b"], [0, 1], ["a", 1]])
+def test_other_columns_are_never_misread(classifier, names):
+    frame = pd.DataFrame(np.c_[X, -X], columns=names)
+    classifier.fit(frame, y)
+    with pytest.raises(ValueError, match="same order"):
+        classifier.predict(frame[names[::-1]])
+    with pytest.raises(ValueError, match="unseen at fit time:\n- c"):
+        classifier.predict(frame.rename(columns={names[0]: "c"}))
+    assert not hasattr(classifier.fit(X, y), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[0, 1], [2, np.nan]], [0, 1], "NaN in row 1, column 1"),
+        (pd.DataFrame({"age": [1, np.inf]}), [0, 1], "infinity in row 1, column 'age'"),
+        (pd.DataFrame({"a": [1, 2], "b": ["3", "n/a"]}), [0, 1], "'n/a' in row 1, column 'b'"),
+        (pd.DataFrame({"a": [1, 2], "b": [1, pd.NA]}), [0, 1], "missing.*row 1, column 'b'"),
+        (pd.DataFrame({"a": [1, 2], "b": pd.Timestamp(0)}), [0, 1], "row 0, column 'b'"),
+        ([[1, 2], [3, "x"]], [0, 1], "'x' in row 1, column 1"),
+        (np.ma.masked_equal([[1], [9]], 9), [0, 1], "missing.*row 1"),
+        ([[1, 2], [3]], [0, 1], "row 1 has 1 values"),
+        ([[1], [1e200]], [0, 1], "too large"),
+        ([], [], "no rows"),
+        ([1, 2], [0, 1], "Reshape your data"),
+        (sparse.eye(2), [0, 1], "sparse.*toarray"),
+        (X, [7, 7, 7, 7], r"only one class, \[7\]"),
+        (X, [0, 1], "4 rows, but y has shape"),
+        (X, ["a", "b", np.nan, "a"], "missing label.*row 2"),
+        (X, np.eye(4), "one-hot"),
+        (X, [0.1, 0.2, 0.3, 0.4], "continuous"),
+    ],
+)
+def test_bad_data_is_named_and_costs_nothing(X, y, message):
+    model = LinearSVM().fit([[0], [4]], ["left", "right"])
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.fit(X, y)
+    assert model.predict([[1]]) == "left"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Perceptron(lr=0),
+        Perceptron(max_iter=2.5),
+        LinearSVM(C=-1),
+        LinearSVM(C=np.nan),
+        LinearSVM(solver="lbfgs"),
+        LinearSVM(class_weight={"0": 2}),
+        KernelSVM(kernel="gaussian"),
+        KernelSVM(gamma="big"),
+        KernelSVM(degree=1.5),
+        KernelSVM(coef0=None),
+        MLPClassifier(alpha=-1),
+        MLPRegressor(hidden_layer_sizes=(4, 0)),
+    ],
+    ids=repr,
+)
+def test_a_bad_parameter_is_named(model):
+    with pytest.raises(ValueError, match=repr(model).split("(")[1].split("=")[0]):
+        model.fit(X, y)
+
+
+def test_a_class_without_weight_is_not_learned(classifier):
+    classifier.fit(np.r_[X, [[1e9]]], [*y, -5], sample_weight=[1, 1, 1, 1, 0])
+    assert classifier.classes_.tolist() == [0, 1]
+    assert classifier.score(X, y) == 1
+
+
+def test_balanced_class_weights_are_sample_weights(classifier):
+    X, y = [[0], [1], [2], [4]], [0, 0, 0, 1]
+    if isinstance(classifier, KernelSVM):
+        classifier.set_params(gamma=1)
+    expected = classifier.fit(X, y, [2 / 3, 2 / 3, 2 / 3, 2]).decision_function(X)
+    classifier.set_params(class_weight="balanced")
+    assert_allclose(classifier.fit(X, y).decision_function(X), expected)

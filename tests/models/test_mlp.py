@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_wine
+
+from tinygrad_edu import datasets, nn
+from tinygrad_edu.models import ConvergenceWarning, MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = np.array([[0.0], [1], [3], [4]])
+
+
+def test_probabilities_agree_with_predictions():
+    model = MLPClassifier(random_state=0).fit(X[1:3], [0, 1])
+    probabilities = model.predict_proba(X)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert model.classes_[probabilities.argmax(axis=1)].tolist() == [0, 0, 1, 1]
+    assert model.predict(X).tolist() == [0, 0, 1, 1]
+
+
+def test_defaults_work_on_raw_data():
+    X, y = load_wine(return_X_y=True)
+    model = MLPClassifier(random_state=0).fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) > 0.94
+    assert isinstance(model.network_, nn.MLP)
+    assert len(model.loss_curve_) == model.n_iter_
+    assert model.loss_curve_[-1] < model.loss_curve_[0] / 100
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_large_targets(solver):
+    model = MLPRegressor(solver=solver, random_state=0).fit(X * 1e3, X[:, 0] * 1e6)
+    assert model.score(X * 1e3, X[:, 0] * 1e6) > 0.99
+
+
+def test_weights_are_reported_in_the_users_units():
+    targets = np.c_[X * 1e6 + 5, -X, np.full(4, 0.1)]
+    model = MLPRegressor(8, "tanh", random_state=0).fit(X + 1000, targets)
+    (W1, W2), (b1, b2) = model.coefs_, model.intercepts_
+    assert_allclose(np.tanh((X + 1000) @ W1 + b1) @ W2 + b2, model.predict(X + 1000), rtol=1e-6)
+    assert_allclose(model.predict(X)[:, 2], 0.1)
+
+
+def test_the_loss_is_cross_entropy_plus_the_penalty():
+    model = MLPClassifier(5, alpha=0.3, standardize=False, random_state=0).fit(X, [0, 0, 1, 1])
+    penalty = 0.5 * 0.3 * sum(np.sum(W**2) for W in model.coefs_) / 4
+    expected = nn.cross_entropy(model.network_(X), [0, 0, 1, 1]).item() + penalty
+    assert model.loss(X, [0, 0, 1, 1]).item() == pytest.approx(expected)
+
+
+def test_the_penalty_shrinks_the_weights():
+    X, y = datasets.moons(60, seed=0)
+    free, held = (MLPClassifier(10, alpha=a, random_state=0).fit(X, y) for a in (0, 3))
+    assert np.linalg.norm(held.coefs_[1]) < np.linalg.norm(free.coefs_[1]) / 2
+
+
+def test_early_stopping_ends_before_the_noise_is_learned():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 20)), rng.integers(2, size=100)
+    model = MLPClassifier(early_stopping=True, validation_fraction=0.3, random_state=0).fit(
+        X, y
+    )
+    assert model.n_iter_ == np.argmin(model.validation_loss_curve_) + 11
+    assert model.score(X, y) < 0.9
+
+
+def test_ending_short_warns():
+    with pytest.warns(ConvergenceWarning, match="3 epochs"):
+        assert not MLPClassifier(max_iter=3).fit(X, [0, 0, 1, 1]).converged_
+
+
+def test_a_useless_fit_is_not_silent():
+    with pytest.warns(ConvergenceWarning) as caught:
+        MLPRegressor(lr=100, max_iter=2, random_state=0).fit(X, X[:, 0])
+    assert "worse than their mean" in str(caught[-1].message)
+    with pytest.raises(FloatingPointError, match="learning rate"):
+        MLPRegressor(solver="sgd", standardize=False, random_state=0).fit(X * 1e30, X[:, 0])
