@@ -31,6 +31,7 @@ CASES = [
     ("16-pool-32-pool", SMALL, (64, 1, 28, 28), np.float32),
     ("16-pool-32-pool", SMALL, (640, 1, 28, 28), np.float32),
     ("16-pool-32-pool", SMALL, (64, 1, 28, 28), np.float64),
+    ("16-pool-32-pool", SMALL, (4, 3, 128, 128), np.float32),
     ("LeNet's 6-pool-16-pool", LENET, (64, 1, 28, 28), np.float32),
     ("16-32, stride 2", STRIDED, (64, 1, 28, 28), np.float32),
     ("32-32-pool-64-64-pool", WIDE, (32, 3, 32, 32), np.float32),

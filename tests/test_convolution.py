@@ -129,7 +129,9 @@ def test_convolution_matches_its_definition(size, stride, padding, image, counts
 
 
 @pytest.mark.parametrize("band", [1, 500])
-def test_the_size_of_a_band_changes_nothing(band, monkeypatch):
+@pytest.mark.parametrize("small_batch", [0, 100])
+def test_the_size_of_a_band_changes_nothing(band, small_batch, monkeypatch):
+    monkeypatch.setattr(windows, "SMALL_BATCH", small_batch)
     layer = nn.Conv2d(2, 3, 3, stride=(2, 1), padding=1, seed=0)
     x = Tensor(np.random.default_rng(0).normal(size=(2, 2, 9, 6)), requires_grad=True)
     f = lambda x, w: windows.CONV2D(x, w, layer.bias, stride=(2, 1), padding=(1, 1))
@@ -137,6 +139,18 @@ def test_the_size_of_a_band_changes_nothing(band, monkeypatch):
     monkeypatch.setattr(windows, "BAND", band)
     for banded, right in zip(derivatives(f, [x, layer.weight]), whole, strict=True):
         assert_allclose(banded, right, rtol=1e-7)
+
+
+def test_the_order_in_memory_changes_nothing(monkeypatch):
+    model = nn.Sequential(nn.Conv2d(2, 3, 3, (2, 1), 1, seed=0), nn.MaxPool2d(3, 2, 1))
+    x = Tensor(np.random.default_rng(0).normal(size=(3, 2, 9, 6)), requires_grad=True)
+    results = []
+    for small_batch in (0, 100):
+        monkeypatch.setattr(windows, "SMALL_BATCH", small_batch)
+        model.zero_grad()
+        results.append([*derivatives(model, [x]), model[0].weight.grad])
+    for batch_last, columns_last in zip(*results, strict=True):
+        assert_allclose(batch_last, columns_last, rtol=1e-7)
 
 
 def test_the_patch_matrix_is_never_held_whole():
@@ -195,6 +209,12 @@ def test_pooling_pads_negative_integers_with_a_border_that_never_wins():
     assert nn.MaxPool2d(2, padding=1)([[[-1, -2], [-3, -4]]]).tolist() == [[[-1, -2], [-3, -4]]]
 
 
+def test_the_border_takes_no_gradient_and_stays_out_of_the_graph():
+    pool = nn.MaxPool2d(2, padding=1)
+    assert te.vjp(pool, np.full((1, 1, 1), -np.inf))[1](np.ones((1, 1, 1)))[0].item() == 1
+    assert "infinity" not in te.draw(pool(Tensor([[[1.0]]], requires_grad=True))).source
+
+
 # Networks
 
 
@@ -222,6 +242,23 @@ def test_a_network_learns_and_survives_saving(tmp_path):
     fresh = small_network()
     nn.load(tmp_path / "model.npz", fresh)
     assert_array_equal(fresh(X).numpy(), model(X).numpy())
+
+
+def test_a_compiled_step_is_the_same_step():
+    def losses(compile):
+        model, (X, y) = small_network(), bars(12)
+        optimizer = optim.SGD(model.parameters(), lr=0.5)
+
+        @compile
+        def step(x, y):
+            loss = nn.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return [step(X[i : i + 4], y[i : i + 4]).item() for i in (0, 4, 8)]
+
+    assert_allclose(losses(te.jit), losses(lambda step: step), rtol=1e-12)
 
 
 def test_float32_stays_float32_and_tensors_get_names():

@@ -87,11 +87,9 @@ class MaxPool2d(Module):
         x = as_input(x)
         check_images(self, x)
         images = x if x.ndim == 4 else x[None]
-        if any(self.padding):  # a border of -inf never wins
-            border = [(width, width) for width in (0, 0, *self.padding)]
-            floats = images if x.dtype.kind == "f" else images.astype(float)
-            images = np.pad(floats, border, constant_values=-np.inf)
-        top = MAX_POOL2D(images, size=self.kernel_size, stride=self.stride)
+        top = MAX_POOL2D(
+            images, size=self.kernel_size, stride=self.stride, padding=self.padding
+        )
         return top if x.ndim == 4 else top[0]
 
     def describe(self) -> str:

@@ -1,8 +1,8 @@
 """Sliding windows, and what is built on them: convolution and pooling.
 
-Images have the shape (N, C, H, W). In memory these ops put the batch axis N last, so that
-each copy and each comparison runs along one pixel of many images, and not along three pixels
-of one. Nothing but the speed depends on that.
+Images have the shape (N, C, H, W). In memory these ops keep them in another order (see
+`memory_order`), in which each copy and each comparison has a long run of numbers to work on.
+Nothing but the speed depends on that.
 """
 
 import math
@@ -22,6 +22,7 @@ from .shapes import view_of
 Sizes = tuple[int, ...]
 
 PIXELS = (2, 3)  # the axes of an image that a window slides along
+SMALL_BATCH = 16  # with fewer images than this, a row of pixels is the longer run
 BAND = 2**17  # this many numbers of the patch matrix are made at a time, to stay in the cache
 
 
@@ -95,19 +96,29 @@ def window_view(
 # Convolution: every patch of the images becomes a column, and one product applies all filters.
 
 
+def memory_order(shape: Sizes) -> Sizes:
+    """The order of the axes in memory: channel, row, and then column and batch."""
+    return (1, 2, 3, 0) if shape[0] >= SMALL_BATCH else (1, 2, 0, 3)
+
+
 def blank(shape: Sizes, dtype: Any, make: Any = np.zeros) -> Array:
-    """New images of `shape`, with the batch axis last in memory."""
-    return make((*shape[1:], shape[0]), dtype).transpose(3, 0, 1, 2)
+    """New images of `shape`, in that order."""
+    order = memory_order(shape)
+    return make([shape[i] for i in order], dtype).transpose([order.index(i) for i in range(4)])
 
 
-def batch_last(x: Array) -> Array:
-    """The same images, with the batch axis last in memory."""
-    return np.ascontiguousarray(x.transpose(1, 2, 3, 0)).transpose(3, 0, 1, 2)
+def arranged(x: Array) -> Array:
+    """The same images in that order: a copy, unless they have it already."""
+    if x.transpose(memory_order(x.shape)).flags.c_contiguous:
+        return x
+    copy = blank(x.shape, x.dtype, np.empty)
+    copy[...] = x
+    return copy
 
 
 def by_channel(x: Array) -> Array:
     """Images as a matrix with a row for each channel. For a band of `blank` ones, a view."""
-    return x.transpose(1, 2, 3, 0).reshape(x.shape[1], math.prod(x.shape) // x.shape[1])
+    return x.transpose(memory_order(x.shape)).reshape(x.shape[1], x.size // x.shape[1])
 
 
 def framed(shape: Sizes, padding: Sizes, dtype: Any) -> tuple[Array, Array]:
@@ -118,11 +129,13 @@ def framed(shape: Sizes, padding: Sizes, dtype: Any) -> tuple[Array, Array]:
     return whole, whole[:, :, top : top + height, left : left + width]
 
 
-def patches_of(x: Array, size: Sizes, stride: Sizes, padding: Sizes) -> Array:
+def patches_of(x: Array, size: Sizes, stride: Sizes, padding: Sizes, fill: float = 0) -> Array:
     """What the filters see: a view of shape (N, C, rows, columns, *size)."""
     if not any(padding):
-        return slide(batch_last(x), size, PIXELS, stride)
-    whole, inside = framed(x.shape, padding, x.dtype)
+        return slide(arranged(x), size, PIXELS, stride)
+    whole, inside = framed(x.shape, padding, np.result_type(x, fill))
+    if fill:
+        whole[...] = fill
     inside[...] = x
     return slide(whole, size, PIXELS, stride)
 
@@ -134,11 +147,15 @@ def bands(patches: Array) -> Iterator[tuple[slice, ...]]:
     return (np.s_[:, :, start : start + step] for start in range(0, rows, step))
 
 
+def by_offset(patches: Array) -> Array:
+    """The patches with the axes (channel, offset down, offset across, which patch...)."""
+    return patches.transpose(1, 4, 5, *memory_order(patches.shape)[1:])
+
+
 def as_columns(patches: Array) -> Array:
     """Copy the patches into a matrix, one to a column."""
     n, channels, rows, columns, height, width = patches.shape
-    moved = patches.transpose(1, 4, 5, 2, 3, 0)
-    return moved.reshape(channels * height * width, rows * columns * n)
+    return by_offset(patches).reshape(channels * height * width, rows * columns * n)
 
 
 @interceptable
@@ -157,7 +174,7 @@ def convolve(x: Array, weight: Array, bias: Array, stride: Sizes, padding: Sizes
 @interceptable
 def filter_sums(x: Array, g: Array, size: Sizes, stride: Sizes, padding: Sizes) -> Array:
     """The gradient of the filters: g @ patches.T."""
-    patches, g = patches_of(x, size, stride, padding), batch_last(g)
+    patches, g = patches_of(x, size, stride, padding), arranged(g)
     total: Array = sum(as_columns(patches[b]) @ by_channel(g[b]).T for b in bands(patches))
     return total.T.reshape(g.shape[1], x.shape[1], *size)
 
@@ -168,11 +185,11 @@ def convolve_back(
 ) -> Array:
     """The gradient of the images: filters.T @ g, with each patch added back to its place."""
     whole, inside = framed(shape, padding, np.result_type(g, weight))
-    size, g = weight.shape[2:], batch_last(g)
+    size, g = weight.shape[2:], arranged(g)
     places = slide(whole, size, PIXELS, stride, writeable=True)
     filters = weight.reshape(len(weight), -1)
     for band in bands(places):
-        place = places[band].transpose(1, 4, 5, 2, 3, 0)
+        place = by_offset(places[band])
         parts = (filters.T @ by_channel(g[band])).reshape(place.shape)
         for i, j in np.ndindex(size):  # at one offset, no two patches overlap
             place[:, i, j] += parts[:, i, j]
@@ -215,16 +232,15 @@ CONV2D_FILTERS: Op = Builtin(
 # Pooling. NumPy reduces short axes slowly, so these take one offset of all windows at a time.
 
 
-def offsets(x: Array, size: Sizes, stride: Sizes, writeable: bool = False) -> list[Array]:
+def offsets(patches: Array) -> list[Array]:
     """For each offset in the window, the pixels that all the windows have there."""
-    view = slide(x, size, PIXELS, stride, writeable)
-    return [view[..., i, j] for i, j in np.ndindex(size)]
+    return [patches[..., i, j] for i, j in np.ndindex(patches.shape[-2:])]
 
 
 @interceptable
-def largest(x: Array, size: Sizes, stride: Sizes) -> Array:
+def largest(x: Array, size: Sizes, stride: Sizes, padding: Sizes = (0, 0)) -> Array:
     """The maximum of each window."""
-    first, *others = offsets(x, size, stride)
+    first, *others = offsets(patches_of(x, size, stride, padding, fill=-np.inf))
     top = first.copy("K")
     for pixels in others:
         np.maximum(top, pixels, out=top)
@@ -232,26 +248,32 @@ def largest(x: Array, size: Sizes, stride: Sizes) -> Array:
 
 
 @interceptable
-def share_out(g: Array, x: Array, top: Array, size: Sizes, stride: Sizes) -> Array:
+def share_out(
+    g: Array, x: Array, top: Array, size: Sizes, stride: Sizes, padding: Sizes = (0, 0)
+) -> Array:
     """Hand each window's gradient to the pixel that equals its `top`. Ties share evenly."""
-    winners = [pixels == top for pixels in offsets(x, size, stride)]
-    ties = np.zeros_like(top, np.min_scalar_type(len(winners)))
+    patches = patches_of(x, size, stride, padding, fill=np.nan)  # the border equals nothing
+    winners = [pixels == top for pixels in offsets(patches)]
+    ties = blank(top.shape, np.min_scalar_type(len(winners)))
     for won in winners:
         ties += won.view(np.uint8)
-    share = np.empty_like(top, np.result_type(g, 1.0))
-    share[...] = g
-    share /= ties
-    total = np.zeros_like(x, share.dtype)
+    share = arranged(g) / ties.astype(g.dtype)
+    whole, inside = framed(x.shape, padding, share.dtype)
+    places = offsets(slide(whole, size, PIXELS, stride, writeable=True))
     multiply = np.multiply if np.isfinite(share).all() else plain_times
-    for place, won in zip(offsets(total, size, stride, writeable=True), winners, strict=True):
+    for place, won in zip(places, winners, strict=True):
         place += multiply(share, won)
-    return total
+    return inside
 
 
-def collect_shares(h: Array, out: Array, g: Array, x: Array, top: Array, **how: Any) -> Array:
+def collect_shares(
+    h: Array, out: Array, g: Array, x: Array, top: Array, padding: Sizes = (0, 0), **how: Any
+) -> Array:
     """The rule of `share_out`: the mean of `h` over each window's winners."""
-    shares = share_of_extreme(top[..., None, None], WINDOWS(x, axis=PIXELS, **how), (-2, -1))
-    return times(WINDOWS(h, axis=PIXELS, **how), shares).sum((-2, -1))
+    border = [(width, width) for width in (0, 0, *padding)]
+    pixels = WINDOWS(np.pad(x, border, constant_values=np.nan), axis=PIXELS, **how)
+    shares = share_of_extreme(top[..., None, None], pixels, (-2, -1))
+    return times(WINDOWS(np.pad(h, border), axis=PIXELS, **how), shares).sum((-2, -1))
 
 
 OVERLAPPING = {"size": (2, 3), "stride": (1, 1)}
