@@ -171,6 +171,7 @@ def two_axes(ax: Axes, solid: bool) -> Array:
     """The axes for input space and feature space. The second is 3-D if `solid`."""
     if ax is None:
         figure = new_figure(8.6, 4.2)
+        figure.get_layout_engine().set(wspace=0.1)
         ax = (
             figure.add_subplot(121),
             figure.add_subplot(122, projection="3d" if solid else None),

@@ -27,7 +27,13 @@ MOST_LINES = 60
 
 
 def perceptron(
-    model: Any, X: Any, y: Any, ax: Axes = None, *, update: int | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    ax: Axes = None,
+    *,
+    update: int | None = None,
+    legend: bool = True,
 ) -> Axes:
     """Draw how the line of a `Perceptron(record=True)` moved while it learned X and y.
 
@@ -61,7 +67,8 @@ def perceptron(
         all_updates(ax, updates, points, model.classes_, view)
     else:
         one_update(ax, updates, update - 1, points, model.classes_, view)
-    add_legend(ax, beside=True)
+    if legend:
+        add_legend(ax, beside=True)
     return ax
 
 
