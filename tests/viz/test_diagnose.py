@@ -219,6 +219,14 @@ def test_vanishing_gradients(depth, dtype):
     assert only(nn.mse(model(X), y)).kind == "vanishing gradients"
 
 
+@pytest.mark.parametrize(("depth", "expected"), [(2, []), (12, ["vanishing gradients"])])
+def test_vanishing_gradients_in_a_network_of_scalars(depth, expected):
+    rng, units = np.random.default_rng(0), [0.5, -1.0]
+    for _ in range(depth):
+        units = [te.sigmoid(sum(T(rng.normal()) * a for a in units)) for _ in range(3)]
+    assert kinds((sum(units) - 10) ** 2) == expected
+
+
 def test_exploding_gradients():
     model = nn.MLP([4] + [16] * 10 + [1], seed=0)
     for layer in model:

@@ -304,7 +304,10 @@ def test_any_shape_and_dtype(shape, dtype):
         (lambda w: (1 / w).named("bad") - 1, "first infinity: in bad"),
         (lambda w: np.sqrt((w + 1).named("s")), "first infinity: in the gradient ds"),
         (lambda w: w * np.array([1, np.nan]), "first NaN: in a"),
-        (lambda w: np.where(w > 0, np.log(w).named("bad"), 0), "first NaN: in bad"),
+        (
+            lambda w: np.where(w > 0, np.log(w).named("bad"), 0),
+            "first NaN: in bad, but discarded later",
+        ),
     ],
 )
 def test_the_first_nan_stands_out(function, banner):
@@ -343,6 +346,15 @@ def test_folding_keeps_the_first_nan_in_view():
     model, loss = deep_network(50)
     model[24].weight.data[0, 0] = np.nan
     assert "Layer 25 · tanh" in Seen(loss()).boxes["first NaN: in W25"]
+
+
+def test_folding_stops_at_the_layers_however_they_are_wrapped():
+    model = deep_network(15)[0]
+    loose = np.ones((2, 4))
+    for layer in model:
+        loose = layer(loose)
+    for out in (loose, nn.Sequential(nn.Sequential(model))(np.ones((2, 4)))):
+        assert {f"Layer {i} · tanh" for i in range(1, 15)} < set(Seen(out.sum()).boxes)
 
 
 def doubled(x):
@@ -426,6 +438,16 @@ def test_without_any_graphviz_the_error_says_what_to_install(tmp_path, monkeypat
     assert (tmp_path / "g.svg").read_text() == "earlier"
     picture = te.draw(2 * T(1.0), tmp_path / "g.dot")
     assert (tmp_path / "g.dot").read_text("utf-8") == picture.source
+
+
+@pytest.mark.skipif(os.name != "posix", reason="stands a shell script in for dot")
+def test_without_the_wheel_the_source_goes_to_dot(tmp_path, monkeypatch):
+    (tmp_path / "dot").write_text('#!/bin/sh\necho "$@"\ncat\n')
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    picture = te.draw(2 * T(1.0, "δ"), tmp_path / "g.svg")
+    assert (tmp_path / "g.svg").read_text("utf-8") == f"-Kdot -Tsvg\n{picture.source}"
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's dot on the PATH")

@@ -111,7 +111,8 @@ class Painter:
         place = self.graph.names[origin.node]
         if origin.edge is not None:
             place = f"the gradient {self.graph.gradient_name(origin.node)}"
-        return f" first {origin.kind}: in {place} "
+        fate = ", but discarded later" if origin.is_discarded else ""
+        return f" first {origin.kind}: in {place}{fate} "
 
     def tensor_heading(self, node: Node) -> str:
         """The formula and the shape."""
@@ -162,8 +163,7 @@ class Painter:
         layers = list(dict.fromkeys(scope for scope in scopes if scope.is_layer))
         if len(layers) < 2:
             return f"{counted(len(box.nodes), 'tensor')} left out"
-        first, last = (layer.label.partition(" · ")[0] for layer in (layers[0], layers[-1]))
-        return f"{len(layers)} layers left out: {first} to {last}"
+        return f"{len(layers):,} layers left out: {layers[0].name} to {layers[-1].name}"
 
     def folded_body(self, box: Box) -> str:
         """A line for each parameter, and one for the output."""

@@ -84,7 +84,7 @@ def draw(
 def stray_origin(graph: Graph) -> Origin | None:
     """The oldest NaN or infinity, in a graph that discards them all on the way."""
     node = next((node for node in graph.nodes if not is_finite(node.value)), None)
-    return None if node is None else Origin(node, kind_of(node.value))
+    return None if node is None else Origin(node, kind_of(node.value), is_discarded=True)
 
 
 def about_total(graph: Graph, leaf: Node, shown: Array, digits: int) -> str:

@@ -57,9 +57,9 @@ class Folding:
         if len(self.boxes) <= max_boxes:
             return
         done = []
-        # A model's layers stay apart: as one box, the whole model would show nothing.
-        layers = (len(s) - 1 for s in graph.scopes.values() if s and s[-1].is_layer)
-        shallowest = min(1, deepest, *layers) if deepest > 1 or depth < 1 else depth
+        shallowest = 0  # a module around everything stays open: as one box it shows nothing
+        while len({s[shallowest] for s in graph.scopes.values() if len(s) > shallowest}) == 1:
+            shallowest += 1
         while depth > shallowest and self.weight() > max_boxes:
             depth -= 1
             self.fold(depth)

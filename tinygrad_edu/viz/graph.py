@@ -35,6 +35,11 @@ class Scope:
     start: int
     is_layer: bool
 
+    @property
+    def name(self) -> str:
+        """The label without the activation, such as "Layer 1"."""
+        return self.label.partition(" · ")[0]
+
 
 class Edge(NamedTuple):
     """The link from `source` to `node`, which takes it as input number `position`."""

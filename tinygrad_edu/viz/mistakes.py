@@ -40,7 +40,7 @@ SQUASHES = {  # what each of these ops applies to its input
 
 def non_finite(net: Network, origin: Origin) -> Finding:
     """The op that made the first NaN or infinity, and the input that it made it from."""
-    graph, (node, kind, edge) = net.graph, origin
+    graph, (node, kind, edge, _) = net.graph, origin
     if edge is not None:
         op = edge.node
         evidence = (

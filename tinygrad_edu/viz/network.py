@@ -86,6 +86,25 @@ class Network:
         fits = bias and bias[0].value.size == len(rows)
         return Layer(x, self.behind(factor), bias[0] if fits else None, node, axis, rows)
 
+    def stages(self) -> list[list[Node]]:
+        """The weighted sums of each layer, first to last, that a gradient reaches.
+
+        A weight that is used many times, as in a recurrent network, is one layer. Without
+        matrix products, as in a network of scalars, the activations mark off the layers.
+        """
+        stages: dict[Node | int, list[Node]] = {}
+        for layer in self.layers:
+            if layer.z in self.grads and (layer.is_hidden or layer is self.layers[-1]):
+                stages.setdefault(layer.weight, []).append(layer.z)
+        depths = dict.fromkeys(self.graph.leaves, 0)
+        for node in [] if self.layers else self.graph.ops:
+            sources = self.sources(node)
+            depths[node] = max(depths[source] for source in sources)
+            if op_name(node) in ("sigmoid", "tanh", "relu") and sources[0] in self.grads:
+                depths[node] += 1
+                stages.setdefault(depths[node], []).append(sources[0])
+        return list(stages.values())
+
     def activations(self, *ops: str) -> list[Node]:
         """The uses of `ops` that are activations, and not part of a loss such as the hinge."""
         return [
@@ -110,7 +129,7 @@ class Network:
     def place(self, node: Node) -> str:
         """The name of `node`, and the layer that it is in."""
         name, scopes = self.graph.names[node], self.graph.scopes[node]
-        layers = [scope.label.partition(" · ")[0] for scope in scopes if scope.is_layer]
+        layers = [scope.name for scope in scopes if scope.is_layer]
         return f"{name} ({layers[-1]})" if layers else name
 
     @np.errstate(all="ignore")

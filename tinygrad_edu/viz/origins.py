@@ -17,6 +17,7 @@ class Origin(NamedTuple):
     node: Node
     kind: str
     edge: Edge | None = None
+    is_discarded: bool = False  # as a mask of -inf is
 
 
 def kind_of(value: Array) -> str:

@@ -2,7 +2,7 @@
 
 import ast
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Step:
     contribution: Array  # what the rule made of it, for this input
     before: Array  # the input's gradient until now; None if this is the first path to it
     total: Array  # the input's gradient from now on
-    is_last: bool = field(default=False)  # whether that gradient is now finished
+    is_last: bool = False  # whether that gradient is now finished
 
     @cached_property
     @np.errstate(all="ignore")

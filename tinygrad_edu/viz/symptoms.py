@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.errors import is_finite
-from ..core.node import Node
 from .findings import Finding
 from .network import Layer, Network, op_name
 from .numbers import counted, number, rms
 
 SMALLEST_INPUT, LARGEST_INPUT = 1e-3, 30  # the rms of the largest feature
-FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.7  # the slope is relative to its peak
+FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.6  # the slope is relative to its peak
 DEAD_SHARE, DEAD_BY_BIAS_SHARE = 0.8, 0.4
 VANISHING, EXPLODING = 1e-4, 1e3  # a layer's gradient, relative to the last layer's
 
@@ -116,12 +115,12 @@ def saturated_units(net: Network) -> Iterator[Finding]:
 
 def uneven_gradients(net: Network) -> Iterator[Finding]:
     """Gradients that shrink or grow by orders of magnitude on their way through the layers."""
-    norms: dict[Node, tuple[float, int]] = {}  # for a weight in use many times, its largest
-    for i, layer in enumerate(net.layers):
-        if layer.z in net.grads and (layer.is_hidden or layer is net.layers[-1]):
-            norm = rms(net.grads[layer.z]) * math.sqrt(layer.z.value.size)
-            norms[layer.weight] = max((norm, i), norms.get(layer.weight, (0, i)))
-    sizes = [(norm, i) for norm, i in norms.values() if 0 < norm < math.inf]
+    stages = net.stages()
+    norms = [
+        math.hypot(*(rms(net.grads[z]) * math.sqrt(z.value.size) for z in stage))
+        for stage in stages
+    ]
+    sizes = [(norm, i) for i, norm in enumerate(norms) if 0 < norm < math.inf]
     if len(sizes) < 2:
         return
     last, end = sizes[-1]
@@ -136,7 +135,7 @@ def uneven_gradients(net: Network) -> Iterator[Finding]:
         cure = "Use the starting weights of nn.Linear, a lower learning rate, or BatchNorm."
     else:
         return
-    z, top = net.layers[start].z, net.layers[end].z
+    z, top = stages[start][0], stages[end][0]
     layers = max(abs(end - start), 1)
     factor = (norm / last) ** (1 / layers)
     yield Finding(
