@@ -44,7 +44,7 @@ def loss(w):
 w = Tensor([1.0, 0.0], requires_grad=True, name="w")
 E = loss(w).named("E")
 E.backward()
-te.draw(E, "figures/12_graph.svg")
+te.draw(E, "figures/12_graph.svg", names=locals())
 
 # Use it in Newton's method, w ← w − H⁻¹ ∇E. The Hessian H comes from the same rule.
 gradient, hessian = te.grad(loss), te.hessian(loss)

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, datasets, nn, plot
-from tinygrad_edu.models import KernelSVM, LinearSVM, Perceptron
+from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, Perceptron
 from tinygrad_edu.plot.style import BLUE, COLOURS, ORANGE
 
 plt.switch_backend("agg")
@@ -273,6 +273,21 @@ def test_history_is_logarithmic_only_where_that_shows_every_loss(losses, scale):
     assert plot.history(tracked).get_yscale() == scale
 
 
+def test_history_marks_where_a_run_diverged():
+    ax = plot.history([2, 1, np.inf, np.nan])
+    assert line(ax, "not finite")[:, 0].tolist() == [3] and ax.get_xlim()[1] > 3
+
+
+def test_mlp_estimators_are_drawn_like_networks():
+    estimator = MLPClassifier(hidden_layer_sizes=(5,), random_state=0).fit(X, y)
+    assert line(plot.history(estimator), "training")[:, 1].tolist() == estimator.loss_curve_
+    assert {text.get_text() for text in plot.network(estimator).texts} >= {
+        "5 relu",
+        "2 outputs",
+    }
+    assert (tinted_as(plot.boundary(estimator, X, y), X) == estimator.predict(X)).all()
+
+
 def test_gradient_flow_shows_each_layers_gradient():
     model = nn.MLP([2, 4, 4, 1], "sigmoid", seed=0)
     loss = nn.mse(model(X), y)
@@ -419,6 +434,8 @@ def test_lines_satisfy_their_equations_and_are_in_view(A, b, title, labels):
         (lambda: plot.descent(np.sum, [Tensor([1.0, 2.0])] * 3), r"w.numpy\(\)"),
         (lambda: plot.network(nn.Conv2d(1, 2, 3)), "plot.filters"),
         (lambda: plot.network(KernelSVM().fit(X, y)), "te.draw"),
+        (lambda: plot.network(nn.MLP([2] * 20)), "19 layers"),
+        (lambda: plot.boundary(lambda X: X * np.nan, X, y), "NaN everywhere"),
         (lambda: plot.filters(nn.MLP([2, 1])), "Conv2d"),
         (lambda: plot.activations("softmax"), "no curve"),
         (lambda: plot.activations("swish"), "no activation"),

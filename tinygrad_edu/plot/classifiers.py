@@ -83,7 +83,7 @@ def boundary(
     right.set_title("feature space")
     if legend and ax is None:
         entries = left.get_legend_handles_labels()
-        left.figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
+        left.figure.legend(*entries, loc="outside lower center", ncols=6, frameon=False)
     elif legend:
         add_legend(left)
     return pair

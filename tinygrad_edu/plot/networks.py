@@ -26,6 +26,7 @@ from .style import (
 )
 
 MOST_NEURONS = 10  # of a wider layer, only the first and the last few are drawn
+MOST_LAYERS = 12
 MOST_NUMBERS = 12  # with more weights than this in a layer, their values are left out
 
 
@@ -45,13 +46,18 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
     by default.
     """
     stages = stages_of(model)
+    if len(stages) > MOST_LAYERS:
+        raise ValueError(
+            f"{len(stages)} layers are more than the {MOST_LAYERS} that this picture has room "
+            "for. See te.draw, which folds deep networks, or plot.gradient_flow."
+        )
     sizes = [len(stages[0].weight), *(len(stage.bias) for stage in stages)]
     shown = [drawn_neurons(size) for size in sizes]
     tallest = max(map(len, shown))
     if values is None:
         values = max(stage.weight.size for stage in stages) <= MOST_NUMBERS and tallest <= 5
         values = values and len(stages) <= 4
-    gap = max(2.6, 0.8 * tallest, 1.6 * tallest / len(stages)) if len(stages) < 6 else 2.6
+    gap = max(2.6, 0.8 * tallest, 1.6 * tallest / len(stages)) if len(stages) < 6 else 3.2
     places = [
         column(i * gap, len(neurons), size)
         for i, (neurons, size) in enumerate(zip(shown, sizes, strict=True))
@@ -70,10 +76,12 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
             texts = [
                 f"$x_{{{n + 1}}}$" if values or size <= MOST_NEURONS else "" for n in neurons
             ]
-            caption = f"{size} input{'s' * (size > 1)}"
+            kind = "input"
         else:
             texts = [short(b, 2) if values else "" for b in stages[i - 1].bias[neurons]]
-            caption = f"{size} {stages[i - 1].activation}"
+            kind = stages[i - 1].activation
+        kind += "s" * (size > 1 and kind in ("input", "output"))
+        caption = f"{size} {kind}" if len(stages) < 6 else f"{size}\n{kind}"
         draw_neurons(ax, at, texts, PALE if i == 0 else "white")
         if size > len(neurons):
             ax.text(at[0, 0], 0, "⋮", ha="center", va="center", fontsize="large")
@@ -86,7 +94,11 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
     ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize="small"
     )
-    ax.set(xlim=(-1, width - 1), ylim=(-tallest / 2 - 1.1, tallest / 2 + 0.5), aspect="equal")
+    ax.set(
+        xlim=(-1, width - 1),
+        ylim=(-tallest / 2 - (1.1 if len(stages) < 6 else 1.8), tallest / 2 + 0.5),
+        aspect="equal",
+    )
     ax.set_axis_off()
     return ax
 
@@ -99,7 +111,9 @@ def stages_of(model: Any) -> list[Stage]:
             map(Stage, map(numbers, model.coefs_), map(numbers, model.intercepts_), names)
         )
     if hasattr(model, "coef_"):
-        return [Stage(np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_), "sign")]
+        weight, bias = np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_)
+        is_threshold_unit = len(getattr(model, "classes_", ())) == 2
+        return [Stage(weight, bias, "sign" if is_threshold_unit else "output")]
     stages: list[Stage] = []
     for part in model.parts(Module).values() if isinstance(model, Module) else ():
         if isinstance(part, Linear):

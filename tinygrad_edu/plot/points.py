@@ -8,6 +8,7 @@ from ..core.node import no_grad
 from ..core.values import Array
 from .style import INK, MARKERS, Axes, colour, key, literal, numbers
 
+CLOUD = 2000  # points
 SUBSCRIPTS = "₁₂₃"
 
 
@@ -29,6 +30,8 @@ class Points(NamedTuple):
         """Give each of `classes` its colour and shape, at `X` or at other `places`."""
         places = self.X if places is None else places
         look = {"s": self.marker_area(), "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+        if len(places) > CLOUD:  # it must not hide the borders, nor bloat an SVG
+            look.update(linewidths=0, zorder=1.5, alpha=0.6, rasterized=True)
         for i, label in enumerate(classes.tolist()):
             marker, name = MARKERS[i % len(MARKERS)], class_name(label)
             ax.scatter(*places[self.y == label].T, c=colour(i), marker=marker, **look)

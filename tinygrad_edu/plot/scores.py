@@ -98,6 +98,8 @@ class Scorer:
 
     def read_outputs(self, points: Points, answers: Array) -> None:
         """Work out what the outputs of a network or a function stand for."""
+        if answers.dtype.kind == "f" and np.isnan(answers).all():
+            raise ValueError("The model gives NaN everywhere. te.diagnose finds out why.")
         self.threshold = 0.0
         self.gives_labels = answers.ndim == 1 and (
             answers.dtype.kind not in "fiub"

@@ -83,6 +83,15 @@ def as_history(run: Any) -> History:
 def curve(ax: Axes, losses: list[float], **look: Any) -> None:
     marker = "o" if len(losses) <= 20 else None
     ax.plot(range(1, len(losses) + 1), losses, linewidth=2, marker=marker, markersize=4, **look)
+    lost = np.flatnonzero(~np.isfinite(losses))
+    if len(lost):
+        mark_edge(ax, lost[:1] + 1, 1, marker="*", color=look["color"], label="not finite")
+
+
+def mark_edge(ax: Axes, places: Array, height: int, **look: Any) -> None:
+    """Mark values that no scale can show, at the bottom (0) or the top (1) of the axes."""
+    edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "markersize": 9}
+    ax.plot(places, np.full(len(places), height), linestyle="", **edge, **look)
 
 
 def gradient_flow(models: Any, ax: Axes = None) -> Axes:
@@ -94,7 +103,6 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
     flows = {label: gradient_sizes(model) for label, model in labelled(models).items()}
     ax = axes(ax)
     ax.set_yscale("log")
-    edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "linestyle": ""}
     for i, (label, (_, sizes)) in enumerate(flows.items()):
         layers, fits = np.arange(1, len(sizes) + 1), np.isfinite(sizes) & (sizes > 0)
         look = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "label": label}
@@ -103,7 +111,7 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
         for where, height, marker, what in outliers:
             if where.any():
                 look.update(marker=marker, label=f"{label}: {what}" if label else what)
-                ax.plot(layers[where], np.full(where.sum(), height), ms=9, **look, **edge)
+                mark_edge(ax, layers[where], height, **look)
     names = max((names for names, _ in flows.values()), key=len)
     step = -(-len(names) // MOST_TICKS)
     ax.set_xticks(range(1, len(names) + 1, step), names[::step])

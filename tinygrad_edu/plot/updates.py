@@ -110,7 +110,7 @@ def all_updates(ax: Axes, updates: Array, points: Points, classes: Array, view: 
     earlier = [k for k in chosen if k < len(updates) - 1]
     named = {earlier[i] for i in spread(len(earlier), 3)}
     for k in earlier:
-        look = {"color": shades(0.25 + 0.45 * k / len(updates)), "linewidth": 1}
+        look = {"color": shades(0.4 + 0.35 * k / len(updates)), "linewidth": 1}
         label = f"update {k + 1}" if k in named else None
         draw_line(ax, updates[k, 2:4], updates[k, 4], view, label=label, **look)
     if len(updates):
