@@ -70,8 +70,8 @@ class Commit:
                 )
             if leaf.thing.node is not node:
                 self.guards.append((f"{leaf.code}.origin is not None", leaf.path))
-                if leaf.thing.node.value.var.name is None:
-                    leaf.thing.node.value.var.name = f"new_{node.value.var.name}"
+                if leaf.thing.node.value.symbol.name is None:
+                    leaf.thing.node.value.symbol.name = f"new_{node.value.symbol.name}"
                 writes.append(f"{leaf.code}.node = {self.spell(leaf.thing.node)}")
             elif has_gradient(node):
                 writes.append(f"{self.codes[id(node)]}.grad = {self.shared(node.grad)}")
@@ -104,7 +104,7 @@ class Commit:
         for leaf, tracer, var in self.stand_ins.arrays:
             if tracer.seen != tracer.writes[0]:
                 raise Untraceable(f"it writes to {leaf.path} through a view; use an index")
-            if tracer.var is var:
+            if tracer.symbol is var:
                 continue
             if type(leaf.thing) is not np.ndarray:
                 raise Untraceable(f"it writes to {leaf.path}, which is not a plain array")
@@ -135,7 +135,7 @@ class Commit:
     def shared(self, thing: Any) -> str:
         """The same as `spell`, for a value that is never written to, as in a graph."""
         if type(thing) is Tracer:
-            var = thing.fresh().var
+            var = thing.fresh().symbol
             if var.constant is not None:
                 return self.script.bind(var.constant)
             if var in self.stand_ins.inputs and var not in self.stand_ins.editable:
@@ -160,9 +160,9 @@ class Commit:
     def build(self, thing: Any) -> str:
         bind = self.script.bind
         if type(thing) is Tracer:
-            if thing.var.kind is not np.ndarray:
+            if thing.symbol.kind is not np.ndarray:
                 return self.shared(thing)
-            return self.output(id(thing), thing.fresh().var, editable=True)
+            return self.output(id(thing), thing.fresh().symbol, editable=True)
         if isinstance(thing, (*PLAIN, *OPAQUE, type, Op, ModuleType, BuiltinFunctionType)):
             return bind(thing)
         if isinstance(thing, FunctionType) and not thing.__closure__ and not thing.__defaults__:

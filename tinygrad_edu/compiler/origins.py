@@ -70,7 +70,7 @@ class Origins:
         if frame.f_code.co_qualname == "sweep":
             node = frame.f_locals["node"]
             self.swept.add(node)
-            var = getattr(node.value, "var", None)
+            var = getattr(node.value, "symbol", None)
             return f"Backward: {var and var.label or node.op.name}"
         return ""
 

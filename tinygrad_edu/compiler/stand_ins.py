@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import Context
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -15,7 +16,7 @@ from ..core.node import Node, Total
 from ..core.tensor import Tensor
 from ..core.values import Array, to_array
 from .program import GENERATORS, Untraceable, Var, find
-from .reach import Leaf, Reach
+from .reach import Leaf, Reach, is_plain
 from .trace import Trace, is_table
 from .tracer import Tracer, active, record, refuse
 
@@ -106,6 +107,8 @@ class StandIns:
             return self.replace_node(leaf)
         if isinstance(thing, np.ndarray):
             self.check_array(leaf)
+            if thing.dtype.hasobject:  # such as text labels
+                leaf.puts.append(None)
         if isinstance(thing, (*GENERATORS, random.Random)):
             self.watch_generator(thing, leaf.path)
         if not leaf.puts or None in leaf.puts:
@@ -130,14 +133,14 @@ class StandIns:
         if isinstance(thing, np.ndarray) and type(thing) is not np.ndarray:
             thing, code = as_plain(thing), f"{self.script.bind(as_plain)}({code})"
         tracer = self.input(thing, code, leaf.path)
-        self.editable.add(tracer.var)
+        self.editable.add(tracer.symbol)
         if isinstance(thing, np.ndarray):
-            self.arrays.append((leaf, tracer, tracer.var))
+            self.arrays.append((leaf, tracer, tracer.symbol))
         return tracer
 
     def input(self, value: Any, code: str, name: str) -> Tracer:
         tracer = self.trace.input(value, name)
-        self.inputs[tracer.var] = code
+        self.inputs[tracer.symbol] = code
         return tracer
 
     def know(self, stand_in: Any, code: str) -> None:
@@ -153,7 +156,8 @@ class StandIns:
     # Arrays
 
     def check_array(self, leaf: Leaf) -> None:
-        if type(leaf.thing) not in (np.ndarray, np.memmap, Data) or leaf.thing.dtype.hasobject:
+        hides_state = leaf.thing.dtype.hasobject and not is_plain(leaf.thing.tolist())
+        if hides_state or type(leaf.thing) not in (np.ndarray, np.memmap, Data):
             raise Untraceable(f"{leaf.path} is not a plain array of numbers")
         self.guard_layout(leaf.thing, leaf.code, leaf.path)
 
@@ -232,7 +236,7 @@ class StandIns:
         grad = self.script.keep(place)
         self.guard_layout(value, grad, path)
         tracer = self.input(value if value.shape else value[()], grad, f"{name}_grad")
-        self.editable.add(tracer.var)
+        self.editable.add(tracer.symbol)
         return tracer
 
     # Randomness
@@ -241,7 +245,8 @@ class StandIns:
         """The trace draws from a copy, so the program's first draws are the same ones."""
         if id(real) not in self.generators:
             name = name if name.isidentifier() else "rng"
-            self.generators[id(real)] = self.input(copy.deepcopy(real), code, name)
+            twin = Context().run(copy.deepcopy, real)  # outside the trace, as this seeds anew
+            self.generators[id(real)] = self.input(twin, code, name)
         return self.generators[id(real)]
 
     def from_numpy(self, name: str, attribute: Any) -> Any:
@@ -263,15 +268,20 @@ class StandIns:
         """Notice the random numbers that no tracer sees."""
         self.watch_generator(GLOBAL_NUMPY_RANDOM, "np.random")
         self.watch_generator(GLOBAL_PYTHON_RANDOM, "Python's random module")
-        entropy = vars(random)["_urandom"]  # where a generator without a seed gets one
+        # These two are where a generator without a seed gets one: NumPy's, and Python's.
+        self.intercept(random, "_urandom", lambda size: True)
+        self.intercept(random.Random, "seed", lambda generator, a=None, version=2: a is None)
 
-        def watched(size: int) -> Any:
-            if active.get() is self.trace:
+    def intercept(self, owner: Any, name: str, is_unseeded: Callable[..., bool]) -> None:
+        function = getattr(owner, name)
+
+        def watched(*args: Any, **options: Any) -> Any:
+            if active.get() is self.trace and is_unseeded(*args, **options):
                 refuse("creates a random generator without a seed; create it outside, once")
-            return entropy(size)
+            return function(*args, **options)
 
-        vars(random)["_urandom"] = watched
-        self.undo.callback(vars(random).__setitem__, "_urandom", entropy)
+        setattr(owner, name, watched)
+        self.undo.callback(setattr, owner, name, function)
 
     def watch_generator(self, generator: Any, path: str) -> None:
         if not isinstance(generator, random.SystemRandom):

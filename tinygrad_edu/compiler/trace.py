@@ -54,15 +54,15 @@ class Trace:
         tracers: list[Tracer] = list(find(Tracer, (args, options)))
         viewed = [tracer for tracer in tracers if shares_memory(function, result, tracer)]
 
-        is_constant = all(tracer.var.constant is not None for tracer in tracers)
+        is_constant = all(tracer.symbol.constant is not None for tracer in tracers)
         if is_constant and not viewed:  # constant folding: no step is needed
             return substitute(np.ndarray, self.constant, result)
         if is_constant and isinstance(result, np.ndarray):
             return Tracer(self, Var(result, constant=True), result, viewed[0])
 
-        args, options = substitute(Tracer, lambda tracer: tracer.var, (args, options))
+        args, options = substitute(Tracer, lambda tracer: tracer.symbol, (args, options))
         step = Step(function, args, options, Var(result))
-        step.views = tuple(tracer.var for tracer in viewed)
+        step.views = tuple(tracer.symbol for tracer in viewed)
         if not has_fixed_shape(step):
             step.check = f"a shape in {self.origins.place()}"
         self.add(step)
@@ -75,7 +75,7 @@ class Trace:
     def adopt(self, nest: Any) -> Any:
         """Make every array among nested arguments a tracer of this trace."""
         nest = substitute(Tensor, lambda tensor: to_array(tensor, copy=None), nest)
-        nest = substitute(Tracer, lambda t: t.fresh() if t.trace is self else t.value, nest)
+        nest = substitute(Tracer, lambda t: t.fresh() if t.recorder is self else t.value, nest)
         return substitute(np.ndarray, self.constant, nest)
 
     def compute(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -104,9 +104,9 @@ class Trace:
     def branch(self, condition: Any, message: str | None = None) -> bool:
         """Let the function branch on `condition`, and have the program check the outcome."""
         outcome = bool(values_of(condition))
-        if type(condition) is Tracer and condition.fresh().var.constant is None:
+        if type(condition) is Tracer and condition.fresh().symbol.constant is None:
             message = message or f"a branch in {self.origins.place()}"
-            self.add(Step(expect, (condition.var, outcome), {}, Var(None), check=message))
+            self.add(Step(expect, (condition.symbol, outcome), {}, Var(None), check=message))
         return outcome
 
     def pin(self, tracer: Tracer) -> Any:
@@ -129,8 +129,8 @@ def is_table(thing: Any) -> bool:
 
 def shares_memory(function: Any, result: Any, source: Tracer) -> bool:
     """Whether `result` is a view of `source`, or might be at another call."""
-    if source.var.kind is not np.ndarray:
-        is_holder = source.var.kind in (tuple, list) or is_table(source.value)
+    if source.symbol.kind is not np.ndarray:
+        is_holder = source.symbol.kind in (tuple, list) or is_table(source.value)
         return is_holder and function is not np.array and isinstance(result, np.ndarray)
     if function in MAY_VIEW:
         return isinstance(result, np.ndarray)

@@ -109,10 +109,10 @@ def operators(function: Any, ufunc: Any) -> tuple[Callable[..., Any], ...]:
     """The methods behind `t + x`, `x + t` and `t += x`, or those of another operator."""
 
     def in_place(self: Tracer, other: Any) -> Any:
-        if self.var.kind is np.ndarray:
+        if self.symbol.kind is np.ndarray:
             return ufunc(self, other, out=(self,))
         if not isinstance(self, (*PYTHON_NUMBERS, np.generic)):
-            refuse(f"changes a {self.var.kind.__name__}")
+            refuse(f"changes a {self.symbol.kind.__name__}")
         return function(self, other)
 
     reflected = lambda self, other: apply(function, ufunc, other, self)
@@ -126,10 +126,19 @@ class Tracer(StandIn):
     views of the same memory are then out of date, and using one ends the trace.
     """
 
-    __slots__ = ("__weakref__", "is_slice", "seen", "store", "trace", "value", "var", "writes")
+    __slots__ = (
+        "__weakref__",
+        "is_slice",
+        "recorder",
+        "seen",
+        "store",
+        "symbol",
+        "value",
+        "writes",
+    )
 
     def __init__(self, trace: Trace, var: Var, value: Any, base: Tracer | None = None) -> None:
-        self.trace, self.var = trace, var
+        self.recorder, self.symbol = trace, var
         self.value = read_only(value) if var.kind is np.ndarray else value
         self.writes: list[int] = [0] if base is None else base.writes  # shared among views
         self.seen = self.writes[0]
@@ -141,7 +150,9 @@ class Tracer(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self.var.kind  # so that `isinstance` takes the branch that it takes without jit
+        return (
+            self.symbol.kind
+        )  # so that `isinstance` takes the branch that it takes without jit
 
     def fresh(self) -> Tracer:
         """The tracer itself, unless a write through another view has overtaken it."""
@@ -152,18 +163,20 @@ class Tracer(StandIn):
     # What the engine asks of a stand-in
 
     def as_array(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        array = self if self.var.kind is np.ndarray else record(np.array, self)
+        array = self if self.symbol.kind is np.ndarray else record(np.array, self)
         if dtype is not None and array.dtype != dtype:
             return record(ASTYPE, array, np.dtype(dtype))
         if copy and array is self:  # a Var never changes, so a copy needs no step
-            return Tracer(self.trace, self.fresh().var, self.value)
+            return Tracer(self.recorder, self.fresh().symbol, self.value)
         return array
 
     def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
         array = self.as_array()
         if active.get() is None:
             return read_only(values_of(array))
-        view = Tracer(self.trace, array.fresh().var, array.value, None if store else array)
+        view = Tracer(
+            self.recorder, array.fresh().symbol, array.value, None if store else array
+        )
         view.store = store or refuse_write
         return view
 
@@ -171,28 +184,28 @@ class Tracer(StandIn):
 
     def __getitem__(self, index: Any) -> Any:
         part = record(operator.getitem, self, index)
-        if type(part) is Tracer and part.var.kind is np.ndarray is self.var.kind:
+        if type(part) is Tracer and part.symbol.kind is np.ndarray is self.symbol.kind:
             if is_basic(index):  # a write to a slice reaches its parent
                 part.writes, part.seen = self.writes, self.seen
                 part.store, part.is_slice = partial(self.__setitem__, index), True
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if self.var.kind is not np.ndarray:
-            refuse(f"changes a {self.var.kind.__name__}")
+        if self.symbol.kind is not np.ndarray:
+            refuse(f"changes a {self.symbol.kind.__name__}")
         self.overwrite(record(with_item, self, index, value))
 
     def overwrite(self, new: Array) -> Tracer:
         """Carry out `self[...] = new`, for a result of the same shape."""
         if new.shape != self.shape or not np.can_cast(new.dtype, self.dtype, "same_kind"):
             refuse("writes a value that does not fit its array")
-        new = (new if type(new) is Tracer else self.trace.constant(new)).as_array(self.dtype)
+        new = (new if type(new) is Tracer else self.recorder.constant(new)).as_array(self.dtype)
         self.fresh()
         if self.store is not None:
             self.store(new)
         if not self.is_slice:
             self.writes[0] += 1
-        self.var, self.value, self.seen = new.var, new.value, self.writes[0]
+        self.symbol, self.value, self.seen = new.symbol, new.value, self.writes[0]
         return self
 
     # NumPy's protocols
@@ -222,13 +235,15 @@ class Tracer(StandIn):
         if name.startswith("_") or name in self.__slots__:
             raise AttributeError(name)
         attribute = getattr(self.value, name)  # raises as the real thing would
-        if self.var.is_numpy and name in ("shape", "dtype", "ndim", "size", "itemsize"):
+        if self.symbol.is_numpy and name in ("shape", "dtype", "ndim", "size", "itemsize"):
             return attribute
         if name in FORMS:
             return FORMS[name](self)
-        has_methods = self.var.is_numpy or self.var.kind in GENERATORS or name == "to_numpy"
+        has_methods = (
+            self.symbol.is_numpy or self.symbol.kind in GENERATORS or name == "to_numpy"
+        )
         if not callable(attribute) or not has_methods:
-            refuse(f"uses .{name} of a {self.var.kind.__name__}")
+            refuse(f"uses .{name} of a {self.symbol.kind.__name__}")
         return partial(record_simply, Method(name), self)
 
     # Ways out. What leaves the trace is built into the program, which checks it from then on.
@@ -260,10 +275,10 @@ class Tracer(StandIn):
         return hash(self.pin())
 
     def __len__(self) -> int:
-        return len(self.value) if self.var.is_numpy else int(record(len, self))
+        return len(self.value) if self.symbol.is_numpy else int(record(len, self))
 
     def __iter__(self) -> Iterator[Any]:
-        if not self.var.is_numpy and self.var.kind not in (list, tuple):
+        if not isinstance(self, np.ndarray | np.generic | list | tuple):
             return iter(self.pin())
         return (self[i] for i in range(len(self)))
 
@@ -279,7 +294,7 @@ class Tracer(StandIn):
         return format(self)
 
     def __copy__(self) -> Any:
-        return self.as_array(copy=True) if self.var.kind is np.ndarray else self
+        return self.as_array(copy=True) if self.symbol.kind is np.ndarray else self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return self.__copy__()

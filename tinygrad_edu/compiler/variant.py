@@ -138,8 +138,8 @@ def record_call(function: Any, call: list[Any], reach: Reach, trace: Trace) -> W
                 warnings.simplefilter("always", RuntimeWarning)
                 result = function(*call[0], **call[1])
             for name, value in trace.origins.named_values():
-                if type(value) is Tracer and not value.var.name:
-                    value.var.name = name
+                if type(value) is Tracer and not value.symbol.name:
+                    value.symbol.name = name
             return None if caught else Wiring(stand_ins, result)
         except Untraceable as refusal:
             trace.refusal = trace.refusal or str(refusal)

@@ -61,11 +61,31 @@ class Checkpoint:
         self.optimizer.state = [state.copy() for state in self.state]
 
 
+def descent(model: Module, loss_of: Loss, optimizer: Optimizer) -> Loss:
+    """The function that takes one step of gradient descent on a batch, and returns its loss."""
+
+    def step(x: Array, y: Array) -> Tensor:
+        loss = loss_of(model(x), y)
+        if is_finite(loss.node.value):
+            loss.backward()
+            optimizer.step()
+        return loss
+
+    return step
+
+
 class Trainer:
     """Takes the steps of `fit`, and goes back to the last good weights if one diverges."""
 
-    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer) -> None:
+    def __init__(
+        self, model: Module, loss: Loss, optimizer: Optimizer, jit: bool | str = False
+    ) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
+        self.step = descent(model, loss, optimizer)
+        if jit:
+            from .. import compiler
+
+            self.step = compiler.jit(self.step, "numpy" if jit is True else jit)
         if set(model.parameters()).isdisjoint(optimizer.params):
             raise ValueError(
                 "The optimizer holds none of this model's parameters, so nothing would be "
@@ -80,14 +100,6 @@ class Trainer:
     def checkpoint(self) -> Checkpoint:
         """The present state."""
         return Checkpoint(self.tensors, self.optimizer)
-
-    def step(self, x: Array, y: Array) -> Tensor:
-        """One step of gradient descent."""
-        loss = self.loss(self.model(x), y)
-        if is_finite(loss.node.value):
-            loss.backward()
-            self.optimizer.step()
-        return loss
 
     @np.errstate(all="ignore")  # an overflow that matters ends in the clearer error below
     def epoch(self, batches: Iterable[tuple[Array, Array]]) -> float:
@@ -151,6 +163,7 @@ def fit(
     schedule: Callable[[int], float] | None = None,
     callbacks: Iterable[Callable[[Module, History], bool | None]] = (),
     progress: bool = True,
+    jit: bool | str = False,
 ) -> History:
     """Train `model` so that `loss(model(X), y)` falls, and return the `History`.
 
@@ -166,6 +179,7 @@ def fit(
     - `callbacks`: each is called as `callback(model, history)` after every epoch, and stops
       the run by returning True.
     - `progress`: show a bar once the run has taken two seconds.
+    - `jit`: compile the step with `te.jit`. True, or the name of a back end, such as "numba".
 
     The model is left in `eval()` mode, ready to predict. If the loss stops being finite, this
     raises `FloatingPointError`, and the model keeps its last finite weights.
@@ -187,7 +201,7 @@ def fit(
     held_out = None if validation is None else examples(*validation, of="validation ")
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     optimizer = optimizer or Adam(model.parameters())
-    trainer, history = Trainer(model, loss, optimizer), History()
+    trainer, history = Trainer(model, loss, optimizer, jit), History()
     best, lowest = None, math.inf
 
     model.train()

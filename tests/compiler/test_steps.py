@@ -1,0 +1,341 @@
+"""Compiled training steps, and gradients through compiled functions."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from helpers import A, T, close
+from jit_helpers import agrees, assert_alike, both_backends, compare
+
+import tinygrad_edu as te
+from tinygrad_edu import nn, optim
+from tinygrad_edu.core.node import history
+
+rng = np.random.default_rng(0)
+X, Y = rng.normal(size=(10, 3)), rng.integers(2, size=10)
+
+
+def training_step(model, optimizer, loss_of=nn.cross_entropy):
+    def step(x, y):
+        loss = loss_of(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
+def state(model):
+    return [(t.numpy(), t.grad, t.name) for t in model.tensors().values()]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "make",
+    [
+        optim.SGD,
+        lambda p: optim.SGD(p, momentum=0.9, nesterov=True, weight_decay=0.1),
+        lambda p: optim.RMSprop(p, momentum=0.5),
+        optim.Adam,
+        optim.AdamW,
+    ],
+)
+def test_a_schedule_needs_no_new_program(make, dtype):
+    def script(jit):
+        model = nn.MLP([3, 4, 2], seed=0, dtype=dtype)
+        optimizer = make(model.parameters())
+        step = jit(training_step(model, optimizer))
+        for i in range(1, 12):
+            optimizer.lr = 0.1 / i
+            yield step(X, Y), state(model), [dict(s) for s in optimizer.state]
+
+    assert compare(script, tolerance=0).traces <= 2
+
+
+@both_backends
+def test_all_that_happens_in_a_training_run(backend, tmp_path):
+    def script(jit):
+        model = nn.Sequential(
+            nn.Linear(3, 4, "tanh", seed=0),
+            nn.BatchNorm(4),
+            nn.Dropout(0.3, seed=1),
+            nn.Linear(4, 2, seed=2),
+        )
+        optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+        step = jit(training_step(model, optimizer))
+        for change in [
+            lambda: None,
+            lambda: nn.save(tmp_path / "model.npz", model, optimizer),
+            lambda: model[0].weight.data.__setitem__((0, 0), 5.0),
+            lambda: nn.load(tmp_path / "model.npz", model, optimizer),
+            lambda: nn.mse(model(X), np.ones((10, 2))).backward(),
+            model.eval,
+            model.train,
+            lambda: setattr(model[0].bias, "requires_grad", False),
+            lambda: setattr(optimizer, "momentum", 0.5),
+            lambda: setattr(model[2], "p", 0.6),
+            lambda: setattr(model[0], "activation", te.relu),
+            lambda: model.layers.pop(2),
+        ]:
+            change()
+            yield step(X, Y), step(X, Y), state(model)
+        yield step(X[:3], Y[:3]), state(model)
+
+    compare(script, backend, 1e-9)
+
+
+@both_backends
+def test_convolutions(backend):
+    def script(jit):
+        images = np.random.default_rng(0).normal(size=(10, 1, 6, 6))
+        model = nn.Sequential(
+            nn.Conv2d(1, 2, 3, padding=1, activation="relu", seed=0),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+            nn.Linear(18, 2, seed=0),
+        )
+        step = jit(training_step(model, optim.SGD(model.parameters(), lr=0.1)))
+        for _ in range(3):
+            yield step(images, Y), state(model)
+
+    exec(compare(script, backend).source, {})
+
+
+@pytest.mark.parametrize("loss", [nn.mse, nn.squared_error, nn.binary_cross_entropy, nn.hinge])
+def test_losses(loss):
+    def script(jit):
+        model = nn.MLP([3, 4, 1], "sigmoid", seed=0)
+        step = jit(training_step(model, optim.SGD(model.parameters(), lr=0.1), loss))
+        for y in (Y, 1 - Y, Y):
+            yield step(X, y), state(model)
+
+    assert compare(script, tolerance=0).traces == 1
+
+
+def by_data(p):
+    p.data -= 0.1 * p.grad
+
+
+def by_assignment(p):
+    p.data = p.data - 0.1 * p.grad
+    p.grad = 0
+
+
+def under_no_grad(p):
+    with te.no_grad():
+        p -= 0.1 * p.grad
+    p.zero_grad()
+
+
+def by_element(p):
+    p.data[0] -= 0.1 * p.grad[0]
+
+
+def with_clipping(p):
+    p.grad *= min(1.0, 0.01 / np.linalg.norm(p.grad))
+    p.grad[...] = np.clip(p.grad, -0.005, 0.005)
+    by_data(p)
+
+
+def not_at_all(p):
+    """Gradients add up."""
+
+
+@pytest.mark.parametrize(
+    "update", [by_data, by_assignment, under_no_grad, by_element, with_clipping, not_at_all]
+)
+def test_updates_written_by_hand(update):
+    def script(jit):
+        model = nn.MLP([3, 4, 2], seed=0)
+
+        @jit
+        def step(x, y):
+            loss = nn.cross_entropy(model(x), y)
+            loss.backward()
+            for p in model.parameters():
+                update(p)
+            return loss.item()
+
+        for _ in range(6):
+            yield (
+                step(X, Y),
+                [
+                    (p.numpy(), np.copy(p.grad))
+                    for p in model.parameters()
+                    if p.grad is not None
+                ],
+            )
+
+    assert compare(script).traces <= 2
+
+
+@agrees
+def test_a_step_every_few_calls_with_its_own_schedule(jit):
+    model, calls = nn.MLP([3, 2], seed=0), 0
+    optimizer = optim.Adam(model.parameters())
+
+    @jit
+    def step(x, y):
+        nonlocal calls
+        calls += 1
+        nn.cross_entropy(model(x), y).backward()
+        if calls % 3 == 0:
+            optimizer.lr = 0.1 * np.cos(calls / 100)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    for _ in range(40):
+        yield step(X, Y), state(model), optimizer.lr
+
+
+@agrees
+def test_backward_inside_and_the_update_outside(jit):
+    model = nn.MLP([3, 2], seed=0)
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    backward, update = (
+        jit(lambda: nn.cross_entropy(model(X), Y).backward()),
+        jit(optimizer.step),
+    )
+    for plan in ("bu", "bU", "bbu", "uu", "Bu", "bUu"):
+        for letter in plan:
+            {"b": backward, "u": update, "U": optimizer.step}.get(
+                letter, lambda: nn.cross_entropy(model(X), Y).backward()
+            )()
+        yield state(model)
+
+
+@both_backends
+def test_gradients_that_were_read_stay_as_they_were(backend):
+    w = T([1, 2])
+
+    @te.jit(backend=backend)
+    def step(x):
+        w.zero_grad()
+        z = w + x
+        (z * z).sum().backward()
+        return w.grad, z
+
+    seen = [step(A([i, i])) for i in range(3)]
+    w.grad[:] = 0
+    for i, (gradient, z) in enumerate(seen):
+        close(z.grad, [2 + 2 * i, 4 + 2 * i])
+        close(gradient, z.grad * (i < 2))  # the last one is w.grad itself
+
+
+@both_backends
+def test_a_loss_that_stops_being_finite_warns(backend):
+    w = T(1)
+    step = te.jit(lambda x: np.log(w * x).backward(), backend)
+    step(1.0), step(2.0)
+    for _ in range(5):
+        with pytest.warns(RuntimeWarning) as caught:
+            step(0.0)
+        assert "came from log" in str(caught[-1].message)
+    assert step.refusal is None
+
+
+# Gradients through a compiled function
+
+
+@both_backends
+def test_a_compiled_model_can_be_trained_from_outside(backend):
+    def script(jit):
+        model = nn.MLP([3, 4, 2], "tanh", seed=0)
+        optimizer, forward = optim.SGD(model.parameters(), lr=0.1), jit(model)
+        for _ in range(3):
+            x = X.copy()
+            loss = nn.cross_entropy(forward(x), Y)
+            x[:] = 0
+            loss.backward()
+            yield loss, loss.find("z1").grad, state(model)
+            optimizer.step()
+        yield [(n.name, n.op, [f.label for f in n.frames]) for n in history(loss.node)]
+
+    compare(script, backend, 1e-10)
+
+
+@agrees
+def test_transforms_inside_and_outside(jit):
+    f = lambda x: (np.sin(x) * x[np.argsort(x)]).sum()
+    w = T([1, 2, 3])
+    functions = [
+        te.grad(jit(f)),
+        te.hessian(jit(f)),
+        jit(te.value_and_grad(f)),
+        jit(te.hessian(f)),
+        jit(lambda x: te.jvp(f, (x,), (x,))),
+        te.grad(lambda x: jit(te.grad(f))(x).sum()),
+        jit(te.grad(lambda x: f(x * w))),
+        jit(te.jacobian(te.softmax)),
+    ]
+    for x in X[:3]:
+        yield [function(x) for function in functions]
+
+
+@agrees
+def test_no_grad_outside(jit):
+    f = jit(lambda x: x * 2)
+    for _ in range(2):
+        yield f(T(1))
+        with te.no_grad():
+            yield f(T(1))
+
+
+@agrees(gives_up="computed before the call")
+def test_backward_into_a_graph_from_outside(jit):
+    w = T([1, 2])
+    step = jit(lambda h: (h * h).sum().backward())
+    for _ in range(2):
+        yield step(w * 3), w.grad
+
+
+def test_a_second_backward_from_a_step_is_an_error():
+    model = nn.MLP([3, 2], seed=0)
+    loss = te.jit(training_step(model, optim.SGD(model.parameters())))(X, Y)
+    with pytest.raises(RuntimeError, match="keeps no graph"):
+        (2 * loss).backward()
+    with pytest.raises(KeyError, match="keeps no graph"):
+        loss.find("z1")
+
+
+def test_a_write_to_a_returned_view_is_not_lost():
+    x = te.Tensor([1.0, 2.0])
+    with pytest.raises(ValueError, match="view of another"):
+        te.jit(lambda x: x[:1])(x)[0] = 5
+
+
+def test_arguments_and_old_weights_are_not_kept_alive():
+    model = nn.MLP([3, 2], seed=0)
+    step = te.jit(training_step(model, optim.SGD(model.parameters())))
+    x = X.copy()
+    references = [weakref.ref(x), weakref.ref(model[0].weight.node.value)]
+    step(x, Y)
+    del x
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.parametrize("jit", [True, "numba"])
+def test_fit_gives_the_same_run(jit):
+    def run(jit):
+        model = nn.MLP([3, 4, 2], seed=0)
+        options = {
+            "validation": 0.2,
+            "patience": 3,
+            "schedule": lambda epoch: 0.1 / (1 + epoch),
+        }
+        history = nn.fit(model, X, Y, nn.cross_entropy, None, 8, 4, jit=jit, **options)
+        return history, [p.numpy() for p in model.parameters()]
+
+    assert_alike(run(jit), run(False), 1e-9)
+
+
+def test_a_compiled_fit_that_diverges_keeps_finite_weights():
+    def run(jit):
+        model = nn.MLP([3, 4, 1], seed=0)
+        with pytest.raises(FloatingPointError) as caught:
+            nn.fit(model, X, Y, optimizer=optim.SGD(model.parameters(), lr=50), jit=jit)
+        return str(caught.value), [p.numpy() for p in model.parameters()]
+
+    assert_alike(run(True), run(False))
