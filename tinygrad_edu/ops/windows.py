@@ -31,7 +31,8 @@ def slide(x: Array, size: Sizes, axis: Sizes, stride: Sizes, writeable: bool = F
     every = [slice(None)] * x.ndim
     for i, step in zip(axis, stride, strict=True):
         every[i] = slice(None, None, step)
-    view = sliding_window_view(x, size, axis, writeable=writeable)  # type: ignore[call-overload]
+    axes: Any = axis  # NumPy takes a tuple, though some versions' annotations say otherwise
+    view = sliding_window_view(x, size, axes, writeable=writeable)
     return view[tuple(every)]
 
 
@@ -278,7 +279,7 @@ def collect_shares(
 
 OVERLAPPING = {"size": (2, 3), "stride": (1, 1)}
 
-MAX_POOL2D = Builtin(
+MAX_POOL2D: Op = Builtin(
     "max_pool2d",
     largest,
     lambda g, out, x, **how: MAX_UNPOOL2D(g, x, out, **how),
@@ -286,7 +287,7 @@ MAX_POOL2D = Builtin(
     signature="(n,c,3,4)",
     samples=[{"size": (2, 2), "stride": (2, 2)}, OVERLAPPING],
 )
-MAX_UNPOOL2D = Builtin(
+MAX_UNPOOL2D: Op = Builtin(
     "max_unpool2d",
     share_out,
     collect_shares,
