@@ -101,7 +101,7 @@ class Classifier(Estimator):
     classes_: Array
 
     def decision_function(self, X: Data) -> Array:
-        """Score each example: shape (n, classes), or (n,) for two, positive for `classes_[1]`."""
+        """Score each class: shape (n, classes). For two, (n,), positive for `classes_[1]`."""
         scores = self._scores(self._matrix(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

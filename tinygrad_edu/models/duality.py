@@ -23,7 +23,8 @@ def primal(norm_squared: Tensor, margins: Tensor, C: Array) -> Tensor:
     """½‖w‖² + Σ C·max(0, 1 − margin), which the SVM minimises."""
     if np.inf in C[:1]:  # keeping a hard margin is free, and breaking it infinitely dear
         C = np.where(margins.data < 1 - ON_MARGIN, C, 0)
-    return 0.5 * norm_squared + relu(1 - margins).named("slack") @ C
+    slack: Tensor = relu(1 - margins).named("slack")
+    return 0.5 * norm_squared + slack @ C
 
 
 def dual(norm_squared: Tensor, alpha: Tensor) -> Tensor:
@@ -64,12 +65,12 @@ def certify_linear(
     if not is_free(alpha, C).any():
         b = kkt_bias(alpha, y, C, scores)
     margins = y * (scores + b)
-    shrink = _shrinkage(margins, w @ w, C)
+    shrink = _shrinkage(margins, float(w @ w), C)
     w, b, margins = w / shrink, b / shrink, margins / shrink
     implied = (alpha * y) @ X
     upper = primal(Tensor(w @ w), Tensor(margins), C).item()
     lower = dual(Tensor(implied @ implied), Tensor(alpha)).item()
-    return Solution(alpha, w, b, margins, w @ w, upper, lower, n_iter)
+    return Solution(alpha, w, b, margins, float(w @ w), upper, lower, n_iter)
 
 
 def certify_kernel(y: Array, C: Array, beta: Array, scores: Array, n_iter: int) -> Solution:

@@ -28,7 +28,8 @@ class DataConversionWarning(UserWarning):
 def compatible(kind: type[E]) -> type[E]:
     """Make `kind` also an instance of scikit-learn's class of that name, if that is loaded."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), kind.__name__, None)
-    return kind if theirs is None else _both(kind, theirs)
+    ours: type = kind
+    return kind if theirs is None else _both(ours, theirs)
 
 
 @functools.cache

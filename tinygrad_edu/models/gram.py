@@ -1,50 +1,71 @@
 """A training set's Gram matrix, in bounded memory."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from .inputs import Array
 from .kernels import Kernel
 from .scaling import blocks
 
-SMALL = 320  # up to this many points, the whole matrix is cheaper than its rows one by one
+SMALL = 200  # up to this many points, the whole matrix is cheaper than its rows one by one
+FEW = 2000  # up to this many, pair steps may as well choose among all of them
 BATCH = 2**22  # the most kernel values computed in one go
 
 
 class Gram:
     """Computes rows of K on demand, and keeps the latest of them in a ring of fixed size."""
 
-    def __init__(self, kernel: Kernel, points: Array, megabytes: float) -> None:
+    def __init__(
+        self, kernel: Kernel, points: Array, megabytes: float, dense: bool = False
+    ) -> None:
+        """`dense` says that most rows will be needed."""
         self.kernel, self.points = kernel, points
-        n, width = points.shape
-        self.n = n
-        rows = int(megabytes * 2**20 / (8 * n))
-        self.capacity, self.max_rank = max(1, min(n, rows)), min(n, rows // 6)
-        if n <= SMALL or (n <= width and n == self.capacity):
-            self.store, self.slot, self.capacity = kernel(points, points), np.arange(n), n
-            self.diagonal, self.rows_are_cheap = self.store.diagonal(), True
-        else:
-            self.store = np.empty((self.capacity, n))  # memory is taken only as rows arrive
-            self.slot = np.full(n, -1)  # where each row is stored
-            self.diagonal = kernel.diagonal(points)
-            self.rows_are_cheap = n == self.capacity and n <= 2000 and n * width <= 100_000
+        self.n = n = len(points)
+        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        rows = int(megabytes * 2**20 / (np.dtype(dtype).itemsize * n))
+        self.capacity = n if n <= SMALL else max(1, min(n, rows))
+        self.max_rank = min(n, rows // 6)  # for `factor`, whose result a solver will copy
+        self.store: Array = np.empty((self.capacity, n), dtype)  # untouched memory is free
+        self.slot = np.full(n, -1)  # where each row is stored
         self.owner = np.full(self.capacity, -1)  # which row each slot holds
         self.next = 0
+        whole = n == self.capacity and (dense or n <= SMALL)
+        if whole:
+            self._fill()
+        self.diagonal = self.store.diagonal() if whole else kernel.diagonal(points)
+        self.rows_are_cheap = n == self.capacity and (
+            n <= FEW if whole else self.has_cheap_rows(points)
+        )
 
-    def row(self, i: int) -> Array:
-        """Return K[i]. This is for the case that `rows_are_cheap`, where all of them fit."""
-        slot = self.slot.item(i)
-        if slot < 0:
-            slot = self.slot[i] = self.next
-            self.store[slot] = self.kernel(self.points[i : i + 1], self.points)
+    @staticmethod
+    def has_cheap_rows(points: Array) -> bool:
+        """Whether it costs little more to compute rows one by one than in batches."""
+        return len(points) <= SMALL or (len(points) <= FEW and points.size <= 100_000)
+
+    def row_reader(self) -> Callable[[int], Array]:
+        """Return the function from i to K[i]. It is for `rows_are_cheap`, where all rows fit."""
+        if self.slot.min() >= 0:
+            return lambda i: self.store[self.slot.item(i)]
+        make = self.kernel.row_maker(self.points)
+
+        def row(i: int) -> Any:
+            slot = self.slot.item(i)
+            if slot >= 0:
+                return self.store[slot]
+            self.store[self.next] = values = make(i)
+            self.slot[i] = self.next
             self.next += 1
-        row: Array = self.store[slot]
+            return values
+
         return row
 
     def block(self, rows: Array) -> Array:
         """Return K[rows][:, rows]."""
         slots = self.slot[rows]
         if slots.min() >= 0:
-            return self.store.take(slots[:, None] * self.n + rows)
+            return self.store.take(slots[:, None] * self.n + rows).astype(float, copy=False)
         block, kept = np.empty((len(rows), len(rows))), slots >= 0
         block[kept] = self.store.take(slots[kept, None] * self.n + rows)
         block[~kept] = self.kernel(self.points[rows[~kept]], self.points[rows])
@@ -52,7 +73,7 @@ class Gram:
 
     def combine(self, rows: Array, coefficients: Array) -> Array:
         """Return coefficients @ K[rows]."""
-        total = np.zeros(self.n)
+        total, coefficients = np.zeros(self.n), coefficients.astype(self.store.dtype)
         slots = self.slot[rows]
         (kept,), (missing,) = (slots >= 0).nonzero(), (slots < 0).nonzero()
         for part in blocks(len(kept), self.n):
@@ -60,15 +81,6 @@ class Gram:
         for part in blocks(len(missing), self.n, BATCH):
             total += coefficients[missing[part]] @ self._fetch(rows[missing[part]])
         return total
-
-    def prefetch(self, rows: Array, urgency: Array) -> None:
-        """With many features, a few rows cost as much as many: add the most urgent others."""
-        missing, batch = rows[self.slot[rows] < 0], min(self.points.shape[1] // 8, self.n // 20)
-        if 0 < len(missing) < min(batch, self.capacity // 8):
-            urgency = np.where(self.slot < 0, urgency, -np.inf)
-            urgency[missing] = np.inf
-            chosen = np.argpartition(-urgency, batch)[:batch]
-            self._fetch(chosen[self.slot[chosen] < 0])
 
     def factor(self, max_rank: int) -> Array | None:
         """Return features Φ with ΦΦᵀ = K, or None if that takes more than `max_rank` of them.
@@ -91,6 +103,13 @@ class Gram:
                 unexplained -= features[rank] ** 2
                 unexplained[pivot] = 0
         return None
+
+    def _fill(self) -> None:
+        """Compute one triangle of K, and mirror it."""
+        for part in blocks(self.n, 1, cells=max(64, self.n // 8)):
+            values = self.kernel(self.points[part], self.points[part.start :])
+            self.store[part.start :, part], self.store[part, part.start :] = values.T, values
+        self.slot = np.arange(self.n)
 
     def _fetch(self, rows: Array) -> Array:
         """Compute some rows, and store them over the oldest."""

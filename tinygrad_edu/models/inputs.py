@@ -226,7 +226,7 @@ def class_weights(choice: ClassWeight, classes: Array, codes: Array, weights: Ar
     if isinstance(choice, str) and choice == "balanced":
         totals = np.bincount(codes, weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
-        return share / np.where(totals > 0, totals, np.inf)
+        return np.where(totals > 0, share / np.maximum(totals, 1e-300), 0)
     if not isinstance(choice, Mapping):
         raise ValueError(f'class_weight must be None, "balanced" or a dict, not {choice!r}.')
     labels = classes.tolist()

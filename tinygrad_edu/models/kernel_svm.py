@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from .. import Tensor
-from . import inputs, kernels, smo
+from . import inputs, kernels, screening
 from .base import Examples
 from .duality import Solution
-from .gram import BATCH, Gram
+from .gram import BATCH
 from .inputs import Array, ClassWeight, Data
 from .newton import Newton
 from .scaling import blocks, centred, moments
@@ -192,8 +192,8 @@ class KernelSVM(SVM):
 
         def solve(task: Task) -> Solution:
             own = points if len(task.rows) == len(points) else points[task.rows]
-            gram = Gram(kernel, own, self.cache_size)
-            return smo.solve(gram, task.y, task.C, self.tol, self.max_iter)
+            limits = self.tol, self.max_iter, self.cache_size
+            return screening.solve(kernel, own, task.y, task.C, *limits)
 
         tasks, solutions = self._train(data, solve, cure="a richer kernel")
         # Prediction wants the support vectors of each class side by side.

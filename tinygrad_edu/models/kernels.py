@@ -66,6 +66,10 @@ class Kernel:
         """Return the Gram matrix of two sets of points."""
         raise NotImplementedError
 
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        """Return the function from i to row i of the points' own Gram matrix."""
+        return lambda i: self(points[i : i + 1], points)[0]
+
     def diagonal(self, points: Array) -> Array:
         """Return k(x, x) for each point."""
         parts = [points[rows] for rows in blocks(len(points), 1, cells=64)]
@@ -95,19 +99,34 @@ class RBF(Kernel):
         return points
 
     def __call__(self, A: Array, B: Array) -> Array:
-        crossed = A.copy()
-        crossed[:, -2], crossed[:, -1] = A[:, -1], 1
-        exponent: Array = crossed @ B.T
-        size = -A.item(A[:, -1].argmin(), -1)
+        exponent: Array = self._crossed(A) @ B.T
+        size = -A[:, -1].min()
         if size > 1e4:
             self._redo_neighbours(exponent, A, B, noise=1e-13 * size)
-        if size > 50:
-            np.maximum(exponent, -300, out=exponent)  # subnormal numbers are very slow
+        if size > 15:
+            np.maximum(exponent, -60, out=exponent)  # subnormal numbers are very slow
         np.exp(exponent, out=exponent)
         return exponent
 
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        if points[:, -1].min() < -100:
+            return super().row_maker(points)
+        left, right = self._crossed(points), np.ascontiguousarray(points.T)
+        return lambda i: np.exp(left[i].dot(right))
+
     def diagonal(self, points: Array) -> Array:
         return np.ones(len(points))
+
+    def float32_error(self, points: Array) -> float:
+        """An ample allowance for the error of a kernel value computed in float32."""
+        return 5e-7 * (1 - 2 * float(points[:, -1].min()))
+
+    @staticmethod
+    def _crossed(points: Array) -> Array:
+        """Swap the last two columns of [u, 1, −½‖u‖²], so that a product is the exponent."""
+        crossed = points.copy()
+        crossed[:, -2], crossed[:, -1] = points[:, -1], 1
+        return crossed
 
     @staticmethod
     def _redo_neighbours(exponent: Array, A: Array, B: Array, noise: float) -> None:
@@ -169,7 +188,8 @@ class CentredPolynomial(Polynomial):
 
     def _rise(self, a: Array, p: int) -> Array:
         """(base + a)^p − base^p."""
-        rise: Array = a * sum((self.base + a) ** k * self.base ** (p - 1 - k) for k in range(p))
+        terms = ((self.base + a) ** k * self.base ** (p - 1 - k) for k in range(p))
+        rise: Array = a * sum(terms)
         return rise
 
 

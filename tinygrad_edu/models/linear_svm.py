@@ -80,7 +80,7 @@ class LinearSVM(SVM):
         super()._check_parameters()
         inputs.check_choice("solver", self.solver, ["newton", "sgd"])
         inputs.check_number("lr", self.lr)
-        if self.solver == "sgd" and self.C == np.inf:
+        if self.solver == "sgd" and np.isinf(self.C):
             raise ValueError(
                 'A hard margin has no subgradient: use solver="newton" or a finite C.'
             )

@@ -77,7 +77,7 @@ class Newton:
             grad_w, grad_b = self._gradient(y, w, b, np.clip(pull, 0, C))
             dw, db = self.curvature.step(pieces == 1, sigma, grad_w, grad_b)
             rise = y * (self.X @ dw + db)
-            t = _line_search(pull, C, sigma, rise, w @ dw, dw @ dw)
+            t = _line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
             # On an unchanged piece the objective is one quadratic, and the step was exact.
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
@@ -91,7 +91,7 @@ class Newton:
 
     def _gradient(self, y: Array, w: Array, b: float, alpha: Array) -> tuple[Array, float]:
         weights, bias = Tensor(w, requires_grad=True), Tensor(b, requires_grad=True)
-        lagrangian(weights, y * (self.features @ weights + bias), alpha).backward()
+        lagrangian(weights, (self.features @ weights + bias) * y, alpha).backward()
         return weights.grad, float(bias.grad)
 
     def _check_separable(self, alpha: Array, y: Array) -> None:
@@ -108,7 +108,7 @@ def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
         L = np.linalg.cholesky(spanning @ spanning.T)
         if L.diagonal().min() > 0.01 * L.diagonal().max():
             return np.vstack([L, -L.sum(axis=0)]), lambda w: np.linalg.solve(L.T, w) @ spanning
-    # Nearly dependent rows need the slower QR, which is most accurate with large features first.
+    # Nearly dependent rows need QR, which is most accurate with the large features first.
     order = np.argsort(-np.einsum("ij,ij->j", X, X))
     Q, R = np.linalg.qr(X.T[order])
     return np.ascontiguousarray(R.T), lambda w: (Q @ w)[np.argsort(order)]

@@ -78,7 +78,7 @@ class Perceptron(Classifier):
         coef_init: Data = None,
         intercept_init: Data = None,
     ) -> Self:
-        """Train from zero, or from the given w and b. A weight multiplies an example's update."""
+        """Train from zero, or from the given w and b. A weight scales an example's update."""
         inputs.check_number("lr", self.lr)
         if self.max_iter is not None:
             inputs.check_number("max_iter", self.max_iter, whole=True)

@@ -1,6 +1,6 @@
 """Rosenblatt's rule, for two classes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .scaling import blocks
 PATIENCE = 10_000  # with no limit on epochs, give up after so many updates without progress
 
 
-def criterion(scores: Tensor, errors: Any) -> Tensor:
+def criterion(scores: Tensor, errors: Array | float) -> Tensor:
     """Each example's loss, −ε·(w·x), with its error ε = d − y held constant.
 
     The gradient is −ε·x, so a step of descent is Rosenblatt's w ← w + α·ε·x. Holding ε
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
         return mistakes
 
     def all_gradients(self) -> Array:
-        """Each example's gradient, by its number. It does not depend on w, so it can be kept."""
+        """Each example's gradient, by its number. It is the same for any w."""
         gradients = np.empty((self.numbers.max() + 1, self.X.shape[1]))
         for part in blocks(*self.X.shape):
             copies = Tensor(np.zeros_like(self.X[part]), requires_grad=True)  # of w, one each

@@ -6,6 +6,7 @@ sum, and pays as long as the receiver's gradient is the larger.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +17,16 @@ from .inputs import Array
 from .newton import Newton
 from .scaling import centred
 
-NEWCOMERS = 128  # the points that each side adds to a working set
+TOLERANCES = [0.03, *(10.0**-k for k in range(3, 14))]
 RETURNING = 768  # the most free points in a working set
 
 
-def solve(gram: Gram, y: Array, C: Array, tol: float, max_iter: int | None) -> Solution:
+def solve(problem: "Dual", tol: float, max_iter: int | None) -> Solution:
     """Take pair steps to ever finer tolerances, and try to finish exactly after each."""
-    problem = Dual(gram, y, C)
-    max_iter = max_iter or 200_000 + 200 * len(y)
-    patience = 1000 + 5 * len(y)
-    for tolerance in [3e-2, *np.logspace(-3, -13, 11)]:
+    n = len(problem.y)
+    max_iter = max_iter or problem.steps + 200_000 + 200 * n
+    patience = problem.steps + 1000 + 5 * n
+    for tolerance in TOLERANCES:
         while not problem.ascend(tolerance, min(patience, max_iter)):
             if problem.steps >= max_iter:
                 return problem.certify()
@@ -33,7 +34,7 @@ def solve(gram: Gram, y: Array, C: Array, tol: float, max_iter: int | None) -> S
                 return solution
             patience *= 3
         exact = problem.finish()
-        if exact or (len(y) > HOMEWORK and tolerance <= 1e-3):
+        if exact or (not problem.is_homework and tolerance <= 1e-3):
             solution = problem.certify()
             if solution.gap <= tol:
                 return solution
@@ -59,12 +60,13 @@ def _solve_on_features(problem: "Dual", tol: float) -> Solution | None:
 class Dual:
     """A feasible β and the gradient there."""
 
-    def __init__(self, gram: Gram, y: Array, C: Array) -> None:
+    def __init__(self, gram: Gram, y: Array, C: Array, steps: int = 0) -> None:
         self.gram, self.y, self.C = gram, y, C
         self.low, self.high = np.minimum(y * C, 0), np.maximum(y * C, 0)
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
         self.size = float(np.abs(gram.diagonal).max()) or 1.0  # of the kernel's values
-        self.steps = 0
+        self.steps = steps  # above 0 for what is left of a larger problem
+        self.is_homework = len(y) <= HOMEWORK and not steps
 
     def certify(self) -> Solution:
         """Return the current solution with its duality gap."""
@@ -75,7 +77,7 @@ class Dual:
         self.beta, self.gradient = beta, self._gradient_at(beta)
 
     def check_separable(self) -> None:
-        """The dual never exceeds ½‖w‖², so a huge one proves that the margin is next to none."""
+        """The dual never exceeds ½‖w‖², so a huge one proves that there is no real margin."""
         if self.C[0] == np.inf and self.beta @ (self.y + self.gradient) * self.size > 1e14:
             raise NotSeparableError
 
@@ -89,7 +91,7 @@ class Dual:
                 return bool(violation <= tolerance)
             if self.gram.rows_are_cheap:
                 self.beta, self.gradient = self._pair_steps(
-                    self.gram.row, np.arange(self.gram.n), tolerance, max_steps
+                    self.gram.row_reader(), np.arange(self.gram.n), tolerance, max_steps
                 )
             else:
                 self._ascend_subset(receivers, givers, max(tolerance, violation / 8), max_steps)
@@ -99,25 +101,25 @@ class Dual:
         self, receivers: Array, givers: Array, tolerance: float, max_steps: int
     ) -> None:
         """Work on the worst offenders and the free points; then update the rest in one go."""
+        newcomers = min(192, 16 + self.gram.n // 32)  # from each side
         free = np.flatnonzero(receivers == givers)
         free = free[self.steps % 7 :: 1 + len(free) // RETURNING]
         if self.steps < self.gram.n:  # early on, few of them stay free
-            free = free[:: 1 + len(free) // NEWCOMERS]
-        up = np.argpartition(-receivers, NEWCOMERS)[:NEWCOMERS]
-        down = np.argpartition(givers, NEWCOMERS)[:NEWCOMERS]
+            free = free[:: 1 + len(free) // newcomers]
+        up = np.argpartition(-receivers, newcomers)[:newcomers]
+        down = np.argpartition(givers, newcomers)[:newcomers]
         middle = (receivers.max() + givers.min()) / 2
         up, down = up[receivers[up] > middle], down[givers[down] < middle]
         rows = np.unique(np.concatenate([free, up, down]))
         K, beta = self.gram.block(rows), self.beta.copy()
         max_steps = min(max_steps, self.steps + 4 * len(rows))
         beta[rows], _ = self._pair_steps(K.__getitem__, rows, tolerance, max_steps)
-        self.gram.prefetch(np.flatnonzero(beta != self.beta), self.y * (self.gradient - middle))
         self.move_to(beta)
 
     def _pair_steps(
         self, row: Callable[[int], Array], rows: Array, tolerance: float, max_steps: int
     ) -> tuple[Array, Array]:
-        """SMO's inner loop over `rows`, with `row(i)` their K[i]. Returns their β and gradient."""
+        """SMO's inner loop over `rows`, whose K[i] is `row(i)`. Returns β and the gradient."""
         beta, low, high = self.beta[rows], self.low[rows], self.high[rows]
         gradient, halves = self.gradient[rows], self.gram.diagonal[rows] / 2
         floor = 1e-15 * self.size
@@ -156,14 +158,16 @@ class Dual:
         free = (beta > self.low) & (beta < self.high)
         if not free.any():
             return bool(gradient[beta < self.high].max() <= gradient[beta > self.low].min())
-        fewest = len(beta)
+        fewest: Any = len(beta)
         for _ in range(10):
             rows = np.flatnonzero(free)
             # Give up on a system that would take longer than the pair steps did.
-            if not 0 < len(rows) ** 3 <= max(1e5 * self.steps, self._always_affordable()):
+            if not len(rows) or (len(rows) ** 3 > 4e4 * self.steps and not self.is_homework):
                 return False
             beta = beta.copy()
             change, b = _equalise(self.gram.block(rows), gradient[rows], -beta.sum())
+            if not np.abs(change).max() * self.size < 1e12:  # all digits would be lost
+                return False
             beta[rows] += change
             outside = (beta < self.low) | (beta > self.high)
             beta = np.clip(beta, self.low, self.high)
@@ -179,9 +183,6 @@ class Dual:
                 return False
             fewest, free = min(fewest, wrong), (free | wants_up | wants_down) & ~outside
         return False
-
-    def _always_affordable(self) -> int:
-        return HOMEWORK**3 if len(self.y) <= HOMEWORK else 0
 
     def _gradient_at(self, beta: Array) -> Array:
         moved = np.flatnonzero(beta != self.beta)
@@ -199,6 +200,6 @@ def _equalise(K: Array, gradient: Array, total: float) -> tuple[Array, float]:
     try:
         solution = np.linalg.solve(system, np.append(gradient, size * total))
     except np.linalg.LinAlgError:
-        return np.zeros(n), np.inf
+        return np.full(n, np.inf), 0.0
     change = solution[:n]
     return change + (total - change.sum()) / n, size * solution[n]

@@ -14,7 +14,7 @@ def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) 
     spread = np.vdot(X, X) / len(X) or 1.0  # a unit of w moves a margin this much more than b
     mean_w, mean_b, mean_alpha = np.zeros(X.shape[1]), 0.0, np.zeros(len(X))
     for t in range(1, max_iter + 1):
-        margins = y * (features @ w + b)
+        margins = (features @ w + b) * y
         primal(w @ w, margins, C).backward()
         step = lr / (t / 2 + spread * C.sum() / 10)
         w.data -= step * w.grad

@@ -62,7 +62,7 @@ class SVM(Classifier):
         for machine, task in enumerate(self._tasks(data)):
             suffix = str(machine) if len(self.classes_) > 2 else ""
             norm_squared, scores = self._graph(data.X[task.rows], machine, suffix)
-            losses.append(primal(norm_squared, (task.y * scores).named("margin"), task.C))
+            losses.append(primal(norm_squared, (scores * task.y).named("margin"), task.C))
         return sum(losses[1:], losses[0]).named("loss")
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
@@ -86,7 +86,7 @@ class SVM(Classifier):
     def _prices(self, weights: Array) -> Array:
         """The price of each example's slack."""
         C = float(self.C) * weights
-        if self.C != np.inf and len(C) and not 1e-100 <= C.max() <= 1e100:
+        if len(C) and np.isfinite(self.C) and not 1e-100 <= C.max() <= 1e100:
             raise ValueError(
                 f"C times the weights reaches {C.max():g}: keep it between 1e-100 and 1e100, "
                 "or use C=np.inf for a hard margin."
@@ -101,7 +101,7 @@ class SVM(Classifier):
         for task in tasks:
             try:
                 solutions.append(solve(task))
-                if solutions[-1].primal == np.inf and self.max_iter is None:
+                if np.isinf([solutions[-1].gap, self.C]).all() and not self.max_iter:
                     raise NotSeparableError
             except NotSeparableError:
                 raise NotSeparableError(
@@ -140,8 +140,8 @@ class SVM(Classifier):
         self.converged_ = bool(worst <= max(self.tol, 1e-13))
         if not self.converged_:
             warn(
-                f"{type(self).__name__} did not converge: its duality gap is {worst:.1e}, above "
-                f"tol={self.tol:g}. Raise max_iter or tol, lower C, or standardise the features."
+                f"{type(self).__name__} did not converge: its duality gap is {worst:.1e}, "
+                f"above tol={self.tol:g}. Raise max_iter or tol, lower C, or standardise X."
             )
 
     def _measure_ignored(self, data: Examples, margins: Array) -> None:

@@ -1,0 +1,53 @@
+"""On large data, find out in float32 which examples matter, and solve for those in float64.
+
+An example beyond the margin adds nothing to either objective. So its score need only be
+good enough to show that it is beyond, and float32 gives that at a third of the cost.
+"""
+
+import numpy as np
+
+from . import smo
+from .duality import HOMEWORK, Solution
+from .gram import Gram
+from .inputs import Array
+from .kernels import RBF, Kernel
+
+ROUGH = 0.1  # how closely the float32 stage meets the KKT conditions
+
+
+def solve(
+    kernel: Kernel,
+    points: Array,
+    y: Array,
+    C: Array,
+    tol: float,
+    max_iter: int | None,
+    megabytes: float,
+) -> Solution:
+    """Solve the dual, leaving out the examples that are sure not to matter if that pays."""
+    blur = kernel.float32_error(points) if isinstance(kernel, RBF) else np.inf
+    n, width = points.shape
+    if n <= max(HOMEWORK, width / 2) or Gram.has_cheap_rows(points) or blur * C.sum() > 1:
+        gram = Gram(
+            kernel, points, megabytes, dense=n <= max(HOMEWORK, width / 2) and width > 100
+        )
+        return smo.solve(smo.Dual(gram, y, C), tol, max_iter)
+
+    rough = smo.Dual(Gram(kernel, points.astype(np.float32), 0.75 * megabytes), y, C)
+    rough.ascend(ROUGH, max_steps=min(5 * n, max_iter or 5 * n))
+    margins, chosen = rough.certify().margins, rough.beta != 0
+    while True:
+        chosen |= margins < 1 + ROUGH / 2 + blur * np.abs(rough.beta).sum()
+        gram = Gram(kernel, points[chosen], 0.25 * megabytes, dense=True)
+        fine = smo.Dual(gram, y[chosen], C[chosen], steps=rough.steps)
+        fine.move_to(rough.beta[chosen])
+        solution = smo.solve(fine, tol, max_iter)
+
+        alpha = np.zeros(n)
+        alpha[chosen] = solution.alpha
+        rough.move_to(alpha * y)
+        margins = y * (y - rough.gradient + solution.b)
+        if (margins[~chosen] > 1 + blur * alpha.sum()).all():
+            margins[chosen] = solution.margins
+            return solution._replace(alpha=alpha, margins=margins)
+        rough.steps = solution.n_iter
