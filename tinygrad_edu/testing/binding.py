@@ -14,35 +14,9 @@ from ..core.tensor import Tensor, wrap
 from ..core.trees import is_numbers, leaves, leaves_like, map_leaves, refill
 from ..core.values import Array, to_array
 from .layouts import duplicate
+from .names import argument_names, op_behind, paths
 from .state import is_module
 from .subject import Misbehaviour, Subject
-
-
-def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:
-    """The op that `f` is, with the constants that `functools.partial` gave it."""
-    if isinstance(f, partial) and isinstance(f.func, Op) and not f.args:
-        return f.func, f.keywords
-    return (f if isinstance(f, Op) else None), {}
-
-
-def argument_names(f: Any, count: int) -> list[str]:
-    """What `f` calls its arguments. An op's rule has them after `g` and `out`."""
-    op = op_behind(f)[0]
-    source, skip = (next(filter(None, op.rules), f), 2) if op else (f, 0)
-    code = getattr(source, "__code__", None)
-    names = code.co_varnames[skip + inspect.ismethod(source) : code.co_argcount] if code else ()
-    if len(names) >= count and "_" not in names:
-        return list(names[:count])
-    return ["x"] if count == 1 else [f"x{i}" for i in range(count)]
-
-
-def paths(tree: Any, name: str) -> list[str]:
-    """How to write each leaf of `tree`, such as `params['w']`."""
-    if isinstance(tree, dict):
-        return [path for key in tree for path in paths(tree[key], f"{name}[{key!r}]")]
-    if isinstance(tree, list | tuple) and not is_numbers(tree):
-        return [path for i, part in enumerate(tree) for path in paths(part, f"{name}[{i}]")]
-    return [] if tree is None else [name]
 
 
 def numbers_in(leaf: Any) -> Array:

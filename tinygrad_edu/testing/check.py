@@ -11,7 +11,8 @@ from ..core.values import Array, to_array
 from .binding import Call
 from .examine import Mismatch, examine, probe_at, random_upstream
 from .layouts import duplicate
-from .messages import Case, failure, title
+from .messages import Case, failure
+from .names import title
 from .report import GradientError, Report
 from .state import held_still, is_module
 from .subject import Misbehaviour, Subject, flatten, same
@@ -55,7 +56,7 @@ def gradcheck(
     if grad is not None and (order > 1 or upstream is not None):
         raise ValueError(
             "grad= gives the first derivative of a sum, so it takes no order or upstream. For "
-            "a second derivative, check the gradient as a function: gradcheck(grad, x, grad=...)."
+            "a second derivative, check the gradient itself: gradcheck(grad, x, grad=...)."
         )
     report = Report(title(f), examples=1)
     case = Case(f, inputs, order=order)
@@ -119,8 +120,8 @@ def upstream_for(subject: Subject, given: Any) -> Array:
     if shapes != wanted:
         raise ValueError(f"upstream has shape {shapes}, but the output has shape {wanted}.")
     flat = flatten(parts)
-    if not np.isfinite(flat).all():
-        raise ValueError("upstream must be finite.")
+    if not (np.isfinite(flat).all() and flat.any()):
+        raise ValueError("upstream must be finite, and not all zero.")
     return flat
 
 

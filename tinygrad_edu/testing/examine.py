@@ -8,7 +8,7 @@ from ..core.values import Array
 from .probe import Probe
 from .report import Report, Tally
 from .subject import Misbehaviour, Subject
-from .survey import MAX_ELEMENTS, survey
+from .survey import RANDOM_DIRECTIONS, element_limit, survey
 from .verdicts import Comparison, Doubt, Verdict
 
 
@@ -72,7 +72,8 @@ def tally(subject: Subject, probe: Probe, report: Report) -> None:
     """Count the comparisons at a probe's point, and raise at one that is wrong."""
     not_finite: list[tuple[Tally, Comparison]] = []
     singular = False
-    max_elements = 3 if subject.hurried and subject.order > 1 else MAX_ELEMENTS
+    sampled = subject.hurried and subject.order > 1
+    max_elements = RANDOM_DIRECTIONS if sampled else element_limit(subject.spans)
     for number, comparison in survey(probe, subject.spans, max_elements):
         if comparison.verdict is Verdict.WRONG and np.isfinite(comparison.claimed):
             raise Mismatch(subject, comparison)

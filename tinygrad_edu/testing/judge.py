@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.values import Array
-from .kinks import furthest_slope
+from .kinks import MAX_FLIPS, Neighbourhood
 from .probe import AGREEMENT, Probe, terms_along
 from .quotients import SAFETY, Ladder, Slopes
 from .verdicts import Comparison, Doubt, Verdict
@@ -95,11 +95,34 @@ def appeal(
     cancelled = gap <= 1e-13 * unit and not gap > 1e-13 * probe.ordinary_change() * longest
     if cancelled or gap <= SAFETY * probe.claim_noise(direction):
         return wrong.doubted(Doubt.RULE_NOISE)
+    return try_other_pieces(probe, wrong, gap, slopes.noise.sum())
 
-    # At a kink, there may be more pieces than the two that lie to the left and right.
-    outward, edge = (1, wrong.high) if claimed > wrong.high else (-1, -wrong.low)
-    beyond = furthest_slope(probe, outward * direction, slopes.noise.sum(), edge, gap)
+
+def try_other_pieces(probe: Probe, wrong: Comparison, gap: float, noise: float) -> Comparison:
+    """At a kink, there may be more pieces than the two that lie to the left and right."""
+    sign = 1 if wrong.claimed > wrong.high else -1  # so that the claim is too high
+    low, high = sorted([sign * wrong.low, sign * wrong.high])
+    around = Neighbourhood(probe, sign * wrong.direction, noise, gap)
+    if around.is_smooth():
+        return wrong
+    seen = [low, high, *around.slopes(goal=high + gap)]
+    beyond, width = max(seen) - high, max(seen) - min(seen)
+    # The two sides agree, and the claim is nearly the same: that is no sign of another piece.
+    slight = low == high and gap < USEFUL * abs(wrong.claimed)
     if beyond >= gap:
-        low, high = min(wrong.low, claimed), max(wrong.high, claimed)
+        if slight:
+            return wrong.doubted(Doubt.NOISE)  # noise made us look so far that f had bent
+        low, high = min(wrong.low, wrong.claimed), max(wrong.high, wrong.claimed)
         return replace(wrong, verdict=Verdict.SUBGRADIENT, low=low, high=high)
-    return wrong.doubted(Doubt.KINKS) if 3 * beyond >= gap else wrong
+
+    # In a valley or on a ridge, the two sides have the extreme slopes. At any other kink,
+    # the search may have missed the steepest piece.
+    moved = int(np.count_nonzero(wrong.direction))
+    irregular = max(beyond, low - min(seen)) > gap / 20
+    near = gap <= beyond + width
+    if moved == 1:
+        missed = irregular and near and not slight
+    else:
+        missed = irregular or gap < width / 20
+        missed = missed or (near and (moved > MAX_FLIPS or around.is_saddle()))
+    return wrong.doubted(Doubt.KINKS) if missed else wrong

@@ -13,73 +13,87 @@ import numpy as np
 from ..core.values import Array
 from .probe import Probe
 
-MAX_TIES = 8  # groups of equal elements to try
-SEARCH_STEPS = 200
+MAX_TIES = 8  # groups of equal elements to try, the lowest and the highest among them
+MAX_FLIPS = MAX_TRIES = 150
 SEARCH_WORK = 2_000_000  # elements moved in one search, which is shorter for a large input
 
 
-def joint_directions(x: Array, kinked: Array, excess: Array) -> Iterator[Array]:
+def joint_directions(x: Array, excess: Array) -> Iterator[Array]:
     """Directions that move several elements at once.
 
     Each of two tied maxima may get a gradient of 1, but not both, and that only shows when
-    both move. `excess` is how far each claim is from the middle of its own kink.
+    both move. `excess` is how far each claim is from the middle of its own kink, if any.
     """
     for key, weight in ((x, np.ones_like(x)), (np.abs(x), np.sign(x))):
         values, counts = np.unique(key, return_counts=True)
-        for value in values[(counts > 1) & np.isfinite(values)][:MAX_TIES]:
+        tied = values[(counts > 1) & np.isfinite(values)]
+        for value in tied[np.linspace(0, len(tied) - 1, min(len(tied), MAX_TIES), dtype=int)]:
             direction = np.where(key == value, weight, 0.0)
             if key is x or direction.min() < 0 < direction.max():
                 yield direction
-    outward = np.where(kinked, excess, 0.0)
-    if np.count_nonzero(outward) > 1 and np.isfinite(outward).all():
-        outward = (outward / np.abs(outward).max()).round(2)
-        yield outward
+    if np.count_nonzero(excess) > 1:
+        yield (excess / np.abs(excess).max()).round(2)
 
 
-def furthest_slope(
-    probe: Probe, direction: Array, noise: float, edge: float, gap: float
-) -> float:
-    """How far above `edge` the slope along a direction gets on the pieces nearby.
+class Neighbourhood:
+    """The surroundings of a probe's point, seen along one direction.
 
-    The search stops once it has got `gap` above. It stays as close to the point as the noise
-    allows, so that a smooth function's slope hardly varies.
+    It is as small as it can be while slopes that are `gap` apart still stand out from the
+    noise, so that within one piece the slope hardly varies.
     """
-    change, magnitudes, longest = probe.change, probe.magnitudes, np.abs(direction).max()
-    shortest = 1e-13 * magnitudes[direction != 0].max() / longest  # that still moves x
-    h = max(100 * noise / gap, shortest, 1e-100)
-    radius = np.maximum(30 * h * longest, 1e-12 * magnitudes)
-    rng = np.random.default_rng(0)
 
-    def is_smooth() -> bool:
-        # A function's failure to add up grows with the square of the distance if it is
-        # smooth, and with the distance itself at a kink.
-        a, b = radius * rng.normal(size=(2, len(radius)))
-        near, far = (change(k * (a + b)) - change(k * a) - change(k * b) for k in (1, 2))
-        return bool(np.abs(near - far / 4).sum() < gap * h / 2)
+    def __init__(self, probe: Probe, direction: Array, noise: float, gap: float) -> None:
+        self.change, self.direction = probe.change, direction
+        longest = np.abs(direction).max()
+        shortest = 1e-13 * probe.magnitudes[direction != 0].max() / longest  # still moves x
+        self.h = max(100 * noise / gap, shortest, 1e-100)
+        self.radius = np.maximum(30 * self.h * longest, 1e-12 * probe.magnitudes)
+        self.visible = gap * self.h / 2  # a smaller change may be noise
+        self.budget = 10 + SEARCH_WORK // len(direction)
+        self.rng = np.random.default_rng(0)
 
-    def slope_at(offset: Array) -> float:
-        start = radius * offset
-        rise = change(start + h * direction) - change(start - h * direction)
-        return float(np.nan_to_num(rise.sum() / (2 * h), nan=-np.inf))
+    def anywhere(self) -> Array:
+        return self.rng.normal(size=len(self.direction))
 
-    if all(is_smooth() for _ in range(3)):
-        return 0.0
-    # Climb from the pieces that the one-sided slopes saw, one element at a time, and now and
-    # then try somewhere new.
-    starts = [
-        side * np.sign(direction) + 0.1 * rng.normal(size=len(radius)) for side in (1, -1)
-    ]
-    best = max(starts, key=slope_at)
-    highest = slope_at(best)
-    for step in range(min(SEARCH_STEPS, 10 + SEARCH_WORK // len(radius), 20 * len(radius))):
-        if highest - edge >= gap:
-            break
-        offset = best.copy()
-        if step % 3:
-            offset[rng.integers(len(radius))] = rng.normal()
-        else:
-            offset = rng.normal(size=len(radius))
-        slope = slope_at(offset)
-        if slope > highest - gap / 20:
-            best, highest = offset, max(slope, highest)
-    return max(highest - edge, 0.0)
+    def crease(self) -> Array:
+        """How far each output's changes fail to add up, over two random steps."""
+        a, b = self.radius * self.anywhere(), self.radius * self.anywhere()
+        near, far = (
+            self.change(k * (a + b)) - self.change(k * a) - self.change(k * b) for k in (1, 2)
+        )
+        # At a kink this grows with the distance. Smooth bending grows with its square.
+        return near - far / 4
+
+    def is_smooth(self) -> bool:
+        return all(np.abs(self.crease()).sum() < self.visible for _ in range(3))
+
+    def is_saddle(self) -> bool:
+        """Whether some output is creased both upwards and downwards."""
+        creases = np.array([self.crease() for _ in range(min(60, self.budget // 3))])
+        up, down = creases > self.visible, creases < -self.visible
+        return bool(np.any(up.any(axis=0) & down.any(axis=0)))
+
+    def slope_at(self, offset: Array) -> float:
+        start, step = self.radius * offset, self.h * self.direction
+        return float(
+            (self.change(start + step) - self.change(start - step)).sum() / (2 * self.h)
+        )
+
+    def slopes(self, goal: float) -> list[float]:
+        """The slopes on as many pieces as it takes to reach `goal`, or as there is time for."""
+        # Start on the pieces to the left and right. Send each element to its other side in
+        # turn, keeping what helps, and then try pieces at random.
+        starts = [side * np.sign(self.direction) + 0.1 * self.anywhere() for side in (1, -1)]
+        found = [self.slope_at(start) for start in starts]
+        best = starts[np.argmax(found)]
+        moved_first = np.argsort(self.direction == 0, kind="stable")
+        for index in moved_first[: min(MAX_FLIPS, self.budget)]:
+            best[index] *= -1
+            found.append(self.slope_at(best))
+            if found[-1] < max(found):
+                best[index] *= -1
+        for _ in range(min(MAX_TRIES, 20 * len(best), self.budget)):
+            if max(found) >= goal:
+                break
+            found.append(self.slope_at(self.anywhere()))
+        return [slope for slope in found if np.isfinite(slope)]

@@ -1,6 +1,5 @@
 """Put a failure into words: what is wrong, whose fault it is, and how to see it again."""
 
-import inspect
 import re
 import sys
 from collections.abc import Sequence
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..core.values import Array
-from .binding import argument_names, op_behind
 from .blame import Blame, blame
 from .examine import Mismatch
 from .hints import hint
 from .layouts import SOURCE, layout_of
+from .names import argument_names, op_behind, title, variable_for
 from .report import GradientError
 from .subject import Misbehaviour, Subject
 from .verdicts import Comparison
@@ -31,27 +30,6 @@ class Case:
     subject: Subject | None = None
     upstream: Array = None
     order: int = 1
-
-
-def title(f: Any) -> str:
-    """What to call `f` in a sentence."""
-    op = op_behind(f)[0]
-    name = op.name if op else getattr(f, "__name__", type(f).__name__)
-    return "the function" if name in ("<lambda>", "partial") else str(name)
-
-
-def variable_for(thing: Any, otherwise: str) -> str:
-    """The name under which the code that called us knows `thing`."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    known = {**frame.f_globals, **frame.f_locals} if frame else {}
-    names = [name for name, value in known.items() if value is thing]
-    name = getattr(thing, "name", None) or getattr(thing, "__name__", "")
-    if not names and getattr(np, str(name), None) is thing:
-        return f"np.{name}"
-    plain = [n for n in [*names, str(name)] if n.isidentifier() and not n.startswith("_")]
-    return plain[0] if plain else otherwise
 
 
 def source(x: Any) -> str:
@@ -182,7 +160,6 @@ def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> li
     return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
 
 
-@np.errstate(all="ignore")
 def failure(case: Case, fault: Mismatch | Misbehaviour, reference: Any = None) -> GradientError:
     """The error for a fault that was found in `case`."""
     error = GradientError()

@@ -57,7 +57,11 @@ def palettes(domain: Interval) -> list[list[float]]:
     low, high = domain
     fitted = [[fit(value, low, high) for value in palette] for palette in PALETTES.values()]
     gaps = [min(high - low, 1.0) * gap for gap in decades(-6, -1)]
-    ends = [round(end + sign * gap, 12) for gap in gaps for end, sign in ((low, 1), (high, -1))]
+    ends = [
+        float(f"{end + sign * gap:.15g}")
+        for gap in gaps
+        for end, sign in ((low, 1), (high, -1))
+    ]
     inside = [[x for x in palette if low < x < high] for palette in [*fitted, ends]]
     return [palette for palette in inside if palette] or [[low / 2 + high / 2]]
 

@@ -66,10 +66,10 @@ class Probe:
         return float(1 / (np.abs(direction) / self.scales).max())
 
     def ladder(self, direction: Array) -> Ladder:
-        """Steps from a few hundred rounding errors of x to beyond the size of any input."""
+        """Steps along a direction, up to beyond the size of any input."""
         largest = 4 * max(1.0, self.magnitudes.max()) / np.abs(direction).max()
-        smallest = 1e-13 * self.scale_along(direction)
-        return Ladder(lambda h: self.change(h * direction), self.size, smallest, largest)
+        scale = self.scale_along(direction)
+        return Ladder(lambda h: self.change(h * direction), self.size, scale, largest)
 
     def central(self, direction: Array, h: float) -> float:
         """The textbook quotient."""

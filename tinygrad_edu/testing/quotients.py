@@ -60,14 +60,16 @@ class Slopes:
 class Ladder:
     """A function's changes over a geometric range of steps, on both sides of a point.
 
-    `change(h)` is f(x + h) - f(x) for each output, and `size` is abs(f(x)).
+    `change(h)` is f(x + h) - f(x) for each output, and `size` is abs(f(x)). The steps run
+    from a few hundred rounding errors of `scale`, which is the size of x, up to `largest`.
     """
 
     def __init__(
-        self, change: Callable[[float], Array], size: Array, smallest: float, largest: float
+        self, change: Callable[[float], Array], size: Array, scale: float, largest: float
     ) -> None:
-        count = int(np.log(largest) / np.log(RATIO) - np.log(smallest) / np.log(RATIO)) + 2
-        steps = np.exp(np.log(smallest) + np.log(RATIO) * np.arange(count))
+        bottom, rise = np.log(1e-13 * scale), np.log(RATIO)
+        steps = np.exp(np.arange(bottom, np.log(largest) + rise, rise))
+        self.scale = scale
         self.steps = steps[:, None]
         self.size = size
         # Negating the left side makes both sides rise where the function does.
@@ -138,7 +140,7 @@ class Ladder:
         # Small is what float32 would lose, rounding either the output or the input.
         span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))
         slope = np.nan_to_num(np.abs(self.quotients[:, 2 : len(top) + 2])).max(axis=0)
-        small = top < np.maximum(1e-6 * span, 1e-7 * self.steps[-1] * slope)
+        small = top < 1e-6 * np.maximum(span, self.scale * slope)
         return np.where(level & small, top, 0).max(axis=0)
 
     def steepest(self) -> float:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core.values import Array
-from .binding import op_behind
-from .messages import Case, title
+from .messages import Case
+from .names import op_behind, title
 from .probe import AGREEMENT
 from .subject import Subject, flatten
 

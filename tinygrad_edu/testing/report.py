@@ -41,7 +41,7 @@ class Tally:
 
     def add(self, comparison: Comparison) -> None:
         if comparison.doubt is not None:
-            self.doubts[comparison.doubt] += 1
+            self.doubts[comparison.doubt.value] += 1
         elif comparison.verdict is Verdict.SUBGRADIENT:
             self.kinks += 1
         else:

@@ -1,5 +1,6 @@
 """`verify`: let Hypothesis hunt for an input at which a gradient is wrong."""
 
+import inspect
 import secrets
 import tempfile
 import warnings
@@ -16,13 +17,15 @@ from hypothesis import strategies as st
 
 from ..core.op import Op
 from ..core.values import Array
-from .binding import Call, argument_names, op_behind
+from .binding import Call
 from .check import check_order, check_repeatable, require_comparisons
 from .examine import Mismatch, examine
-from .messages import Case, failure, title
+from .messages import Case, failure
+from .names import argument_names, op_behind, title
 from .palettes import REALS, intervals
 from .reference import compare_forward
 from .report import Report
+from .signature import parse
 from .state import held_still
 from .strategies import arrays_by_palette
 from .subject import Misbehaviour
@@ -71,12 +74,26 @@ def verify(
     quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)
     with quiet, np.errstate(all="ignore"), held_still(f) as rewind, no_files():
         search = Search.of(f, signature, domain, order, reference, rewind, report)
+        check_arity(f, search.signature)
         found = search.run(seed, examples)
         if found is not None:
             error = failure(found.case, found.fault, reference if found.forward else None)
             raise error from error.__cause__
     require_comparisons(report, order)
     return report
+
+
+def check_arity(f: Any, signature: str) -> None:
+    """A signature that does not fit is the caller's slip, and no finding about `f`."""
+    count = len(parse(signature))
+    if inspect.isfunction(f):
+        try:
+            inspect.signature(f).bind(*range(count))
+        except TypeError as error:
+            raise TypeError(
+                f"The signature {signature!r} gives {count} input(s), which {title(f)} cannot "
+                f"take: {error}."
+            ) from None
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from ..core.transforms import vjp
 from ..core.trees import leaves
 from ..core.values import Array, to_array
 from .layouts import duplicate
+from .names import argument_names
 from .palettes import Interval
 
 
@@ -200,7 +201,7 @@ class Recording:
         before = (self.upstreams[node], node.value, *node.values)
         for number, (old, new) in enumerate(zip(before, (g, *self.handed), strict=True)):
             if not same(old, new):
-                name = ("g", "out")[number] if number < 2 else f"input {number - 2}"
+                name = ("g", "out", *argument_names(self.op, len(node.values)))[number]
                 story = f"The rule of {self.op.name} writes to its argument {name}. {NO_WRITES}"
                 raise Misbehaviour(story, self.op)
         source = node.inputs[position]

@@ -11,7 +11,16 @@ from .probe import Probe, terms_along
 from .verdicts import Comparison, Doubt, Verdict
 
 MAX_ELEMENTS = 100  # an input up to this size is checked element by element
+MAX_TOTAL = 400  # unless there are so many of them that they add up to more than this
 RANDOM_DIRECTIONS = 3  # for a larger one
+
+
+def element_limit(spans: Sequence[slice]) -> int:
+    """The size up to which these inputs are checked element by element."""
+    sizes = np.sort([span.stop - span.start for span in spans])
+    too_many = sizes[np.cumsum(sizes) > MAX_TOTAL]
+    limit = too_many.min(initial=MAX_ELEMENTS + 1) - 1
+    return max(int(limit), RANDOM_DIRECTIONS)
 
 
 def survey(
@@ -19,27 +28,29 @@ def survey(
 ) -> Iterator[tuple[int | None, Comparison]]:
     """Comparisons for each input, given by its span of the flat x, with the input's number.
 
-    The last few move several inputs together, and have no number.
+    The last few move tied elements together, across the inputs, and have no number.
     """
     rng = np.random.default_rng(0)
-    kinked = np.zeros(len(probe.x), dtype=bool)
-    small = np.zeros(len(probe.x), dtype=bool)
+    suspect = np.zeros(len(probe.x), dtype=bool)  # may be part of a kink
     excess = np.zeros_like(probe.x)
     for number, span in enumerate(spans):
-        if np.isfinite(probe.x[span]).sum() > max_elements:
-            for comparison in sample(probe, span, rng, singles=min(max_elements, 10)):
+        indices = span.start + np.flatnonzero(np.isfinite(probe.x[span]))
+        if len(indices) > max_elements:
+            for comparison in sample(probe, indices, rng, singles=min(max_elements, 10)):
+                suspect[span] |= comparison.verdict is Verdict.SUBGRADIENT
+                suspect[span] |= comparison.doubt is Doubt.KINKS
                 yield number, comparison
             continue
-        small[span] = True
-        for index in span.start + np.flatnonzero(np.isfinite(probe.x[span])):
+        suspect[span] = True
+        for index in indices:
             comparison = compare(probe, axis(probe.x, index))
-            kinked[index] = comparison.verdict is Verdict.SUBGRADIENT
-            excess[index] = comparison.claimed - comparison.measured
+            if comparison.verdict is Verdict.SUBGRADIENT:
+                excess[index] = comparison.claimed - comparison.measured
             yield number, comparison
 
-    for part in joint_directions(probe.x[small], kinked[small], excess[small]):
+    for part in joint_directions(probe.x[suspect], excess[suspect]):
         direction = np.zeros_like(probe.x)
-        direction[small] = part
+        direction[suspect] = part
         comparison = compare(probe, direction)
         if comparison.verdict is Verdict.WRONG:
             yield None, comparison
@@ -53,25 +64,25 @@ def axis(x: Array, index: int | np.integer) -> Array:
 
 
 def sample(
-    probe: Probe, span: slice, rng: np.random.Generator, singles: int
+    probe: Probe, indices: Array, rng: np.random.Generator, singles: int
 ) -> Iterator[Comparison]:
     """Probe a large input along random directions, which hear from every element at once."""
-    scales, finite = probe.scales[span], np.isfinite(probe.x[span])
+    scales = probe.scales[indices]
     # Steps in proportion to each element suit a function like log. Steps of one size give
     # the small elements a say.
     sizes = [scales, np.maximum(scales, np.median(scales))]
     doubtful = False
     for count in range(RANDOM_DIRECTIONS):
+        weights = rng.uniform(-0.5, 0.5, len(indices))
         direction = np.zeros_like(probe.x)
-        weights = rng.uniform(0.5, 1, len(scales)) * rng.choice([-1.0, 1.0], len(scales))
-        direction[span] = weights * sizes[count % 2] * finite
-        direction /= np.abs(direction).max()
-        comparison = compare(probe, direction)
-        doubtful |= comparison.verdict is not Verdict.AGREES
+        direction[indices] = (weights + np.copysign(0.5, weights)) * sizes[count % 2]
+        comparison = compare(probe, direction / np.abs(direction).max())
+        smooth = comparison.verdict is Verdict.AGREES or comparison.doubt is Doubt.NOISE
+        doubtful |= not smooth
         yield pin_down(probe, comparison) if comparison.verdict is Verdict.WRONG else comparison
     if doubtful:
         # One element on a kink or a jump blurs every direction, so try some on their own.
-        for index in span.start + rng.choice(np.flatnonzero(finite), singles, replace=False):
+        for index in rng.choice(indices, singles, replace=False):
             yield compare(probe, axis(probe.x, index))
 
 

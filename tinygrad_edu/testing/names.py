@@ -1,0 +1,58 @@
+"""What the user calls things: functions, arguments, and the parts of nested inputs."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core.op import Op
+from ..core.trees import is_numbers
+
+
+def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:
+    """The op that `f` is, with the constants that `functools.partial` gave it."""
+    if isinstance(f, partial) and isinstance(f.func, Op) and not f.args:
+        return f.func, f.keywords
+    return (f if isinstance(f, Op) else None), {}
+
+
+def argument_names(f: Any, count: int) -> list[str]:
+    """What `f` calls its arguments. An op's rule has them after `g` and `out`."""
+    op = op_behind(f)[0]
+    source, skip = (next(filter(None, op.rules), f), 2) if op else (f, 0)
+    code = getattr(source, "__code__", None)
+    names = code.co_varnames[skip + inspect.ismethod(source) : code.co_argcount] if code else ()
+    if len(names) >= count and "_" not in names:
+        return list(names[:count])
+    return ["x"] if count == 1 else [f"x{i}" for i in range(count)]
+
+
+def paths(tree: Any, name: str) -> list[str]:
+    """How to write each leaf of `tree`, such as `params['w']`."""
+    if isinstance(tree, dict):
+        return [path for key in tree for path in paths(tree[key], f"{name}[{key!r}]")]
+    if isinstance(tree, list | tuple) and not is_numbers(tree):
+        return [path for i, part in enumerate(tree) for path in paths(part, f"{name}[{i}]")]
+    return [] if tree is None else [name]
+
+
+def title(f: Any) -> str:
+    """What to call `f` in a sentence."""
+    op = op_behind(f)[0]
+    name = op.name if op else getattr(f, "__name__", type(f).__name__)
+    return "the function" if name in ("<lambda>", "partial") else str(name)
+
+
+def variable_for(thing: Any, otherwise: str) -> str:
+    """The name under which the code that called us knows `thing`."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    known = {**frame.f_globals, **frame.f_locals} if frame else {}
+    names = [name for name, value in known.items() if value is thing]
+    name = getattr(thing, "name", None) or getattr(thing, "__name__", "")
+    if not names and getattr(np, str(name), None) is thing:
+        return f"np.{name}"
+    plain = [n for n in [*names, str(name)] if n.isidentifier() and not n.startswith("_")]
+    return plain[0] if plain else otherwise
