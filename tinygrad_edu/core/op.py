@@ -90,7 +90,8 @@ class Op:
                 return arg.stand_for(self, args, constants)
             else:  # a graph keeps its own copy, which later writes cannot reach
                 inputs.append(None)
-                values.append(to_array(arg, copy=recording.get() or None))
+                kept = tracked or any(isinstance(other, Tensor) for other in args)
+                values.append(to_array(arg, copy=(kept and recording.get()) or None))
         if constants:
             constants = {key: frozen(constant) for key, constant in constants.items()}
 
@@ -152,6 +153,7 @@ def plain_times(a: Array, b: Array) -> Array:
 def has_nan(x: Array) -> Array:
     """Whether a plain array or number holds a NaN."""
     if type(x) is np.ndarray:  # argmax stops at a NaN, and is quicker than isnan
+        x = x.ravel("K")
         x = x.item(x.argmax()) if x.size else 0
     return x != x
 
