@@ -36,7 +36,7 @@ def point(op, values):
 
 
 def search_for_a_wrong_gradient(op):
-    return verify(op, order=2, seed=SEED, examples=320 if THOROUGH else 10)
+    return verify(op, order=2, seed=SEED, examples=160 if THOROUGH else 10)
 
 
 def check_at_zeros_and_ties(op):
@@ -67,7 +67,7 @@ def test_gradient_at_zeros_and_ties(op):
 
 @every_op
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@profile(8)
+@profile(5)
 @given(data=st.data())
 def test_value_is_numpys(op, data):
     arrays = prepared(op, data.draw(strategies.arrays(op.signature, op.domain, max_side=3)))

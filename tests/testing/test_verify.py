@@ -130,6 +130,14 @@ def test_points_without_a_value_are_skipped_and_counted():
     assert "Give it a domain" in str(failure(lambda x: np.log(-1 - x * x), "()", examples=12))
 
 
+def test_a_random_function_does_not_pass():
+    assert "each time" in str(failure(lambda x: x * np.random.default_rng().random(), "(n)"))
+
+
+def test_large_fixed_shapes():
+    assert verify(np.matmul, "(32,64),(64,50)", seed=0, examples=3).compared == 18
+
+
 def test_a_forward_pass_that_fails_is_reported_with_its_input():
     error = failure(lambda x: x @ x, "(m,n)")
     assert "narrow the signature" in str(error) and error.inputs[0].shape in ((1, 2), (2, 1))

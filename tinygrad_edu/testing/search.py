@@ -3,6 +3,7 @@
 import inspect
 import secrets
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from .state import held_still
 from .strategies import arrays_by_palette
 from .subject import Misbehaviour
 
+HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
 ROUND = 12  # examples; in a longer run, Hypothesis mostly varies the ones it already has
 
 
@@ -72,7 +74,7 @@ def verify(
     report = Report(title(f), seed=seed)
     # Strange inputs are our choice, so NumPy's warnings about them are of no use to anyone.
     quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)
-    with quiet, np.errstate(all="ignore"), held_still(f) as rewind, no_files():
+    with no_files(), quiet, np.errstate(all="ignore"), held_still(f) as rewind:
         search = Search.of(f, signature, domain, order, reference, rewind, report)
         check_arity(f, search.signature)
         found = search.run(seed, examples)
@@ -99,9 +101,9 @@ def check_arity(f: Any, signature: str) -> None:
 @contextmanager
 def no_files() -> Iterator[None]:
     """Point Hypothesis's caches, which it writes even with no database, at a passing folder."""
-    home = configuration.storage_directory(intent_to_write=False)
-    home = getattr(home, "path", home)  # older versions return the path itself
-    with tempfile.TemporaryDirectory() as folder:
+    with HOME_LOCK, tempfile.TemporaryDirectory() as folder:
+        home = configuration.storage_directory(intent_to_write=False)
+        home = getattr(home, "path", home)  # older versions return the path itself
         configuration.set_hypothesis_home_dir(folder)
         try:
             yield
@@ -155,7 +157,7 @@ class Search:
         domain = op.domain if domain is None else domain
         return cls(variants, signature or op.signature, domain, op.prepare, *rest)
 
-    def run(self, seed: int, examples: int, shrink: bool = True) -> Counterexample | None:
+    def run(self, seed: int, examples: int) -> Counterexample | None:
         """Try each kind of values in turn, so that none is left to chance."""
         kinds = arrays_by_palette(self.signature, self.domain)
         rounds = -(-examples // ROUND)
@@ -164,7 +166,7 @@ class Search:
         for number in range(rounds):
 
             @hypothesis.seed(seed * rounds + number)
-            @settings(min(examples, ROUND), shrink)
+            @settings(min(examples, ROUND))
             @hypothesis.given(
                 st.sampled_from(self.variants), kinds[number % len(kinds)], st.integers(0, 99)
             )
@@ -200,11 +202,11 @@ class Search:
         if not defined or not np.isfinite(subject.out).all():
             self.report.skipped += 1
             return
+        check_repeatable(subject)
         case.upstream = upstream(subject.out.size, choice)
         try:
             examine(subject, case.upstream, self.order, self.report)
         except (Mismatch, Misbehaviour) as fault:
-            check_repeatable(subject)
             raise Counterexample(case, fault) from None
 
     def evaluate(self, case: Case) -> bool:
@@ -226,12 +228,12 @@ class Search:
         return True
 
 
-def settings(examples: int, shrink: bool) -> hypothesis.settings:
+def settings(examples: int) -> hypothesis.settings:
     """Settings that do not depend on the profile that the user has loaded."""
     return hypothesis.settings(
         hypothesis.settings.get_profile("default"),
         max_examples=examples,
-        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        phases=[Phase.generate, Phase.shrink],
         database=None,
         deadline=None,
         derandomize=False,

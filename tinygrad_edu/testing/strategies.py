@@ -27,6 +27,7 @@ __all__ = ["Program", "arrays", "programs", "shapes", "tensors"]
 Shape = tuple[int, ...]
 
 MAX_SIDE = 7
+MAX_DRAWN = 100  # elements of one array
 MAX_SIZE = 36  # batch axes stop here: larger arrays cost more than they find
 
 
@@ -118,13 +119,18 @@ def arrays_by_palette(
         for shape, choice in zip(draw(all_shapes), choices, strict=True):
             shift = draw(shifts) if len(choices) > 1 else 0
             elements = choice[(palette + shift) % len(choice)]
-            # Up to a point each element is drawn by itself; past it, most are one filler.
-            fill = st.nothing() if math.prod(shape) <= 400 else None
-            x = draw(hnp.arrays(np.float64, shape, elements=elements, fill=fill))
-            found.append(lay_out(x, layout))
+            found.append(lay_out(draw(filled(shape, elements)), layout))
         return tuple(found)
 
     return [draw_arrays(palette) for palette in range(count)]
+
+
+def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:
+    """An array with each element drawn by itself, or if it is large, dealt from a few."""
+    if math.prod(shape) <= MAX_DRAWN:
+        return hnp.arrays(np.float64, shape, elements=elements, fill=st.nothing())
+    deal = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
+    return filled((MAX_DRAWN,), elements).map(lambda few: few[deal])
 
 
 def tensors(
