@@ -115,6 +115,18 @@ def test_reductions_along_any_axes():
     assert ".sum" not in on_numba(function, x)
 
 
+def test_calls_with_rare_options():
+    def function(x):
+        y = x.T * 2
+        return (
+            y.reshape(-1, order="F") + 1,
+            y.max(axis=(-1,), initial=3) + 1,
+            y.view(np.int64) + 1,
+        )
+
+    on_numba(lambda x: function(x.T), np.arange(6.0).reshape(2, 3))
+
+
 def test_a_long_float32_sum_stays_accurate():
     on_numba(lambda x: (x * x).sum(), np.full(10**6, 0.1, np.float32))
 

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import itertools
 import math
 import pickle
 import queue
@@ -658,3 +659,92 @@ def test_bad_arguments():
         te.jit("numba")
     with pytest.raises(RuntimeError, match="call it first"):
         _ = te.jit(abs).source
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: iter(range(9)), itertools.count, lambda: (i for i in X)]
+)
+def test_an_iterator_is_not_read_just_once(make):
+    def script(jit):
+        items = make()
+        f = jit(lambda x: x + next(items))
+        yield [f(X) for _ in range(3)]
+
+    compare(script, gives_up="iterator")
+
+
+@agrees
+def test_a_global_or_a_slot_that_appears(jit):
+    globals().pop("LATE", None)
+    box = type("Box", (), {"__slots__": ("first",)})()
+
+    @jit
+    def f(x):
+        global LATE
+        try:
+            return x + LATE + box.first
+        except NameError:
+            LATE = x * 1
+        except AttributeError:
+            box.first = x * 2
+
+    yield [f(X * i) for i in range(1, 6)]
+
+
+@agrees
+def test_a_returned_view_stays_a_view(jit):
+    f = jit(lambda x: (x[1:], x.reshape(3, 1).T, x[1:].copy()))
+    for _ in range(2):
+        x = X.copy()
+        for part in f(x):
+            part += 1
+        yield x
+
+
+@agrees
+def test_rows_of_a_long_table_of_lists(jit):
+    rows = [[0.0] for _ in range(50)]
+
+    @jit
+    def f(x):
+        rows[7][0] += 1
+        return x * rows[7][0]
+
+    yield [f(X) for _ in range(5)], rows
+
+
+@agrees
+def test_an_input_that_is_laid_out_differently_is_not_overwritten(jit):
+    f = jit(lambda x: np.exp(np.asarray(x, order="C") * 2) + x.ravel().reshape(x.shape) * 3)
+    for order in "FCF":
+        x = np.ones((100, 100), order=order)
+        yield f(x), x
+
+
+@agrees(gives_up="another thread")
+def test_work_handed_to_another_thread(jit):
+    @jit
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(np.exp, x).result()
+
+    yield f(X), f(2 * X)
+
+
+def test_numpy_set_to_raise_still_raises():
+    f = te.jit(np.errstate(divide="raise")(lambda x: 1 / x))
+    with pytest.warns(te.compiler.NotCompiledWarning):
+        f(X)
+    with pytest.raises(FloatingPointError):
+        f(0 * X)
+
+
+def test_a_model_that_is_replaced_again_and_again():
+    models = [None]
+    f = te.jit(lambda x: models[0](x))
+    for seed in range(40):
+        models[0] = nn.Linear(3, 1, seed=seed)
+        for _ in range(100):
+            result = f(X)
+        close(result.numpy(), models[0](X).numpy())
+    assert f.refusal is None

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Frame, Node, Total, history
+from ..core.node import Frame, Node, Total, history, next_number
 from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.views import Alias, Slice
 from .origins import has_gradient
 from .places import Items, Log, Mapping
-from .program import Untraceable, Var
+from .program import Role, Untraceable, Var
 from .reach import OPAQUE, PLAIN, is_record
+from .spelling import identifier
 from .stand_ins import StandIns
 from .tracer import Tracer
 
@@ -41,7 +42,7 @@ class Output:
 
     var: Var
     code: str
-    editable: bool  # a bare array must be its holder's own; the arrays in a graph may be shared
+    role: Role
 
 
 class Commit:
@@ -70,20 +71,22 @@ class Commit:
                 )
             if leaf.thing.node is not node:
                 self.guards.append((f"{leaf.code}.origin is not None", leaf.path))
-                if leaf.thing.node.value.symbol.name is None:
-                    leaf.thing.node.value.symbol.name = f"new_{node.value.symbol.name}"
+                name_successor(leaf.thing.node.value, node.value)
                 writes.append(f"{leaf.code}.node = {self.spell(leaf.thing.node)}")
             elif has_gradient(node):
                 writes.append(f"{self.codes[id(node)]}.grad = {self.shared(node.grad)}")
         for node, name in self.stand_ins.nodes.values():
             if node.name != name:
                 writes.append(f"{self.codes[id(node)]}.name = {self.spell(node.name)}")
-        totals = list(self.stand_ins.totals.values())
-        for total in totals:
+        for total in self.stand_ins.totals.values():
             writes += self.total_writes(total, self.codes[id(total)])
-        if writes and len(totals) > 1:  # the same tensor twice would need another program
-            codes = ", ".join(self.codes[id(total)] for total in totals)
-            self.guards.append((f"len({{{codes}}}) != {len(totals)}", "which tensors are one"))
+        keys = {
+            self.codes[id(node.total or leaf.thing)]: 1 for leaf, node in self.stand_ins.tensors
+        }
+        if writes and len(keys) > 1:  # the same tensor twice would need another program
+            self.guards.append(
+                (f"len({{{', '.join(keys)}}}) != {len(keys)}", "which tensor is which")
+            )
         return writes
 
     def total_writes(self, total: Total, code: str) -> list[str]:
@@ -122,12 +125,15 @@ class Commit:
 
     def container_writes(self) -> list[str]:
         holders = self.stand_ins.reach.holders
+        for holder in holders:
+            for key, value in holder.changes(holder.before).items():
+                name_successor(value, holder.before.get(key))
         writes = {holder: holder.replay(self.spell) for holder in holders}
         for kind in (Mapping, (Items, Log)):
             alike = [h for h in holders if isinstance(h, kind) and h.code != "args"]
             if len(alike) > 1 and any(writes[holder] for holder in alike):
                 ids = ", ".join(f"id({holder.code})" for holder in alike)
-                self.guards.append((f"len({{{ids}}}) != {len(alike)}", "which lists are one"))
+                self.guards.append((f"len({{{ids}}}) != {len(alike)}", "which list is which"))
         return [line for lines in writes.values() for line in lines]
 
     # Source code for the objects that the call made
@@ -140,7 +146,7 @@ class Commit:
                 return self.script.bind(var.constant)
             if var in self.stand_ins.inputs and var not in self.stand_ins.editable:
                 return self.stand_ins.inputs[var]
-            return self.output(var, var, editable=False)
+            return self.output(var, var, Role.SHARED)
         if type(thing) is np.ndarray:
             return self.script.bind(thing.copy())
         if type(thing) in (tuple, list, dict):
@@ -162,7 +168,8 @@ class Commit:
         if type(thing) is Tracer:
             if thing.symbol.kind is not np.ndarray:
                 return self.shared(thing)
-            return self.output(id(thing), thing.fresh().symbol, editable=True)
+            role = Role.VIEW if self.views_input(thing) else Role.OWN
+            return self.output(id(thing), thing.fresh().symbol, role)
         if isinstance(thing, (*PLAIN, *OPAQUE, type, Op, ModuleType, BuiltinFunctionType)):
             return bind(thing)
         if isinstance(thing, FunctionType) and not thing.__closure__ and not thing.__defaults__:
@@ -188,9 +195,14 @@ class Commit:
             "lists, tuples, dicts and dataclasses"
         )
 
-    def output(self, key: Any, var: Var, editable: bool) -> str:
+    def views_input(self, tracer: Tracer) -> bool:
+        """Whether `tracer` is a view of one of the caller's arrays, as `x.T` is."""
+        arrays = (array for _, array, var in self.stand_ins.arrays if array.symbol is var)
+        return any(array.writes is tracer.writes for array in arrays)
+
+    def output(self, key: Any, var: Var, role: Role) -> str:
         if key not in self.outputs:
-            self.outputs[key] = Output(var, self.script.variable(), editable)
+            self.outputs[key] = Output(var, self.script.variable(), role)
         return self.outputs[key].code
 
     def container(self, thing: Any, spell: Any) -> str:
@@ -221,14 +233,15 @@ class Commit:
         """Rebuild the graph behind `root`, unless a backward pass has already used it."""
         nodes = history(root)
         if root.op is not None and any(map(has_gradient, nodes)):
-            graph = (COMPILED, (NO_GRAPH,), (NO_GRAPH.value,))
-            return self.node(root, ", ".join(map(self.script.bind, graph)))
+            stub = Node(root.value, True, COMPILED, (NO_GRAPH,), (NO_GRAPH.value,))
+            stub.name, stub.grad = root.name, root.grad
+            bind = self.script.bind
+            return self.node(stub, inputs=bind(stub.inputs), values=bind(stub.values))
         numbers = [node.number for node in nodes]
         for node in nodes:
             if self.codes.get(id(node)):
                 continue
-            parts = (node.op, node.inputs, node.values, node.constants) if node.op else ()
-            code = self.codes[id(node)] = self.node(node, ", ".join(map(self.shared, parts)))
+            code = self.codes[id(node)] = self.node(node, frames="()")
             self.kept.append(node)
             for label, start, output in node.frames:
                 first = self.codes[id(nodes[bisect.bisect(numbers, start)])]
@@ -238,13 +251,23 @@ class Commit:
                 )
         return self.codes[id(root)]
 
-    def node(self, node: Node, graph: str) -> str:
-        value = self.shared(node.value)
-        code = self.script.keep(f"{self.script.bind(Node)}({value}, {node.tracked}, {graph})")
-        for slot, spell in (("name", self.spell), ("total", self.spell), ("grad", self.shared)):
-            if getattr(node, slot) is not None:
-                self.script.lines.append(f"{code}.{slot} = {spell(getattr(node, slot))}")
+    def node(self, node: Node, **graph: str) -> str:
+        """A node like `node`, filled slot by slot: that is twice as quick as `Node(...)`."""
+        slots = {"number": f"{self.script.bind(next_number)}()", "handed_out": "None", **graph}
+        for slot in Node.__slots__:
+            if slot not in slots:
+                part = getattr(node, slot)
+                is_empty = type(part) in (tuple, dict) and not part
+                slots[slot] = self.script.bind(part) if is_empty else self.shared(part)
+        code = self.script.keep(f"{self.script.bind(object.__new__)}({self.script.bind(Node)})")
+        self.script.lines += [f"{code}.{slot} = {value}" for slot, value in slots.items()]
         return code
+
+
+def name_successor(new: Any, old: Any) -> None:
+    """Call the value that replaces `W1` `new_W1`, unless it has a name."""
+    if type(new) is Tracer is type(old) and not new.symbol.name and old.symbol.name:
+        new.symbol.name = f"new_{identifier(old.symbol.name)}"
 
 
 def owner_of(tensor: Tensor) -> Tensor | None:

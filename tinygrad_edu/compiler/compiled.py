@@ -20,11 +20,13 @@ BACKENDS = ("numpy", "numba")
 MOST_VARIANTS = 32
 MOST_ATTEMPTS = 4  # programs to start in one call, before running the plain function
 PATIENCE = 3  # a branch that goes the other way this often gets a program of its own
+WORTH_A_TRACE = 100  # calls
 LOWERED_AT_ONCE = 4  # later programs must first show that they are used...
 WORTH_LOWERING = 20  # ...this many times
 
 # A trace puts stand-ins into objects that other threads can see, so only one runs at a time.
 TRACING = threading.RLock()
+LONGEST_WAIT = 20  # seconds
 
 
 class NotCompiledWarning(UserWarning):
@@ -45,7 +47,9 @@ class Compiled:
         self.latest: Callable[..., Any] = no_program
         self.numbers: dict[str, Any] = {}  # the constants of earlier traces, by path
         self.varying: set[str] = set()  # the numbers that have changed, and so are inputs
-        self.traces = self.misses = self.detours = self.strikes = 0
+        self.traces = self.detours = self.strikes = 0
+        self.unpaid = 0  # traces since the programs last served many calls in a row
+        self.served = 0  # the calls that they had served at the last trace
         self.refusal: str | None = None  # why it traces no more
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -54,21 +58,32 @@ class Compiled:
         result = self.latest(args, keywords)
         if type(result) is not Miss:
             return result
-        refusal = None
-        with TRACING:
-            result = self.try_variants(args, keywords, result)
-            try:
-                if type(result) is Miss and self.should_trace(result):
-                    result = self.trace_and_run(args, keywords)
-            except Untraceable as error:
-                refusal = str(error)
-            except Interrupted:
-                pass
+        result, refusal = self.search(args, keywords, result)
         if type(result) is Miss:
             result = self.__wrapped__(*args, **keywords)
             if refusal:  # only now is it clear that the fault was not the call's own
                 self.stop_tracing(refusal)
         return result
+
+    def search(self, args: Any, keywords: dict[str, Any], miss: Miss) -> tuple[Any, str | None]:
+        """Serve the call by another program or a new one. Otherwise a Miss, and any refusal."""
+        if not TRACING.acquire(
+            timeout=LONGEST_WAIT
+        ):  # the trace may be waiting for this thread
+            return miss, None
+        try:
+            result = self.try_variants(args, keywords, miss)
+            if type(result) is Miss and self.should_trace(result):
+                result = self.trace_and_run(args, keywords)
+            return result, None
+        except Untraceable as refusal:
+            return miss, str(refusal)
+        except RecursionError:
+            return miss, "what it can reach is nested too deeply"
+        except Interrupted:
+            return miss, None
+        finally:
+            TRACING.release()
 
     @property
     def source(self) -> str:
@@ -116,7 +131,6 @@ class Compiled:
 
     def should_trace(self, miss: Miss) -> bool:
         """Whether a new program is likely to pay. Raises `Untraceable` once none will."""
-        self.misses += 1
         self.detours += miss.ran
         if self.refusal is not None or (miss.ran and self.detours % PATIENCE):
             return False
@@ -125,8 +139,10 @@ class Compiled:
                 f"{miss.cause} leaves NumPy, and is new at each call; write .item() for "
                 "float(), and NumPy's functions for those of math"
             )
-        calls = self.misses + sum(variant.hits for variant in self.variants)
-        if self.traces >= 8 + 3 * calls.bit_length():
+        served = sum(variant.hits for variant in self.variants)
+        self.unpaid = 1 if served - self.served >= WORTH_A_TRACE else self.unpaid + 1
+        self.served = served
+        if self.unpaid > MOST_VARIANTS:
             raise Untraceable(
                 f"{miss.cause} keeps changing, and each change needs a new program"
             )

@@ -49,7 +49,6 @@ class Driver:
     def __init__(self, program: Program) -> None:
         self.program, self.lowering, self.speller = program, Lowering(program), Speller(program)
         self.kernels: list[str] = []
-        self.uses_numpy = False
         needed = set(program.outputs)  # as arrays, by the turns that are still to come
         lines: list[str] = []
         for turn, steps in reversed(plan(program, self.lowering).items()):
@@ -67,7 +66,6 @@ class Driver:
             if step.out not in needed and not step.has_effect:
                 continue  # a view that only kernels read
             needed.update(step.inputs)
-            self.uses_numpy |= step.out.is_numpy and step.out not in self.lowering.views
             if step.check:
                 lines.append(speller.check(step))
             if step.function is not expect:
@@ -113,10 +111,6 @@ class Driver:
         objects[name] = thing
         return name
 
-    def compile(self) -> Callable[..., Any]:
-        function = self.speller.define(self.source)
-        return np.errstate(all="ignore")(function) if self.uses_numpy else function
-
 
 def numba_type(var: Var) -> Any:
     """How a kernel is handed `var`. It writes through pointers, so read-only arrays will do."""
@@ -141,7 +135,9 @@ def compiled(source: str, types: tuple[Any, ...]) -> Callable[..., int]:
 
 def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
     """The program as a function that runs kernels, and the source of it all."""
+    if numba.config.DISABLE_JIT:
+        return plain, ""
     driver = Driver(program)
     if not driver.kernels:
         return plain, ""
-    return driver.compile(), "\n\n".join([*driver.kernels, driver.source])
+    return driver.speller.define(driver.source), "\n\n".join([*driver.kernels, driver.source])

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
 from ..core.op import TIMES
 from ..ops.indexing import add_at
+from ..ops.windows import windows
 from .passes import is_elementwise
-from .program import ASTYPE, REDUCTIONS, RESHAPE, Program, Step, Var, expect, find
+from .program import ASTYPE, REDUCTIONS, RESHAPE, TRANSPOSE, Program, Step, Var, expect, find
 
 Shape = tuple[int, ...]
 
@@ -59,6 +61,9 @@ for function in (np.sqrt, np.sign, np.floor, np.ceil, *SLOW_IN_LOOPS):
 TIMES_FORMULA = (
     "select(({0} * {1} != {0} * {1}) & (({0} == {2}) | ({1} == {2})), {2}, {0} * {1})"
 )
+
+VIEWS = {RESHAPE, TRANSPOSE, operator.getitem, np.broadcast_to, np.flip, np.squeeze, windows}
+VIEWS |= {np.expand_dims, np.moveaxis, np.swapaxes}
 
 TINY_PRODUCT = 256  # up to this many multiplications, a loop is done before BLAS has started
 WORTH_A_COPY = 4096  # larger arrays that are not contiguous stay with NumPy
@@ -143,7 +148,7 @@ class Lowering:
                 continue
             if not all(dtype_of(var) is not None for var in step.inputs):
                 continue
-            if step.views and (view := self.view(step)):
+            if step.views and step.function in VIEWS and (view := self.view(step)):
                 self.views[step.out] = view
             elif self.is_worthwhile(step) and (work := self.lower(step)):
                 self.work[step] = work
@@ -197,7 +202,7 @@ class Lowering:
             return self.reduction(step)
         if function is np.matmul and not step.options:
             return self.product(step)
-        if function in (RESHAPE, ASTYPE, np.array) and len(step.inputs) == 1:
+        if function in (RESHAPE, ASTYPE, np.array) and not step.options:
             return self.copy(step)
         if function is operator.getitem or function is add_at:
             return self.indexing(step)
@@ -271,7 +276,8 @@ class Lowering:
             if out.dtype.kind != "f":
                 return None
             start = -np.inf if combine is np.maximum else np.inf
-        kept = tuple(1 if i in options["axis"] else n for i, n in enumerate(source.shape))
+        axes = normalize_axis_tuple(options["axis"], len(source.shape))
+        kept = tuple(1 if i in axes else n for i, n in enumerate(source.shape))
         operand = self.access(source), BOOL if counts else out.dtype
         place = contiguous(out, kept)
         return [Item(source.shape, "{0}", [operand], place, combine, out.dtype.type(start))]

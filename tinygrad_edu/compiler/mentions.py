@@ -3,6 +3,7 @@
 import dis
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 
 VARIABLES = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
@@ -24,6 +25,7 @@ class Mentions:
     attributes: set[str] = field(default_factory=set)
     appended: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
+    takes_next: bool = False  # whether it uses what `next` returns
     matches_classes: bool = False  # `case Point(x, y)` reads attributes by position
 
     @property
@@ -46,13 +48,20 @@ def mentions(code: CodeType) -> Mentions:
         inner = pending.pop()
         pending += [constant for constant in inner.co_consts if isinstance(constant, CodeType)]
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
-        for step, following in zip(steps, steps[1:], strict=False):
+        for i, (step, following) in enumerate(pairwise(steps)):
             if step.opname in VARIABLES or step.opname in ATTRIBUTES:
                 names = found.variables if step.opname in VARIABLES else found.attributes
                 appends = following.opname in ATTRIBUTES and following.argval == "append"
                 (found.appended if appends else names).add(step.argval)
+                found.takes_next |= step.argval in ("next", "__next__") and is_used(steps[i:])
             elif step.opname == "IMPORT_NAME":
                 found.imports.add(step.argval)
             elif step.opname == "MATCH_CLASS":
                 found.matches_classes = True
     return found
+
+
+def is_used(steps: list[dis.Instruction]) -> bool:
+    """Whether the result of the first call among `steps` is kept."""
+    calls = (after.opname for step, after in pairwise(steps) if step.opname == "CALL")
+    return next(calls, "") != "POP_TOP"

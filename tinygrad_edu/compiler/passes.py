@@ -1,15 +1,18 @@
 """Make a program shorter without changing one bit of its results."""
 
 import operator
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.op import TIMES
-from .program import RESHAPE, TRANSPOSE, Program, Step, Var, substitute
+from .program import RESHAPE, TRANSPOSE, Program, Role, Step, Var, substitute
 
 SMALL = 4096  # larger constants are not compared with each other
+ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.less}
 
 
 def optimize(program: Program) -> None:
@@ -133,23 +136,53 @@ def is_one(arg: Any) -> bool:
     return isinstance(arg, int | float | np.number) and arg == 1
 
 
-def give_own_memory(program: Program, editable: list[bool], unsafe: Collection[Var]) -> None:
+def convert_numbers_once(program: Program) -> Program:
+    """The program, with the Python numbers that meet many small arrays made arrays up front.
+
+    NumPy converts a number each time that it meets one, which takes longer than the arithmetic.
+    """
+    uses = Counter(var for step in program.steps for var in step.inputs)
+    converted: dict[Any, Var] = {}
+    steps = []
+    for step in program.steps:
+        dtypes = {var.dtype for var in step.inputs if var.is_numpy}
+        is_array_work = step.function in ARITHMETIC and not step.options
+        if not is_array_work or not step.out.shape or len(dtypes) != 1:
+            steps.append(step)
+            continue
+        args, dtype = list(step.args), dtypes.pop()
+        for i, arg in enumerate(args):
+            is_rate = isinstance(arg, Var) and arg.kind is float and uses[arg] > 2
+            is_unit = type(arg) is int and arg in (0, 1)
+            if dtype.kind != "f" or not (is_rate or is_unit):
+                continue
+            if (arg, dtype) not in converted and is_unit:
+                converted[arg, dtype] = Var(np.array(arg, dtype), ("ZERO", "ONE")[arg], True)
+            elif (arg, dtype) not in converted:
+                converted[arg, dtype] = out = Var(np.zeros((), dtype))
+                steps.append(Step(np.array, (arg, dtype), {}, out, step.label))
+            args[i] = converted[arg, dtype]
+        steps.append(replace(step, args=tuple(args)))
+    return replace(program, steps=steps)
+
+
+def give_own_memory(program: Program, roles: list[Role], editable: Collection[Var]) -> None:
     """Copy the outputs that could be changed through another array, or could change one.
 
-    `editable` says for each output whether its holder may write to it. `unsafe` holds the
-    inputs that the caller may write to.
+    `editable` holds the inputs that the caller may write to.
     """
     roots = program.roots()
     inputs = set(program.inputs)
     taken: set[Var] = set()
-    for i in sorted(range(len(editable)), key=editable.__getitem__):
+    for i in sorted(range(len(roles)), key=roles.__getitem__):
         var = program.outputs[i]
-        if var.kind is not np.ndarray:
+        if var.kind is not np.ndarray or roles[i] is Role.VIEW:
             continue
-        if editable[i]:
-            is_own = roots(var) == {var} and var.constant is None and var not in inputs | taken
+        if roles[i] is Role.OWN:
+            is_new = var.constant is None and var not in inputs and var not in taken
+            is_own = is_new and roots(var) == {var}
         else:
-            is_own = roots(var).isdisjoint(unsafe)
+            is_own = roots(var).isdisjoint(editable)
         if not is_own:
             copy = Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
             label = program.steps[-1].label if program.steps else ""

@@ -30,6 +30,10 @@ class Holder:
         """The source of the place at `key`."""
         return f"{self.code}[{spell(key)}]"
 
+    def presence(self, key: Any, spell: Spell) -> str:
+        """The source of the test that there is something at `key`."""
+        return f"{spell(key)} in {self.code}"
+
     def changes(self, old: dict[Any, Any]) -> dict[Any, Any]:
         """The keys that hold another object than in `old`, with what they hold now."""
         now = self.read()
@@ -111,6 +115,9 @@ class Attributes(Holder):
 
     def target(self, key: Any, spell: Spell) -> str:
         return f"{self.code}.{key}"
+
+    def presence(self, key: Any, spell: Spell) -> str:
+        return f"{spell(Attributes)}({self.code}, '', '', [{spell(key)}]).original"
 
 
 class Items(Holder):

@@ -1,5 +1,6 @@
 """What a trace leaves behind: a straight line of NumPy calls on numbered values."""
 
+import enum
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -47,6 +48,14 @@ class Var:
             other.kind,
             other.shape,
         ) and self.dtype == other.dtype
+
+
+class Role(enum.IntEnum):
+    """What the holder of an array that leaves the program expects of it."""
+
+    VIEW = 0  # it is a view of an array that was passed in, and stays one
+    SHARED = 1  # it is in a graph: it never changes, so others may hold it too
+    OWN = 2  # it may be written to, so nothing else may lie in its memory
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,19 @@ Containers, arrays and tensors are guarded by their structure, so that new ones 
 shape fit the same program. Other objects are guarded by identity, and looked into.
 """
 
+import array
 import copy
 import dataclasses
 import enum
 import functools
 import io
+import itertools
 import logging
 import random
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import (
@@ -80,10 +82,11 @@ class Names:
     used: set[str] = field(default_factory=set)
     appended: set[str] = field(default_factory=set)
     everything: bool = False
+    takes_next: bool = False
 
     def size(self) -> int:
         """A number that grows whenever more is learned."""
-        return len(self.used) + len(self.appended) + self.everything
+        return len(self.used) + len(self.appended) + self.everything + self.takes_next
 
 
 class Reach:
@@ -178,8 +181,8 @@ class Reach:
             puts = [functools.partial(holder.put, i) for i in range(len(thing))]
         if type(thing) not in (tuple, list, deque):
             self.visit_instance(thing, code, path)
-        if len(thing) > LONG and is_plain(thing):
-            known = self.script.bind(list(map(copy_plain, thing)))
+        if len(thing) > LONG and is_frozen(tuple(thing)):
+            known = self.script.bind(list(thing))
             self.script.miss_if(f"list({code}) != {known}", path)
             return
         for i, part in enumerate(self.script.unpack(code, len(thing), path)):
@@ -189,8 +192,8 @@ class Reach:
         holder = self.hold(Mapping(thing, code, path)) if isinstance(thing, dict) else None
         if type(thing) not in (dict, MappingProxyType):
             self.visit_instance(thing, code, path)
-        if len(thing) > LONG and is_plain(list(thing.items())):
-            known = self.script.bind(list(map(copy_plain, thing.items())))
+        if len(thing) > LONG and is_frozen(tuple(thing.items())):
+            known = self.script.bind(list(thing.items()))
             self.script.miss_if(f"list({code}.items()) != {known}", path)
             return
         keys = self.script.unpack(code, len(thing), path)
@@ -212,9 +215,9 @@ class Reach:
                 self.visit_namespace(vars(thing), path, self.is_used)
         elif isinstance(thing, type):
             self.visit_class(thing, path, constructed=True)
-        elif isinstance(thing, set | bytearray):
-            self.sets.append((thing, thing.copy()))
-            self.script.miss_if(f"{code} != {self.script.bind(thing.copy())}", path)
+        elif isinstance(thing, set | bytearray | array.array):
+            self.sets.append((thing, before := copy.copy(thing)))
+            self.script.miss_if(f"{code} != {self.script.bind(before)}", path)
             self.visit_members(thing, path)
         elif isinstance(thing, frozenset):
             self.visit_members(thing, path)
@@ -233,6 +236,13 @@ class Reach:
                 part = getattr(thing, name)
                 where = "self" if name == "__self__" else f"{path}.{name}"
                 self.visit(part, self.script.bind(part) if fixed else f"{code}.{name}", where)
+        elif isinstance(thing, Iterator) and not isinstance(thing, OPAQUE):
+            if self.names.takes_next or not isinstance(thing, itertools.count):
+                raise Untraceable(
+                    f"{path} is an iterator; take its items outside, and pass them"
+                )
+        elif isinstance(thing, memoryview) or hasattr(type(thing), "__dlpack__"):
+            raise Untraceable(f"{path} is not a NumPy array")
         elif not isinstance(thing, OPAQUE):
             self.visit_instance(thing, code, path)
 
@@ -259,6 +269,7 @@ class Reach:
         if not users:
             return
         self.names.everything |= used.reads_any_attribute
+        self.names.takes_next |= used.takes_next
         self.script.miss_if(
             f"{code}.__code__ is not {self.script.bind(function.__code__)}", path
         )
@@ -274,7 +285,7 @@ class Reach:
             named = [name for name in scope if not name.startswith("__")]
         named = [name for name in named if name not in function.__code__.co_freevars]
         holder = self.hold(Globals(scope, self.script.bind(scope), named))
-        for name in holder.original:
+        for name in named:
             only_appended = name in used.appended and name not in used.variables
             self.visit_places(holder, {name: name}, only_appended)
         for name in sorted(used.imports):
@@ -303,9 +314,7 @@ class Reach:
         ]
         if slots:
             holder = self.hold(Attributes(thing, code, path, slots))
-            followed = [
-                name for name, value in holder.original.items() if is_followed(name, value)
-            ]
+            followed = [name for name in slots if is_followed(name, holder.original.get(name))]
             self.visit_places(holder, {name: f"{path}.{name}" for name in followed})
         self.visit_class(type(thing), path, constructed=False)
 
@@ -368,6 +377,7 @@ class Reach:
         """Visit what `holder` has under the keys of `paths`."""
         for key, path in paths.items():
             if key not in holder.original:
+                self.script.miss_if(holder.presence(key, self.script.bind), path)
                 continue
             thing, code = holder.original[key], holder.target(key, self.script.bind)
             if appended and type(thing) is list:
@@ -413,9 +423,9 @@ def is_plain(thing: Any) -> bool:
     return is_plain(list(thing.items())) if type(thing) is dict else isinstance(thing, PLAIN)
 
 
-def copy_plain(thing: Any) -> Any:
-    """A copy of a plain thing, at every depth."""
-    return thing if isinstance(thing, PLAIN) else copy.deepcopy(thing)
+def is_frozen(thing: Any) -> bool:
+    """Whether `thing` is plain, and cannot be changed."""
+    return all(map(is_frozen, thing)) if type(thing) is tuple else isinstance(thing, PLAIN)
 
 
 def is_record(thing: Any) -> bool:

@@ -126,8 +126,8 @@ class Source:
         return call
 
     def compile(self) -> Callable[..., Any]:
-        """The function. A rule may meet 0 * inf on purpose, so NumPy's warnings are off."""
-        return np.errstate(all="ignore")(self.speller.define("\n".join(self.lines)))
+        """The function."""
+        return self.speller.define("\n".join(self.lines))
 
     @cached_property
     def text(self) -> str:

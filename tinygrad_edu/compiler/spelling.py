@@ -179,6 +179,8 @@ class Speller:
             return f"{left} {symbol} {self.operand(args[1], own + 1)}", own
         if function in PREFIX and as_operator:
             return PREFIX[function] + self.operand(args[0], SIGN + 1), SIGN
+        if function is np.absolute and as_operator:
+            return f"abs({self.operand(args[0])})", ATOM
         if function is operator.getitem:
             return f"{self.operand(args[0], ATOM)}[{self.index(args[1])}]", ATOM
         if function is operator.contains:
@@ -194,6 +196,8 @@ class Speller:
             return f"{self.operand(owner, ATOM)}.T"
         if options.get("keepdims") is False:
             del options["keepdims"]
+        if isinstance(options.get("initial"), np.floating):
+            options["initial"] = shortest(options["initial"])
         if isinstance(axes := options.get("axis"), tuple) and step.check is None:
             if len(axes) == len(owner.shape):
                 del options["axis"]
@@ -220,13 +224,19 @@ class Speller:
         """The assertion that the program still holds after `step`."""
         if step.function is expect:
             condition, outcome = step.args
-            test = self.operand(condition) if outcome else f"not {self.operand(condition)}"
+            test = self.operand(condition) if outcome else negated(self.operand(condition))
         elif step.out.is_numpy:
             name, dtype = self.name(step.out), dtype_name(step.out.dtype)
             test = f"{name}.shape == {step.out.shape} and {name}.dtype == {dtype}"
         else:
             test = f"type({self.name(step.out)}).__name__ == {step.out.kind.__name__!r}"
         return f"assert {test}, {step.check!r}"
+
+
+def negated(condition: str) -> str:
+    """The opposite of `condition`. Only for `!=` is the opposite sign right with NaN too."""
+    simple = re.fullmatch(r"([\w.]+(?:\(\w+\))?) != (\w+)", condition)
+    return f"{simple[1]} == {simple[2]}" if simple else f"not {condition}"
 
 
 def is_small_product(step: Step) -> bool:

@@ -99,7 +99,7 @@ class StandIns:
             holder.before = holder.read()
         self.watch_randomness()
         for thing, before in reach.sets:
-            self.watch(thing, before, type(thing).copy, refill, "changes a set")
+            self.watch(thing, before, copy.copy, refill, f"changes a {type(thing).__name__}")
 
     def replace(self, leaf: Leaf) -> None:
         thing = leaf.thing
@@ -317,8 +317,11 @@ def is_unchanged(now: Any, before: Any) -> bool:
 
 def refill(container: Any, before: Any) -> None:
     """Give a set or a bytearray its old contents."""
-    container.clear()
-    (container.update if isinstance(container, set) else container.extend)(before)
+    if isinstance(container, set):
+        container.clear()
+        container.update(before)
+    else:
+        container[:] = before
 
 
 def state_of(generator: Any) -> Any:

@@ -52,7 +52,9 @@ class Trace:
         args, options = self.adopt((args, options))
         result = self.compute(function, *values_of((args, options)))
         tracers: list[Tracer] = list(find(Tracer, (args, options)))
-        viewed = [tracer for tracer in tracers if shares_memory(function, result, tracer)]
+        viewed = [
+            tracer for tracer in tracers if shares_memory(function, options, result, tracer)
+        ]
 
         is_constant = all(tracer.symbol.constant is not None for tracer in tracers)
         if is_constant and not viewed:  # constant folding: no step is needed
@@ -80,6 +82,8 @@ class Trace:
 
     def compute(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
         """Call `function`, and refuse a result that a program cannot pass on."""
+        if "raise" in np.geterr().values():
+            self.refuse("runs with NumPy set to raise on floating-point errors")
         try:
             with np.errstate(all="ignore"):
                 result = function(*args, **options)
@@ -127,12 +131,12 @@ def is_table(thing: Any) -> bool:
     return hasattr(type(thing), "iloc") and hasattr(type(thing), "__array__")
 
 
-def shares_memory(function: Any, result: Any, source: Tracer) -> bool:
+def shares_memory(function: Any, options: dict[str, Any], result: Any, source: Tracer) -> bool:
     """Whether `result` is a view of `source`, or might be at another call."""
     if source.symbol.kind is not np.ndarray:
         is_holder = source.symbol.kind in (tuple, list) or is_table(source.value)
         return is_holder and function is not np.array and isinstance(result, np.ndarray)
-    if function in MAY_VIEW:
+    if function in MAY_VIEW or options.keys() & {"order", "copy"}:
         return isinstance(result, np.ndarray)
     parts = find(np.ndarray, list(result) if isinstance(result, tuple) else result)
     return any(np.may_share_memory(part, source.value) for part in parts)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .trace import Trace
 
 PYTHON_NUMBERS = (bool, int, float)
+OTHER_THREAD = "another thread used its values while it was being traced"
 
 active: ContextVar[Trace | None] = ContextVar("active", default=None)
 
@@ -30,7 +31,7 @@ def record(function: Any, *args: Any, **options: Any) -> Any:
     trace = active.get()
     if trace is not None:
         return trace.record(function, args, options)
-    args, options = values_of((args, options))
+    args, options = substitute(Tracer, Tracer.pin, (args, options))
     return function(*args, **options)
 
 
@@ -173,7 +174,7 @@ class Tracer(StandIn):
     def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
         array = self.as_array()
         if active.get() is None:
-            return read_only(values_of(array))
+            return read_only(pinned(array))
         view = Tracer(
             self.recorder, array.fresh().symbol, array.value, None if store else array
         )
@@ -250,15 +251,18 @@ class Tracer(StandIn):
 
     def __bool__(self) -> bool:
         trace = active.get()
-        return bool(self.value) if trace is None else trace.branch(self)
+        return bool(self.pin()) if trace is None else trace.branch(self)
 
     def pin(self) -> Any:
         """The value, for code that a tracer cannot pass through."""
         trace = active.get()
-        return self.value if trace is None else trace.pin(self)
+        if trace is None:
+            self.recorder.refusal = OTHER_THREAD
+            return self.value
+        return trace.pin(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(read_only(self.as_array().pin()), dtype, copy=copy)
+        return np.array(read_only(pinned(self.as_array())), dtype, copy=copy)
 
     def __float__(self) -> float:
         return float(self.pin())
@@ -288,7 +292,7 @@ class Tracer(StandIn):
     def __format__(self, spec: str) -> str:
         if active.get() is not None:
             refuse("prints or formats a value; do that outside, with what the function returns")
-        return format(self.value, spec)
+        return format(self.pin(), spec)
 
     def __repr__(self) -> str:
         return format(self)

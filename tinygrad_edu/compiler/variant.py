@@ -6,18 +6,26 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import Context
 from typing import Any
+
+import numpy as np
 
 from ..core.node import recording
 from .commit import Commit
-from .passes import give_own_memory, optimize
+from .passes import convert_numbers_once, give_own_memory, optimize
 from .program import GENERATORS, Untraceable
 from .reach import Reach
 from .script import Miss, Script, indented
 from .source import Source
 from .stand_ins import StandIns, set_state, state_of
 from .trace import Trace
-from .tracer import Tracer, active
+from .tracer import OTHER_THREAD, Tracer, active
+
+# A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
+# that setting in a context variable, and a ready context is far quicker than np.errstate.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Interrupted(Exception):
@@ -36,15 +44,16 @@ class Variant:
         self.program, self.readings = trace.program, trace.readings
         wiring = record_call(function, call, reach, trace)
         reach.forget()
-        check_for_leaks(trace, name)
+        if trace.refusal is not OTHER_THREAD:  # that thread may hold tracers for a while
+            check_for_leaks(trace, name)
         if trace.refusal is not None:
             raise Untraceable(trace.refusal)
         if wiring is None:
             raise Interrupted
 
         optimize(self.program)
-        give_own_memory(self.program, wiring.editable, wiring.unsafe)
-        self.source = Source(self.program)
+        give_own_memory(self.program, wiring.roles, wiring.editable)
+        self.source = Source(convert_numbers_once(self.program))
         self.loops: str | None = None
         self.namespace = reach.script.namespace
         self.namespace.update(program=self.source.compile(), hits=0)
@@ -96,8 +105,8 @@ class Wiring:
         outputs = commit.outputs.values()
         stand_ins.trace.program.outputs = [output.var for output in outputs]
         self.outputs = [output.code for output in outputs]
-        self.editable = [output.editable for output in outputs]
-        self.inputs, self.unsafe = stand_ins.inputs, stand_ins.editable
+        self.roles = [output.role for output in outputs]
+        self.inputs, self.editable = stand_ins.inputs, stand_ins.editable
 
     def function(self, script: Script, inputs: list[str], generators: list[str]) -> Any:
         """Define `run`. If the program stops early, its random draws are taken back."""
@@ -106,6 +115,7 @@ class Wiring:
         stopped = lambda error: Miss(str(error), ran=True)
         states = {script.variable(): generator for generator in generators}
         save, restore = script.bind(state_of), script.bind(set_state)
+        quietly = script.bind(QUIET.copy)
         body = [
             "global hits",
             "try:",
@@ -116,7 +126,7 @@ class Wiring:
             "    return None",
             *(f"{state} = {save}({generator})" for state, generator in states.items()),
             "try:",
-            f"    [{', '.join(self.outputs)}] = program({', '.join(inputs)})",
+            f"    [{', '.join(self.outputs)}] = {quietly}().run(program, {', '.join(inputs)})",
             "except Exception as error:",
             *(f"    {restore}({generator}, {state})" for state, generator in states.items()),
             f"    return {script.bind(stopped)}(error)",
