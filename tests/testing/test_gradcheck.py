@@ -232,6 +232,13 @@ def test_a_wrong_rule_inside_a_model_is_named(check):
     assert [p.node for p in model.parameters()] == before
 
 
+def test_a_loss_that_does_not_use_the_model_does_not_pass():
+    model, other = nn.MLP([5, 3], seed=0), nn.MLP([5, 3], seed=1)
+    stale = nn.cross_entropy(model(X), LABELS)
+    for loss in (lambda: stale, lambda: nn.cross_entropy(other(X), LABELS)):
+        assert "does not use W1, b1" in str(failure(loss, model))
+
+
 def test_inputs_and_their_gradients_are_left_alone():
     def doubles_in_place(g, out, x):
         x *= 2
@@ -341,6 +348,14 @@ def test_a_students_backpropagation():
     assert "has shape (3, 5)" in str(failure(students_loss, w1, w2, grad=(d1.T, d2)))
     with pytest.raises(ValueError, match="one gradient for each of w1, w2"):
         gradcheck(students_loss, w1, w2, grad=d1)
+
+
+@pytest.mark.parametrize("wrap", [lambda g: g, list, lambda g: (g,), lambda g: [g], te.Tensor])
+def test_one_gradient_by_hand_in_any_wrapping(wrap):
+    f = lambda x, power=2: (x**power).sum()
+    assert gradcheck(f, [1, 2], grad=lambda x: wrap(2 * x)).compared == 2
+    assert gradcheck(f, [1.0, 2.0], 3, grad=lambda x, power: (3 * x**2,)).compared == 2
+    assert gradcheck(lambda a, b: a * b, 2.0, 5.0, grad=lambda a, b: [b, a]).compared == 2
 
 
 def test_a_gradient_by_hand_for_a_dict_and_for_a_model():

@@ -11,12 +11,12 @@ import numpy as np
 from ..core.node import Node, no_grad
 from ..core.op import Op
 from ..core.tensor import Tensor, wrap
-from ..core.trees import is_numbers, leaves, leaves_like, map_leaves, refill
+from ..core.trees import is_numbers, leaves, map_leaves, refill
 from ..core.values import Array, to_array
 from .layouts import duplicate
 from .names import argument_names, op_behind, paths
 from .state import is_module
-from .subject import Misbehaviour, Subject
+from .subject import Subject
 
 
 def numbers_in(leaf: Any) -> Array:
@@ -173,64 +173,6 @@ class Call:
         """The subject for a function in plain NumPy."""
         plain = no_grad(lambda *arrays: self.invoke(self.f, chosen, arrays))
         return self.subject(chosen, plain=plain)
-
-    def by_hand(self, grad: Any) -> Subject:
-        """The subject for a gradient that the user wrote, or has already computed."""
-        passed = self.floats() or list(range(len(self.things)))
-
-        def gradients(chosen: Sequence[int], arrays: Sequence[Array]) -> dict[int, Array]:
-            return self.match(self.invoke(grad, chosen, arrays) if callable(grad) else grad)
-
-        chosen = list(gradients(passed, self.subject(passed).arrays))
-        subject = self.on_arrays(chosen)
-        subject.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
-        subject.fixed = not callable(grad)
-        return subject
-
-    def match(self, result: Any) -> dict[int, Array]:
-        """Pair hand-written gradients with the candidates. None leaves one unchecked."""
-        if isinstance(result, Tensor):
-            result = result.numpy()
-        found = None
-        trees = self.inputs[0] if len(self.inputs) == 1 else self.inputs
-        if len(self.things) == 1 and numbers_in(result) is not None:
-            found = [result]
-        elif not any(map(is_module, self.leaves)):
-            found = parts_like(trees, result)
-        if found is None:
-            found = list(result) if isinstance(result, list | tuple) else leaves(result)
-        numbers = range(len(self.things)) if len(found) == len(self.things) else self.floats()
-        if len(found) != len(numbers) or all(part is None for part in found):
-            raise ValueError(
-                f"grad must return one gradient for each of {', '.join(self.names)}, laid out "
-                "as the inputs are, with None for any that has none."
-            )
-        gradients = {}
-        for number, part in zip(numbers, found, strict=True):
-            if part is not None:
-                gradients[number] = numbers_in(part)
-                shape, wanted = np.shape(part), numbers_in(self.things[number]).shape
-                if shape != wanted:
-                    hint = " Is it transposed?" if shape == wanted[::-1] else ""
-                    raise Misbehaviour(
-                        f"The gradient of {self.names[number]} has shape {shape}, but "
-                        f"{self.names[number]} has shape {wanted}.{hint}"
-                    )
-        return gradients
-
-
-def parts_like(model: Any, tree: Any) -> list[Any] | None:
-    """The parts of `tree` that stand where `model` has arrays, or None if it does not fit."""
-    if isinstance(tree, np.ndarray):
-        return None
-    try:
-        return leaves_like(refill(model, [0 * np.ones(())] * len(leaves(model))), tree)
-    except (ValueError, TypeError, IndexError):
-        return None
-    except KeyError as error:
-        raise ValueError(
-            f"grad must return a dict with the key {error}, as the input has."
-        ) from None
 
 
 def takes_arguments(f: Callable[..., Any]) -> bool:

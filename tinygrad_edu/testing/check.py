@@ -8,7 +8,8 @@ import numpy as np
 from ..core.errors import non_finite_story
 from ..core.trees import leaves, refill
 from ..core.values import Array, to_array
-from .binding import Call
+from .binding import Call, takes_arguments
+from .by_hand import by_hand
 from .examine import Mismatch, examine, probe_at, random_upstream
 from .layouts import duplicate
 from .messages import Case, failure
@@ -63,13 +64,15 @@ def gradcheck(
     with np.errstate(all="ignore"), held_still(f, leaves(inputs)) as rewind:
         call = Call(f, inputs, rewind)
         try:
-            subject = call.through_engine() if grad is None else call.by_hand(grad)
+            subject = call.through_engine() if grad is None else by_hand(call, grad)
             check_value(subject)
             case.subject, case.upstream = subject, upstream_for(subject, upstream)
             examine(subject, case.upstream, order, report)
         except (Mismatch, Misbehaviour) as fault:
             error = failure(case, fault)
             raise error from error.__cause__
+        if grad is None and (None in call.places or not takes_arguments(f)):
+            require_use(subject)
     held = [name for name in call.names if name not in subject.names]
     report.notes += [f"Held constant: {', '.join(held)}"] if held else []
     require_comparisons(report, order)
@@ -104,6 +107,16 @@ def check_repeatable(subject: Subject) -> None:
         raise GradientError(
             "The function gives another value each time, so it has no difference quotients. "
             "Seed its random numbers inside it, or pass the model that draws them as an input."
+        )
+
+
+def require_use(subject: Subject) -> None:
+    """A loss that never meets the tensors has a gradient of zero, which proves nothing."""
+    recording = subject.record(subject.arrays)
+    if not any(out in recording.graph for out in recording.outputs):
+        raise GradientError(
+            f"The function does not use {', '.join(subject.names)}, so there is nothing to "
+            "check. It must compute the loss anew on each call, from this very model."
         )
 
 

@@ -123,6 +123,6 @@ def try_other_pieces(probe: Probe, wrong: Comparison, gap: float, noise: float) 
     if moved == 1:
         missed = irregular and near and not slight
     else:
-        missed = irregular or gap < width / 20
+        missed = irregular or gap < width / 200
         missed = missed or (near and (moved > MAX_FLIPS or around.is_saddle()))
     return wrong.doubted(Doubt.KINKS) if missed else wrong

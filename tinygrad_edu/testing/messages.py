@@ -16,6 +16,7 @@ from .layouts import SOURCE, layout_of
 from .names import argument_names, op_behind, title, variable_for
 from .report import GradientError
 from .subject import Misbehaviour, Subject
+from .survey import MAX_ELEMENTS
 from .verdicts import Comparison
 
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
@@ -65,9 +66,8 @@ def reproduction(case: Case, reference: Any = None) -> str:
         arguments += f", order={case.order}"
     if case.subject is not None and case.upstream is not None:
         parts = [source(part) for part in case.subject.shaped(case.upstream)]
-        arguments += (
-            f", upstream={parts[0] if len(parts) == 1 else '[' + ', '.join(parts) + ']'}"
-        )
+        listed = ", ".join(parts)
+        arguments += f", upstream={listed}" if len(parts) == 1 else f", upstream=[{listed}]"
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
@@ -113,15 +113,10 @@ def describe(
         )
     what = {1: "gradient", 2: "second derivative"}.get(subject.order)
     what = what or f"derivative of order {subject.order}"
-    who = (
-        "grad gives"
-        if subject.by_hand
-        else "the rule gives"
-        if subject.op
-        else "backward gives"
-    )
+    who = "the rule gives" if subject.op else "backward gives"
+    who = "grad gives" if subject.by_hand else who
     lines = [f"The {what} of {name} is wrong {where}:", *numbers(comparison, who)]
-    together = len(moved) > 1 and len(moved) <= 100
+    together = 1 < len(moved) <= MAX_ELEMENTS  # tied elements, and no random direction
     return lines, None if together else number
 
 
