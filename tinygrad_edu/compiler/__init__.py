@@ -3,10 +3,10 @@
 Read it in this order:
 
 - `program`, `tracer`, `trace`, `forms`, `origins`: recording arrays, and what they record;
-- `reach`, `mentions`, `places`, `stand_ins`, `commit`: the state round the function, the guards
-  on it, and the writes to it;
+- `reach`, `mentions`, `places`, `stand_ins`, `commit`, `script`: the state round the function,
+  the guards on it, and the writes to it;
 - `passes`, `source`, `spelling`, `helpers`: the NumPy back end;
-- `schedule`, `loops`, `kernels`, `intrinsics`: the numba back end;
+- `lowering`, `loops`, `kernels`, `intrinsics`: the numba back end;
 - `variant`, `compiled`: one program with its guards, and the choice among several.
 """
 

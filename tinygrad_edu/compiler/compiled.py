@@ -174,7 +174,7 @@ class Compiled:
             variant.lower()
 
     def trace(self, args: Any, keywords: dict[str, Any]) -> Variant:
-        """Trace the call. A number that was different last time, or absent, becomes an input."""
+        """Trace the call. A number that is new, or has changed, becomes an input."""
         function, call = self.__wrapped__, [list(args), dict(keywords)]
         names = argument_names(function, len(args))
         reach = survey(function, call, names, self.varying)

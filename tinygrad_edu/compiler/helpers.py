@@ -1,4 +1,4 @@
-"""The source of the library's few one-step functions, so that a program stands on NumPy alone."""
+"""The source of the library's one-step functions, so that a program needs NumPy alone."""
 
 import ast
 import inspect

@@ -80,28 +80,20 @@ class Driver:
         types = (*map(numba_type, kernel.given), *map(numba_type, kernel.results))
         name, bind = self.speller.name, self.bind
         contiguous, empty = bind("contiguous", np.ascontiguousarray), bind("empty", np.empty)
-        args = [
-            bind("work", kernel.workspace()),
-            *(f"{contiguous}({name(v)})" if v.is_numpy else name(v) for v in kernel.given),
-            *map(name, kernel.results),
-        ]
-        run, failed = (
-            bind("kernel", compiled(kernel.source, types)),
-            self.speller.new_name("failed"),
-        )
-        return [
-            *(
-                f"{name(v)} = {empty}({v.shape or 1}, {bind(v.dtype.name, v.dtype)})"
-                for v in kernel.results
-            ),
-            f"{failed} = {run}({', '.join(args)})",
-            f"assert not {failed}, {kernel.messages!r}[{failed}]",
-            *(
-                f"{name(var)} = {name(var)}{'.reshape(())' if var.kind is np.ndarray else '[0]'}"
-                for var in kernel.results
-                if not var.shape
-            ),
-        ]
+        given = [f"{contiguous}({name(v)})" if v.is_numpy else name(v) for v in kernel.given]
+        args = [bind("work", kernel.workspace()), *given, *map(name, kernel.results)]
+        run = bind("kernel", compiled(kernel.source, types))
+        failed = self.speller.new_name("failed")
+
+        before, after = [], []
+        for var in kernel.results:
+            dtype = bind(var.dtype.name, var.dtype)
+            before.append(f"{name(var)} = {empty}({var.shape or 1}, {dtype})")
+            if not var.shape:
+                single = ".reshape(())" if var.kind is np.ndarray else "[0]"
+                after.append(f"{name(var)} = {name(var)}{single}")
+        call = f"{failed} = {run}({', '.join(args)})"
+        return [*before, call, f"assert not {failed}, {kernel.messages!r}[{failed}]", *after]
 
     def bind(self, wish: str, thing: Any) -> str:
         """A global of the function that holds `thing`."""
@@ -122,7 +114,7 @@ def numba_type(var: Var) -> Any:
 
 @lru_cache(256)
 def compiled(source: str, types: tuple[Any, ...]) -> Callable[..., int]:
-    """Machine code for a kernel. Equal programs share it, so a second model compiles at once."""
+    """Machine code for a kernel. Equal programs share it, so a second model needs no wait."""
     namespace = {"np": np, **vars(intrinsics)}
     exec(source, namespace)
     # No array is created or kept inside, so numba's reference counting (its NRT) can be off.

@@ -107,7 +107,7 @@ class Item:
 
 @dataclass
 class Product:
-    """A call of BLAS. `numbers`: three offsets, two transposition flags, m, n, k, two strides."""
+    """A call of BLAS. `numbers`: three offsets, two transposes, m, n, k, and two strides."""
 
     reads: list[Access]
     out: Access
@@ -345,7 +345,7 @@ def fits(arg: Any, dtype: Any) -> bool:
 
 
 def blas_layout(matrix: Access, rows: int, columns: int) -> tuple[int, int] | None:
-    """Whether BLAS must transpose the matrix, and its leading stride; None if it cannot read it."""
+    """Whether BLAS must transpose the matrix, and its leading stride; None if unreadable."""
     down, across = matrix.strides
     if (across == 1 or columns == 1) and (down >= columns or rows == 1):
         return ord("N"), max(down, columns)

@@ -70,8 +70,8 @@ class Origins:
         if frame.f_code.co_qualname == "sweep":
             node = frame.f_locals["node"]
             self.swept.add(node)
-            var = getattr(node.value, "symbol", None)
-            return f"Backward: {var and var.label or node.op.name}"
+            label = getattr(getattr(node.value, "symbol", None), "label", "")
+            return f"Backward: {label or node.op.name}"
         return ""
 
     def place(self) -> str:

@@ -1,17 +1,18 @@
-"""Make a program shorter without changing one bit of its results."""
+"""Make a program shorter without changing its results."""
 
 import operator
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.op import TIMES
-from .program import RESHAPE, TRANSPOSE, Program, Role, Step, Var, substitute
+from .program import ASTYPE, RESHAPE, TRANSPOSE, Program, Role, Step, Var, substitute
 
 SMALL = 4096  # larger constants are not compared with each other
+SMALL_MASK = 256  # on more elements, multiplying is quicker than choosing
 ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.less}
 
 
@@ -20,7 +21,7 @@ def optimize(program: Program) -> None:
     replaced: dict[Var, Var] = {}
     known: dict[Any, Var] = {}
     makers: dict[Var, Step] = {}
-    current = lambda var: replaced.get(var, var)
+    current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
     steps = []
     for step in program.steps:
         step.args, step.options, step.views = substitute(
@@ -98,6 +99,21 @@ def simplify(step: Step, makers: dict[Var, Step]) -> None:
         factors = [c for c in map(constant_of, args) if c is not None]
         if any(np.all(np.isfinite(c) & (c != 0)) for c in factors):
             step.function = np.multiply
+        elif step.out.size <= SMALL_MASK and step.out.shape:
+            select_by_mask(step, makers)
+
+
+def select_by_mask(step: Step, makers: dict[Var, Step]) -> None:
+    """Turn `times(g, mask)` into `np.where(mask, g, 0)`, which need not look for NaN."""
+    for mask, other in (step.args, step.args[::-1]):
+        maker = makers.get(mask) if isinstance(mask, Var) else None
+        if maker and maker.function is ASTYPE:
+            mask = maker.args[0]
+        if not isinstance(mask, Var) or not isinstance(other, Var):
+            continue
+        if mask.dtype == bool and other.is_numpy and other.dtype == step.out.dtype != bool:
+            step.function, step.args = np.where, (mask, other, 0)
+            return
 
 
 def unstretched(arg: Any, makers: dict[Var, Step]) -> Any:
@@ -120,11 +136,9 @@ def unchanged_input(step: Step) -> Var | None:
     function, args, candidate = step.function, step.args, None
     if step.check or step.options:
         return None
-    if function in (RESHAPE, np.broadcast_to):
-        candidate = args[0]
-    elif function is TRANSPOSE and list(args[1]) == sorted(args[1]):
-        candidate = args[0]
-    elif function in (np.multiply, np.divide, operator.pow) and is_one(args[1]):
+    keeps_axes = function is TRANSPOSE and list(args[1]) == sorted(args[1])
+    is_by_one = function in (np.multiply, np.divide, operator.pow) and is_one(args[1])
+    if function in (RESHAPE, np.broadcast_to) or keeps_axes or is_by_one:
         candidate = args[0]
     elif function is np.multiply and is_one(args[0]):
         candidate = args[1]
@@ -145,8 +159,8 @@ def convert_numbers_once(program: Program) -> Program:
     converted: dict[Any, Var] = {}
     steps = []
     for step in program.steps:
-        dtypes = {var.dtype for var in step.inputs if var.is_numpy}
-        is_array_work = step.function in ARITHMETIC and not step.options
+        dtypes = {var.dtype for var in step.inputs if var.is_numpy and var.dtype != bool}
+        is_array_work = step.function in (*ARITHMETIC, np.where) and not step.options
         if not is_array_work or not step.out.shape or len(dtypes) != 1:
             steps.append(step)
             continue

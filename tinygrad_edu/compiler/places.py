@@ -1,4 +1,4 @@
-"""The places where a function can keep state: each can be read, restored and written in code."""
+"""The places where a function keeps state: each can be read, restored and written in code."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

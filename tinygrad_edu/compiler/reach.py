@@ -173,12 +173,11 @@ class Reach:
         self.script.miss_if(f"{code} is not {known}{second_look}", path)
 
     def visit_sequence(self, thing: Any, code: str, path: str, put: Put | None) -> None:
+        put_part: Any
         if isinstance(thing, tuple):
-            puts = [put and functools.partial(put_in_tuple, parts, type(thing), put, i)
-                    for parts in [list(thing)] for i in range(len(thing))]  # fmt: skip
+            put_part = put and functools.partial(put_in_tuple, list(thing), type(thing), put)
         else:
-            holder = self.hold(Items(thing, code, path))
-            puts = [functools.partial(holder.put, i) for i in range(len(thing))]
+            put_part = self.hold(Items(thing, code, path)).put
         if type(thing) not in (tuple, list, deque):
             self.visit_instance(thing, code, path)
         if len(thing) > LONG and is_frozen(tuple(thing)):
@@ -186,7 +185,9 @@ class Reach:
             self.script.miss_if(f"list({code}) != {known}", path)
             return
         for i, part in enumerate(self.script.unpack(code, len(thing), path)):
-            self.visit(thing[i], part, f"{path}[{i}]", puts[i])
+            self.visit(
+                thing[i], part, f"{path}[{i}]", put_part and functools.partial(put_part, i)
+            )
 
     def visit_mapping(self, thing: Any, code: str, path: str) -> None:
         holder = self.hold(Mapping(thing, code, path)) if isinstance(thing, dict) else None
@@ -200,7 +201,7 @@ class Reach:
         for i, (key, value) in enumerate(list(thing.items())):
             self.visit(key, keys[i], f"the keys of {path}")
             place = f"{path}[{key!r}]" if isinstance(key, PLAIN) else f"{path}[key {i}]"
-            put = holder and functools.partial(holder.put, key)
+            put = functools.partial(holder.put, key) if holder else None
             self.visit(value, f"{code}[{keys[i]}]", place, put)
 
     def visit_object(self, thing: Any, code: str, path: str, put: Put | None) -> None:
@@ -440,7 +441,7 @@ def is_special(name: str, value: Any, constructed: bool) -> bool:
 
 
 def survey(function: Any, call: list[Any], names: list[str], varying: set[str]) -> Reach:
-    """Walk from the function and from `call`, its arguments and keywords, until no names are new."""
+    """Walk from the function and from `call` (arguments, keywords) until no name is new."""
     used = Names()
     while True:
         size, reach = used.size(), Reach(used, varying)

@@ -18,7 +18,7 @@ WIDTH = 96
 
 
 class Source:
-    """Lays out the steps: short ones inside each other, and large ones in each other's memory."""
+    """Lays out the steps: short ones inside each other, large ones in each other's memory."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.speller = program, Speller(program)
@@ -60,7 +60,7 @@ class Source:
         return head + indented(body[1:] if not body[0] else body)
 
     def is_inlined(self, step: Step, reader: Step | None) -> bool:
-        """Write a step inside its only reader, if that loses no name and frees no memory late."""
+        """Write a step inside its only reader, unless it has a name or touches large arrays."""
         out = step.out
         if step.has_effect or out.name or self.uses[out] != 1 or reader is None:
             return False

@@ -1,6 +1,7 @@
 """How one step is written in Python: its names, its literals and its expression."""
 
 import builtins
+import enum
 import keyword
 import math
 import operator
@@ -28,7 +29,6 @@ from .program import (
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9
 
 INFIX: dict[Any, tuple[str, int]] = {}
-PREFIX: dict[Any, str] = {}
 for symbol, strength, function, ufunc in [
     ("<", COMPARISON, operator.lt, np.less),
     ("<=", COMPARISON, operator.le, np.less_equal),
@@ -49,12 +49,8 @@ for symbol, strength, function, ufunc in [
     ("**", POWER, operator.pow, operator.pow),
 ]:
     INFIX[function] = INFIX[ufunc] = symbol, strength
-for symbol, function, ufunc in [
-    ("-", operator.neg, np.negative),
-    ("~", operator.invert, np.invert),
-]:
-    PREFIX[function] = PREFIX[ufunc] = symbol
-PREFIX[operator.pos] = "+"
+PREFIX: dict[Any, str] = {operator.neg: "-", operator.invert: "~", operator.pos: "+"}
+PREFIX |= {np.negative: "-", np.invert: "~"}
 
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 
@@ -144,9 +140,8 @@ class Speller:
             return name
         if thing is ...:
             return "..."
-        for plain in (int, float, str):  # an enum's member, say
-            if isinstance(thing, plain):
-                return self.literal(plain.__new__(plain, getattr(thing, "value", thing)))
+        if isinstance(thing, enum.Enum) and isinstance(thing, int | float | str):
+            return self.literal(thing.value)
         raise Untraceable(f"it passes a {type(thing).__name__} to a NumPy function")
 
     def index(self, index: Any) -> str:

@@ -20,7 +20,7 @@ from .reach import Leaf, Reach, is_plain
 from .trace import Trace, is_table
 from .tracer import Tracer, active, record, refuse
 
-GLOBAL_NUMPY_RANDOM: Any = np.random.random.__self__  # type: ignore[attr-defined]  # noqa: NPY002
+GLOBAL_NUMPY_RANDOM: Any = np.random.random.__self__  # type: ignore[attr-defined]
 GLOBAL_PYTHON_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
 
 

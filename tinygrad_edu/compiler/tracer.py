@@ -185,10 +185,10 @@ class Tracer(StandIn):
 
     def __getitem__(self, index: Any) -> Any:
         part = record(operator.getitem, self, index)
-        if type(part) is Tracer and part.symbol.kind is np.ndarray is self.symbol.kind:
-            if is_basic(index):  # a write to a slice reaches its parent
-                part.writes, part.seen = self.writes, self.seen
-                part.store, part.is_slice = partial(self.__setitem__, index), True
+        is_array = type(part) is Tracer and part.symbol.kind is np.ndarray is self.symbol.kind
+        if is_array and is_basic(index):  # a write to a slice reaches its parent
+            part.writes, part.seen = self.writes, self.seen
+            part.store, part.is_slice = partial(self.__setitem__, index), True
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -283,7 +283,7 @@ class Tracer(StandIn):
 
     def __iter__(self) -> Iterator[Any]:
         if not isinstance(self, np.ndarray | np.generic | list | tuple):
-            return iter(self.pin())
+            return iter(list(self.pin()))
         return (self[i] for i in range(len(self)))
 
     def __contains__(self, item: Any) -> bool:

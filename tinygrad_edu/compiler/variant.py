@@ -175,9 +175,9 @@ def check_for_leaks(trace: Trace, name: str) -> None:
 def argument_names(function: Any, count: int) -> list[str]:
     """What the function calls its first `count` positional arguments."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        parameters = {}.values()  # type: ignore[assignment]
+        parameters = []
     names = [
         p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
     ]
