@@ -1,6 +1,6 @@
 """Time the SVMs and the perceptron against scikit-learn, and print Markdown tables.
 
-    python benchmarks/svm.py FASHION_MNIST_FOLDER [kernel] [predict] [linear] [perceptron]
+    python benchmarks/svm.py FASHION_MNIST_FOLDER [kernel] [predict] [linear] [perceptron] [size]
 
 A speed-up is scikit-learn's processor time over ours, each the best of several runs, on one
 thread. Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed
@@ -9,7 +9,9 @@ here in the same way for both; a ratio of 1 or less means that ours is at least 
 
 import argparse
 import time
+import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 from sklearn import datasets, linear_model, svm
@@ -103,12 +105,12 @@ def row(name, ours, theirs, *cells):
 
 def compare_fits(name, data, ours, theirs):
     X, y, X_test, y_test = data
-    times = [timed(lambda model=model: model.fit(X, y)) for model in (ours, theirs)]
-    cells = [" / ".join(f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs))]
-    if hasattr(ours, "C"):
-        binary = len(ours.classes_) == 2
-        cells.append(f"{objective(ours, X, y) / objective(theirs, X, y):.6f}" if binary else "")
-    row(name, *times, *cells)
+    times = [timed(partial(model.fit, X, y)) for model in (ours, theirs)]
+    scores = " / ".join(f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs))
+    ratio = ""
+    if len(ours.classes_) == 2:
+        ratio = f"{objective(ours, X, y) / objective(theirs, X, y):.6f}"
+    row(name, *times, scores, ratio)
 
 
 def rbf_pair(X, C=1.0):
@@ -146,7 +148,7 @@ def predict(fashion):
         ("4,000 × 2, moons", moons(4000)),
     ]:
         ours, theirs = (model.fit(X, y) for model in rbf_pair(X))
-        times = [timed(lambda m=model, X=X_test: m.predict(X)) for model in (ours, theirs)]
+        times = [timed(partial(model.predict, X_test)) for model in (ours, theirs)]
         row(name, *times, f"{np.mean(ours.predict(X_test) == theirs.predict(X_test)):.2%}")
 
 
@@ -161,30 +163,55 @@ def linear(fashion):
         ("wide: 500 × 10,000", clusters(500, 10_000), 1),
         ("20 classes: 5,000 × 30", clusters(5000, 30, 20), 1),
         ("C = 10,000: 10,000 × 50", clusters(10_000, 50), 1e4),
-        ("200,000 × 50", clusters(200_000, 50), 1),
     ]:
         theirs = svm.LinearSVC(loss="hinge", C=C, random_state=0)
         compare_fits(name, data, LinearSVM(C=C), theirs)
 
 
 def perceptron(fashion):
-    header("`Perceptron.fit`, up to 20 epochs on each side", "test accuracy")
-    for name, data in [
-        ("nearly separable: 20,000 × 50", half_space(20_000, 50, gap=0.05)),
-        ("nearly separable: 100,000 × 10", half_space(100_000, 10, gap=0.005)),
+    """Both sides run the same number of epochs: up to 20, or until ours converges."""
+    header("`Perceptron.fit`", "with our defaults", "updates", "test accuracy")
+    for name, (X, y, X_test, y_test) in [
+        ("wide gap: 20,000 × 50", half_space(20_000, 50, gap=0.2)),
+        ("wide gap: 200,000 × 20", half_space(200_000, 20, gap=0.05)),
         ("12,000 images, trousers or boots", images(fashion, 12_000, [1, 9])),
         ("12,000 images, T-shirt or trousers", images(fashion, 12_000, [0, 1])),
+        ("narrow gap: 20,000 × 50", half_space(20_000, 50, gap=0.05)),
+        ("narrow gap: 100,000 × 10", half_space(100_000, 10, gap=0.005)),
         ("no gap: 20,000 × 50", half_space(20_000, 50)),
         ("5% of labels wrong: 20,000 × 50", half_space(20_000, 50, flipped=0.05)),
     ]:
-        ours = Perceptron(max_iter=20)
-        epochs = ours.fit(*data[:2]).n_iter_
-        theirs = linear_model.Perceptron(max_iter=epochs, tol=None)
-        compare_fits(f"{name}, {epochs} epochs", data, ours, theirs)
+        # scikit-learn's has no pocket and does not standardise, so that is the same work.
+        ours = Perceptron(max_iter=20, standardize=False, pocket=False).fit(X, y)
+        theirs = linear_model.Perceptron(max_iter=ours.n_iter_, tol=None)
+        default = Perceptron(max_iter=ours.n_iter_)
+        times = [timed(partial(model.fit, X, y)) for model in (ours, theirs, default)]
+        scores = [f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs)]
+        cells = f"{times[1] / times[2]:.2f}×", f"{ours.n_updates_:,}", " / ".join(scores)
+        row(f"{name}, {ours.n_iter_} epochs", *times[:2], *cells)
+
+
+def size(fashion):
+    """Ten times the rows, where scikit-learn would take minutes."""
+    print("\n| ours alone | rows | seconds | peak memory, MB | duality gap |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    for model, features, counts in [
+        (LinearSVM(), 50, [20_000, 200_000]),
+        (KernelSVM(), 20, [5000, 50_000]),
+    ]:
+        for n in counts:
+            X, y, _, _ = clusters(n, features)
+            seconds = timed(partial(model.fit, X, y))
+            tracemalloc.start()
+            model.fit(X, y)
+            peak = tracemalloc.get_traced_memory()[1] / 2**20
+            tracemalloc.stop()
+            cells = f"{n:,} | {seconds:.2f} | {peak:,.0f} | {model.duality_gap_:.0e}"
+            print(f"| `{model}`, {features} features | {cells} |", flush=True)
 
 
 def main():
-    tables = {table.__name__: table for table in (kernel, predict, linear, perceptron)}
+    tables = {table.__name__: table for table in (kernel, predict, linear, perceptron, size)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", help="the folder that holds Fashion-MNIST's files")
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}; all by default")

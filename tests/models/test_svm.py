@@ -20,6 +20,7 @@ from tinygrad_edu.models import (
     NotSeparableError,
     kernels,
     polynomial_features,
+    screening,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -260,6 +261,46 @@ def test_the_cache_bounds_memory_and_changes_nothing():
     tracemalloc.stop()
     assert peak < 8 * 3000**2 / 3
     assert model.primal_objective_ == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("rough", [0.1, 1.5])
+def test_screening_leaves_out_nothing_that_matters(monkeypatch, rough):
+    X, y = make_classification(2100, 6, random_state=0)
+    monkeypatch.setattr(screening, "ROUGH", rough)
+    model = KernelSVM(tol=1e-11).fit(X, y)
+    assert_kkt(model, X, y, 1, tolerance=1e-7)
+    assert model.loss(X, y).item() == pytest.approx(model.primal_objective_, rel=1e-10)
+
+
+@pytest.mark.parametrize(("width", "C"), [(10, 1e3), (4, 1e5), (2, 1e8)])
+def test_a_large_c_takes_few_pair_steps(width, C):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, width))
+    y = X[:, 0] + 0.5 * rng.normal(size=600) > 0
+    model = KernelSVM(C=C).fit(X, y)
+    assert model.n_iter_ < 20_000
+    assert model.loss(X, y).item() == pytest.approx(model.dual_objective_, rel=1e-4)
+
+
+def test_an_outlier_keeps_its_tiny_alpha():
+    X, y = make_classification(20, 50, random_state=0)
+    X[0] *= 1e5
+    model = KernelSVM("poly", C=np.inf, gamma=0.02, coef0=1).fit(X, y)
+    assert model.score(X, y) == 1
+
+
+@each_kernel
+def test_with_no_free_support_vector_the_bias_is_the_middle(kernel):
+    model = make(kernel, 1e-3).fit([[-1], [-1], [1]], [0, 0, 1], [0.1, 0.2, 0.3])
+    assert model.decision_function([[0]])[0] == pytest.approx(0, abs=1e-12)
+    assert model.on_margin_.tolist() == []
+
+
+def test_the_loss_of_examples_from_one_class():
+    X, y = load_iris(return_X_y=True)
+    model = KernelSVM().fit(X, y)
+    expected = np.sum(2 / model.margin_**2) + model.slack_[:, :50].sum()
+    assert model.loss(X[:50], y[:50]).item() == pytest.approx(expected)
 
 
 def test_the_loss_is_a_graph():

@@ -15,7 +15,7 @@ from .. import Tensor, relu
 from .inputs import Array
 
 HOMEWORK = 500  # problems of up to this many examples are solved exactly, whatever `tol`
-EXACT = 1e-11  # margins this close to the KKT conditions count as exact
+EXACT = 1e-12  # margins this close to the KKT conditions count as exact
 ON_MARGIN = 1e-8  # a margin this close to 1 is reported as 1
 
 
@@ -73,11 +73,10 @@ def certify_linear(
     return Solution(alpha, w, b, margins, float(w @ w), upper, lower, n_iter)
 
 
-def certify_kernel(y: Array, C: Array, beta: Array, scores: Array, n_iter: int) -> Solution:
-    """Evaluate both objectives at beta = α·y, given scores = K @ beta."""
-    alpha = np.abs(beta)
+def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int) -> Solution:
+    """Evaluate both objectives at alpha, given scores = K @ (α·y)."""
     b = kkt_bias(alpha, y, C, scores)
-    margins, size = y * (scores + b), float(beta @ scores)
+    margins, size = y * (scores + b), float((alpha * y) @ scores)
     shrink = _shrinkage(margins, size, C)
     if shrink < 1 and (alpha <= shrink * C).all():
         alpha, b, margins, size = alpha / shrink, b / shrink, margins / shrink, size / shrink**2
@@ -117,16 +116,25 @@ def kkt_bias(alpha: Array, y: Array, C: Array, scores: Array) -> float:
     return float(wanted[from_below].max() + wanted[~from_below].min()) / 2
 
 
-def snap(alpha: Array, C: Array) -> Array:
-    """Put on its bound every α that only rounding keeps off it."""
-    noise = 1e-12 * np.minimum(alpha.max(), C)
+def snap(alpha: Array, C: Array, lengths: Array) -> Array:
+    """Put on its bound each α that only rounding keeps off it. `lengths` are the ‖φ(x)‖."""
+    lengths = lengths + 1e-100
+    # A far-off example can matter with an α that would be noise for the others.
+    scale = np.minimum((alpha * lengths).max() / lengths, np.minimum(alpha.max(), C))
+    harmless = 1e-10 / (lengths * lengths.max())  # this much moves no margin
+    noise = np.minimum(np.maximum(harmless, 1e-12 * scale), 1e-9 * scale)
     return np.where(alpha <= noise, 0, np.where(alpha >= C - noise, C, alpha))
 
 
-def balance(alpha: Array, y: Array) -> Array:
-    """Scale down the heavier class, so that Σ α·y = 0 as the dual demands."""
-    plus, minus = alpha[y > 0].sum(), alpha[y < 0].sum()
-    if abs(plus - minus) <= 1e-12 * plus:
+def balance(alpha: Array, y: Array, C: Array) -> Array:
+    """Take from the heavier class, so that Σ α·y = 0 as the dual demands."""
+    excess, total = alpha @ y, alpha.sum()
+    if abs(excess) <= 1e-13 * total:
         return alpha
-    heavier = (y > 0) == (plus > minus)
-    return np.where(heavier, alpha * min(plus, minus) / max(plus, minus), alpha)
+    heavier = y * excess > 0
+    givers = heavier & is_free(alpha, C)  # leave the others on their bounds, if possible
+    if alpha[givers].sum() < abs(excess):
+        if abs(excess) <= 1e-10 * total:
+            return alpha
+        givers = heavier
+    return np.where(givers, alpha * max(0, 1 - abs(excess) / alpha[givers].sum()), alpha)

@@ -45,7 +45,7 @@ class Gram:
         return len(points) <= SMALL or (len(points) <= FEW and points.size <= 100_000)
 
     def row_reader(self) -> Callable[[int], Array]:
-        """Return the function from i to K[i]. It is for `rows_are_cheap`, where all rows fit."""
+        """Return the function from i to K[i], for use when `rows_are_cheap`."""
         if self.slot.min() >= 0:
             return lambda i: self.store[self.slot.item(i)]
         make = self.kernel.row_maker(self.points)
@@ -65,7 +65,7 @@ class Gram:
         """Return K[rows][:, rows]."""
         slots = self.slot[rows]
         if slots.min() >= 0:
-            return self.store.take(slots[:, None] * self.n + rows).astype(float, copy=False)
+            return np.asarray(self.store.take(slots[:, None] * self.n + rows), dtype=float)
         block, kept = np.empty((len(rows), len(rows))), slots >= 0
         block[kept] = self.store.take(slots[kept, None] * self.n + rows)
         block[~kept] = self.kernel(self.points[rows[~kept]], self.points[rows])

@@ -218,16 +218,16 @@ class KernelSVM(SVM):
         return sums.T
 
     def _machine_scores(self, X: Array) -> Array:
-        scores: Array
         if self._weights is not None:
             scores = self._kernel.features(X) @ self._weights.T + self.intercept_
         else:
             values = self._kernel(self._kernel.points(X), self._points)
             scores = self._combine(values) + self._bias
-        return scores
+        return np.asarray(scores)
 
     def _scores(self, X: Array) -> Array:
-        width = len(self.support_) + len(self.intercept_)
+        terms = len(self.support_) if self._weights is None else self._weights.shape[1]
+        width = terms + len(self.intercept_)
         parts = [
             self._vote(self._machine_scores(X[rows])) for rows in blocks(len(X), width, BATCH)
         ]

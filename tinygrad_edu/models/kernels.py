@@ -214,7 +214,7 @@ class Custom(Kernel):
         if gram.shape != (len(A), len(B)):
             raise ValueError(
                 f"Given matrices of {len(A)} and {len(B)} rows, the kernel must return their "
-                f"Gram matrix, of shape {(len(A), len(B))}, but it returned shape {gram.shape}. "
+                f"Gram matrix, of shape {(len(A), len(B))}, not {gram.shape}. "
                 "The linear kernel, for example, is lambda A, B: A @ B.T."
             )
         return gram

@@ -33,6 +33,7 @@ class MLPEstimator(Estimator):
         shuffle: Visit the examples in a new order each epoch.
         standardize: Train on standardised features, and for a regressor targets.
         random_state: A seed or a `Generator`, for the first weights and the shuffling.
+        verbose: Show a progress bar on long runs.
 
     Attributes:
         network_: The `nn.MLP`. It works in standardised units.
@@ -60,6 +61,7 @@ class MLPEstimator(Estimator):
         shuffle: bool = True,
         standardize: bool = True,
         random_state: Any = None,
+        verbose: bool = False,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -76,6 +78,7 @@ class MLPEstimator(Estimator):
         self.shuffle = shuffle
         self.standardize = standardize
         self.random_state = random_state
+        self.verbose = verbose
 
     def _losses(self, outputs: Tensor, targets: Array) -> Tensor:
         """Each example's loss for each output."""
@@ -119,6 +122,7 @@ class MLPEstimator(Estimator):
             validation=float(self.validation_fraction) if self.early_stopping else None,
             patience=self.n_iter_no_change if self.early_stopping else None,
             callbacks=[self._has_levelled_off],
+            progress=bool(self.verbose),
         )
         self._report(history)
 
@@ -210,6 +214,7 @@ class MLPClassifier(MLPEstimator, Classifier):
         standardize: bool = True,
         class_weight: ClassWeight = None,
         random_state: Any = None,
+        verbose: bool = False,
     ) -> None:
         # scikit-learn reads the parameters from the signature, so it has to be repeated.
         vars(self).update({name: value for name, value in locals().items() if name != "self"})

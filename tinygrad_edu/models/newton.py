@@ -33,7 +33,8 @@ def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
 class Newton:
     """Solves SVMs on one centred matrix X, for any labels."""
 
-    def __init__(self, X: Array) -> None:
+    def __init__(self, X: Array, exact: bool = False) -> None:
+        self.exact = exact or len(X) <= HOMEWORK  # whether to go on past `tol`
         self.original = X
         self.lift: Callable[[Array], Array] | None = None
         if X.shape[1] > 2 * len(X):
@@ -47,21 +48,23 @@ class Newton:
         X, max_iter = self.X, max_iter or MAX_STEPS
         w, b, alpha = np.zeros(X.shape[1]), 0.0, np.zeros(len(X))
         sigma = min(C.mean(), 1 / (self.scales @ self.scales or 1.0))
-        best, steps = None, 0
+        best, steps, lengths = None, 0, np.sqrt(self.curvature.norms)
         while steps < max_iter:
             w, b, pull, taken = self._minimise(y, C, w, b, alpha, sigma, max_iter - steps)
-            previous, alpha, steps = alpha, np.clip(pull, 0, C), steps + taken
+            previous, alpha, steps = alpha, _clip(pull, C), steps + taken
             violation = np.abs(alpha - previous).max() / sigma  # of the KKT conditions
-            solution = certify_linear(X, y, C, w, b, balance(snap(alpha, C), y), steps)
+            solution = certify_linear(
+                X, y, C, w, b, balance(snap(alpha, C, lengths), y, C), steps
+            )
             if best is None or solution.gap <= max(best.gap, 1e-12):
                 best = solution
             if solution.primal == np.inf:
                 self._check_separable(alpha, y)
             noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
-            exact = len(X) > HOMEWORK or violation <= max(EXACT / 100, 10 * noise)
+            exact = not self.exact or violation <= max(EXACT / 10, 10 * noise)
             if (solution.gap <= tol and exact) or sigma * noise > alpha.max():
                 break
-            sigma *= 10 if taken <= 2 else 3
+            sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3
         assert best is not None
         if self.lift is None or best.w is None:
             return best._replace(n_iter=steps)
@@ -74,17 +77,17 @@ class Newton:
         pull = start + sigma * (1 - y * (self.X @ w + b))
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
-            grad_w, grad_b = self._gradient(y, w, b, np.clip(pull, 0, C))
+            grad_w, grad_b = self._gradient(y, w, b, _clip(pull, C))
             dw, db = self.curvature.step(pieces == 1, sigma, grad_w, grad_b)
             rise = y * (self.X @ dw + db)
-            t = _line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
+            t = line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
             # On an unchanged piece the objective is one quadratic, and the step was exact.
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
                 break
             # On large data, it is enough to be near the minimum compared with α's move.
-            if len(y) > HOMEWORK and C[0] < np.inf:
-                moved = np.clip(pull, 0, C) - start
+            if not self.exact and C[0] < np.inf:
+                moved = _clip(pull, C) - start
                 if -(grad_w @ dw + grad_b * db) * sigma < ROUGH * (moved @ moved):
                     break
         return w, b, pull, steps
@@ -114,13 +117,18 @@ def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
     return np.ascontiguousarray(R.T), lambda w: (Q @ w)[np.argsort(order)]
 
 
+def _clip(pull: Array, C: Array) -> Array:
+    alpha: Array = np.minimum(np.maximum(pull, 0), C)  # np.clip takes three times as long
+    return alpha
+
+
 def _pieces(pull: Array, C: Array) -> Array:
     """Where each example is on the rounded hinge: 0 flat, 1 the parabola, 2 the slope."""
     pieces: Array = (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
     return pieces
 
 
-def _line_search(
+def line_search(
     pull: Array, C: Array, sigma: float, rise: Array, slope: float, curvature: float
 ) -> float:
     """The step at which the objective's derivative, rising and piecewise linear, is zero.
@@ -129,7 +137,7 @@ def _line_search(
     """
     low, high, t = 0.0, np.inf, 1.0
     for _ in range(100):
-        alpha = np.clip(pull - t * sigma * rise, 0, C)
+        alpha = _clip(pull - t * sigma * rise, C)
         derivative = slope + t * curvature - alpha @ rise
         if abs(derivative) <= 4 * EPS * (abs(slope) + alpha @ np.abs(rise)):
             break

@@ -115,7 +115,8 @@ class Perceptron(Classifier):
         order = rng.permutation(order) if rng else order
         X = np.empty((len(order), data.X.shape[1] + 1))
         for part in blocks(*X.shape):
-            X[part, :-1], X[part, -1] = scaling.apply(data.X.take(order[part], axis=0)), 1
+            block = data.X.take(order[part], axis=0)
+            X[part, :-1], X[part, -1] = scaling.apply(block) if self.standardize else block, 1
         weights = data.weights[order]
         zero = -1e-14 * self.lr * weights * np.vecdot(X, X)
         kept = np.array(

@@ -84,7 +84,7 @@ class Unit:
             wrong = rows.wrong(self.w, slice(start, start + look_ahead))
             first = int(wrong.argmax())
             if wrong[first]:
-                if self.gradients is None and self.n_updates > 100 + rows.X.size / 2000:
+                if self.gradients is None and self.n_updates > 50 + rows.X.size / 4000:
                     self.gradients = rows.all_gradients()  # by now, cheaper than one by one
                 self._update(rows, start + first)
                 seen.append(self.w)

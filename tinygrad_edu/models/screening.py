@@ -7,6 +7,7 @@ good enough to show that it is beyond, and float32 gives that at a third of the 
 import numpy as np
 
 from . import smo
+from .dual import Dual
 from .duality import HOMEWORK, Solution
 from .gram import Gram
 from .inputs import Array
@@ -31,15 +32,15 @@ def solve(
         gram = Gram(
             kernel, points, megabytes, dense=n <= max(HOMEWORK, width / 2) and width > 100
         )
-        return smo.solve(smo.Dual(gram, y, C), tol, max_iter)
+        return smo.solve(Dual(gram, y, C), tol, max_iter)
 
-    rough = smo.Dual(Gram(kernel, points.astype(np.float32), 0.75 * megabytes), y, C)
-    rough.ascend(ROUGH, max_steps=min(5 * n, max_iter or 5 * n))
+    rough = Dual(Gram(kernel, points.astype(np.float32), 0.75 * megabytes), y, C)
+    smo.ascend(rough, ROUGH, max_steps=min(3 * n, max_iter or 3 * n))
     margins, chosen = rough.certify().margins, rough.beta != 0
     while True:
         chosen |= margins < 1 + ROUGH / 2 + blur * np.abs(rough.beta).sum()
         gram = Gram(kernel, points[chosen], 0.25 * megabytes, dense=True)
-        fine = smo.Dual(gram, y[chosen], C[chosen], steps=rough.steps)
+        fine = Dual(gram, y[chosen], C[chosen], steps=rough.steps)
         fine.move_to(rough.beta[chosen])
         solution = smo.solve(fine, tol, max_iter)
 

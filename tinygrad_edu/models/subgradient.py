@@ -26,7 +26,8 @@ def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) 
         mean_b += share * (b.item() - mean_b)
         mean_alpha += share * (-margins.grad - mean_alpha)
         if t % 100 == 0 or t == max_iter:
-            solution = certify_linear(X, y, C, mean_w, mean_b, balance(mean_alpha, y), t)
+            alpha = balance(np.minimum(mean_alpha, C), y, C)
+            solution = certify_linear(X, y, C, mean_w, mean_b, alpha, t)
             if solution.gap <= tol:
                 break
     return solution

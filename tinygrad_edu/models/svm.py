@@ -60,6 +60,8 @@ class SVM(Classifier):
         data = self._examples(X, y, sample_weight)
         losses = []
         for machine, task in enumerate(self._tasks(data)):
+            if not len(task.rows):  # neither class is here, but ½‖w‖² still counts
+                task = task._replace(rows=np.array([0]), y=np.ones(1), C=np.zeros(1))
             suffix = str(machine) if len(self.classes_) > 2 else ""
             norm_squared, scores = self._graph(data.X[task.rows], machine, suffix)
             losses.append(primal(norm_squared, (scores * task.y).named("margin"), task.C))
@@ -126,7 +128,7 @@ class SVM(Classifier):
         for task, solution in zip(tasks, solutions, strict=True):
             margins[task.slots, task.rows] = solution.margins
             # Short of the exact optimum, a free support vector is only nearly on the margin.
-            near = np.abs(solution.margins - 1) < 0.01
+            near = np.abs(solution.margins - 1) < min(0.01, 1000 * solution.gap)
             on_margin[task.rows[near & is_free(solution.alpha, task.C)]] = True
         margins[np.abs(margins - 1) <= ON_MARGIN] = 1
         self.on_margin_ = np.flatnonzero(on_margin | (margins == 1).any(axis=0))
