@@ -1,6 +1,6 @@
 """Time the SVMs and the perceptron against scikit-learn, and print Markdown tables.
 
-    python benchmarks/svm.py FASHION_MNIST_FOLDER [kernel] [predict] [linear] [perceptron] [size]
+    python benchmarks/svm.py FOLDER [kernel] [predict] [linear] [perceptron] [size]
 
 A speed-up is scikit-learn's processor time over ours, each the best of several runs, on one
 thread. Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed

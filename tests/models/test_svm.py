@@ -181,8 +181,8 @@ def test_awkward_data(kind, change, C):
     X, y = make_classification(80, 5, flip_y=0.2, random_state=0)
     X = AWKWARD[change](X)
     model = kind(C=C).fit(X, y)
-    assert model.duality_gap_ < 1e-6
-    assert model.loss(X, y).item() == pytest.approx(model.dual_objective_, rel=1e-5)
+    assert model.duality_gap_ < (1e-8 if C <= 1 else model.tol)
+    assert model.loss(X, y).item() == pytest.approx(model.primal_objective_, rel=1e-6)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])

@@ -12,6 +12,7 @@ class Curvature:
         self.X, self.norms = X, np.vecdot(X, X)
         self.counted = np.zeros(len(X), dtype=bool)  # the rows in `scatter`
         self.scatter: Array = np.zeros(())
+        self.is_stiff = False  # whether the last system was badly conditioned
         self.peak = 0.0  # the largest trace that `scatter` has had, which sets its rounding
 
     def step(
@@ -26,7 +27,8 @@ class Curvature:
         mean = np.full(count, 1 / count) @ rows
         g = grad_w - grad_b * mean
         size = self.norms @ chosen
-        if sigma * size > 1e11:  # forming RᵀR would round the identity away
+        self.is_stiff = sigma * size > 1e11
+        if self.is_stiff:  # forming RᵀR would round the identity away
             stacked = np.vstack([np.sqrt(sigma) * (rows - mean), np.eye(width)])
             inverse = np.linalg.inv(np.linalg.qr(stacked, mode="r"))
             dw = -inverse @ (g @ inverse)

@@ -22,7 +22,7 @@ from .inputs import Array
 
 EPS = np.finfo(float).eps
 MAX_STEPS = 1000
-ROUGH = 0.01
+ROUGH = 0.01  # on large data, how nearly each round is minimised
 
 
 def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
@@ -53,18 +53,18 @@ class Newton:
             w, b, pull, taken = self._minimise(y, C, w, b, alpha, sigma, max_iter - steps)
             previous, alpha, steps = alpha, _clip(pull, C), steps + taken
             violation = np.abs(alpha - previous).max() / sigma  # of the KKT conditions
-            solution = certify_linear(
-                X, y, C, w, b, balance(snap(alpha, C, lengths), y, C), steps
-            )
+            feasible = balance(snap(alpha, C, lengths), y, C)
+            solution = certify_linear(X, y, C, w, b, feasible, steps)
             if best is None or solution.gap <= max(best.gap, 1e-12):
                 best = solution
             if solution.primal == np.inf:
                 self._check_separable(alpha, y)
             noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
-            exact = not self.exact or violation <= max(EXACT / 10, 10 * noise)
-            if (solution.gap <= tol and exact) or sigma * noise > alpha.max():
+            settled = not self.exact or violation <= max(EXACT / 10, 10 * noise)
+            # Once σ blows that noise up to the size of α, more rounds can do no good.
+            if (solution.gap <= tol and settled) or sigma * noise > alpha.max():
                 break
-            sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3
+            sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3  # hurry while it is easy
         assert best is not None
         if self.lift is None or best.w is None:
             return best._replace(n_iter=steps)
@@ -75,6 +75,7 @@ class Newton:
     ) -> tuple[Array, float, Array, int]:
         """Minimise one round's smooth objective. `pull` follows α + σ·(1 − margin)."""
         pull = start + sigma * (1 - y * (self.X @ w + b))
+        repeated = False
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
             grad_w, grad_b = self._gradient(y, w, b, _clip(pull, C))
@@ -84,7 +85,9 @@ class Newton:
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
             # On an unchanged piece the objective is one quadratic, and the step was exact.
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
-                break
+                if repeated or not self.curvature.is_stiff:
+                    break
+                repeated = True  # exact on paper: once more removes the rounding error
             # On large data, it is enough to be near the minimum compared with α's move.
             if not self.exact and C[0] < np.inf:
                 moved = _clip(pull, C) - start

@@ -54,7 +54,10 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
             )
         else:  # work on a few points, then update all the gradients in one product
             rows, beta = _working_set(problem, receivers, givers), problem.beta.copy()
-            limits = max(tolerance, steepest / 8), min(max_steps, problem.steps + 4 * len(rows))
+            limits = (
+                max(tolerance, steepest / 100),
+                min(max_steps, problem.steps + 4 * len(rows)),
+            )
             beta[rows], _ = pair_steps(problem, rows, gram.block(rows).__getitem__, *limits)
             problem.move_to(beta)
         problem.check_separable()
