@@ -97,6 +97,18 @@ def test_inconclusive_elements_are_counted():
     assert "2 inconclusive: at a jump" in str(report)
 
 
+@pytest.mark.parametrize(("a", "b"), [(100, 3e-6), (1, 1.3e-6), (1000, 1.7e-6)])
+def test_a_very_fine_staircase_raises_no_false_alarm(a, b):
+    assert gradcheck(np.floor_divide, A([a, 1]), A([b, 0.3])).compared >= 2
+    assert gradcheck(np.remainder, A([a, 1]), A([b, 0.3]), order=2).compared >= 2
+
+
+def test_a_dropped_gradient_is_no_staircase():
+    loss = lambda w, b: (w * 1.1 + b.item() - 1.099) ** 2  # nearly at its minimum
+    for b in (0.0, 1e-4):
+        assert failure(loss, 1.0, b).input == "b"
+
+
 def test_masked_elements_are_left_out():
     assert gradcheck(te.log_softmax, [1, -np.inf, 2]).compared == 2
 

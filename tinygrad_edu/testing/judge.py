@@ -90,6 +90,10 @@ def appeal(
     finest = ladder.quotients[:, :3].sum(axis=-1)
     if np.all((finest != 0) & (np.abs(finest - claimed) < gap / 10)):
         return wrong.doubted(Doubt.NOISE)
+    # Or it may be a staircase too fine to tell from rounding, whose slope is rightly zero.
+    stairs = ladder.stairs(slopes.noise)
+    if stairs.any() and abs(claimed - slopes.best[~stairs].sum()) < gap / 10:
+        return wrong.doubted(Doubt.JUMP)
     # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
     unit = np.abs(probe.upstream).max() * longest
     cancelled = gap <= 1e-13 * unit and not gap > 1e-13 * probe.ordinary_change() * longest

@@ -77,6 +77,7 @@ class Ladder:
         self.changes[~np.isfinite(self.changes)] = np.nan
         self.quotients = self.changes / self.steps
         self.roughness = roughness(self.changes)
+        self.span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))  # the largest change
 
     def readings(self) -> list[Slopes]:
         """The slopes, and a second reading if the function may be noisier than it looks.
@@ -138,9 +139,8 @@ class Ladder:
         top = windows.max(axis=-1)
         level = top < 30 * windows.min(axis=-1)
         # Small is what float32 would lose, rounding either the output or the input.
-        span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))
         slope = np.nan_to_num(np.abs(self.quotients[:, 2 : len(top) + 2])).max(axis=0)
-        small = top < 1e-6 * np.maximum(span, self.scale * slope)
+        small = top < 1e-6 * np.maximum(self.span, self.scale * slope)
         return np.where(level & small, top, 0).max(axis=0)
 
     def steepest(self) -> float:
@@ -148,9 +148,14 @@ class Ladder:
         upper = np.nan_to_num(np.abs(self.quotients[:, -FINE_RUNGS:]))
         return float(upper.max(axis=(0, 1)).sum())
 
+    def stairs(self, noise: Array) -> Array:
+        """Which outputs are flat at first, and then step further than float64 would round."""
+        flat = (self.changes[:, :2] == 0).all(axis=1).any(axis=0)
+        return flat & (noise > 1000 * EPSILON * (self.size + self.span)) & ~self.still()
+
     def still(self) -> Array:
         """Which outputs no step moved at all."""
-        return ~(np.abs(self.changes) > 0).any(axis=(0, 1))
+        return self.span == 0
 
 
 def cancel(rungs: Array, power: int) -> Array:
