@@ -95,6 +95,11 @@ def test_the_origin_does_not_matter(classifier, offset):
     assert classifier.fit(X + offset, y).score(X + offset, y) == 1
 
 
+def test_a_single_class_is_refused(classifier):
+    with pytest.raises(ValueError, match="only one class"):
+        classifier.fit(X, [7, 7, 7, 7])
+
+
 class Fruit(enum.Enum):
     APPLE, PEAR = 1, 2
 

@@ -10,6 +10,7 @@ from .inputs import Array
 from .newton import Newton, line_search
 from .scaling import centred
 
+CAREFUL = 50  # the most equations in a small system
 STEP_FLOPS = 4e4  # a system of n equations takes as long as n³/STEP_FLOPS pair steps
 
 
@@ -30,13 +31,13 @@ def exactly(problem: Dual) -> bool:
         too_slow = len(rows) ** 3 > STEP_FLOPS * problem.steps and not problem.is_homework
         if too_slow or not len(rows):
             break
-        change, b = _equalise(problem, rows, gradient[rows], -beta.sum())
-        if not (np.abs(change) * lengths[rows] ** 2).max() < 1e12:  # all digits would be lost
+        beta = beta.copy()
+        beta[rows], free[rows], b = _solve_free(problem, rows, beta, gradient)
+        if not (np.abs(beta) * lengths**2).max() < 1e13:  # all digits would be lost
             break
-        unclipped = beta.copy()
-        unclipped[rows] += change
-        beta = unclipped.clip(low, high)
-        outside, gradient = beta != unclipped, problem.gradient_at(beta)
+        outside = (beta < low) | (beta > high)
+        beta = np.minimum(np.maximum(beta, low), high)
+        gradient = problem.gradient_at(beta)
         noise = EXACT + 1e-15 * lengths * (lengths * np.abs(beta)).max()
         restless = np.where(gradient > b, beta < high, beta > low) & (abs(gradient - b) > noise)
         if not (outside | restless).any():
@@ -48,10 +49,37 @@ def exactly(problem: Dual) -> bool:
             landed, beta, outside = True, np.where(traces, 0, beta), traces
             gradient = problem.gradient_at(beta)
         wrong = np.count_nonzero(outside | (restless & ~free))
-        if wrong > 2 * fewest + 2:
+        if wrong > 2 * fewest + 2 and len(rows) > CAREFUL:
             break
         fewest, free = min(fewest, wrong), (free | restless) & ~outside
     return landed
+
+
+def _solve_free(
+    problem: Dual, rows: Array, beta: Array, gradient: Array
+) -> tuple[Array, Array, float]:
+    """Give `rows` equal gradients b. Returns their β, which of them are still free, and b.
+
+    A small system is cheap to solve again, so it stops at each bound that it meets, and
+    leaves that point there. A large one runs past them.
+    """
+    K, low, high = problem.gram.block(rows), problem.low[rows], problem.high[rows]
+    values, gradient, total = beta[rows], gradient[rows], -beta.sum()
+    free = np.ones(len(rows), dtype=bool)
+    while True:
+        (own,) = free.nonzero()
+        columns = K.take(own, axis=1) if len(own) < len(K) else K
+        change, b = _equalise(columns.take(own, axis=0), gradient[own], total)
+        bounds = np.where(change > 0, high[own], low[own])
+        reach = np.abs(bounds - values[own]) / (np.abs(change) + 1e-100)
+        first = reach.argmin()
+        if not reach[first] < 1 or len(own) == 1 or len(rows) > CAREFUL:
+            values[own] += change
+            return values, free, b
+        change *= reach[first]
+        values[own] += change
+        gradient, total = gradient - columns @ change, total - change.sum()
+        values[own[first]], free[own[first]] = bounds[first], False
 
 
 def on_features(problem: Dual, tol: float) -> Solution | None:
@@ -91,8 +119,8 @@ def by_newton(problem: Dual) -> None:
             if budget < 0 or not 0 < len(rows) ** 2 <= problem.gram.max_rank * len(y):
                 return
             direction = target - beta
-            lag = problem.times_kernel(direction)
-            change, db = _equalise(problem, rows, -lag[rows], -target.sum(), ridge=1 / sigma)
+            K, lag = problem.gram.block(rows), problem.times_kernel(direction)
+            change, db = _equalise(K, -lag[rows], -target.sum(), ridge=1 / sigma)
             direction[rows] += change
             shift = lag + problem.gram.combine(rows, change)
             slope, curvature = float(beta @ shift), float(direction @ shift)
@@ -111,13 +139,13 @@ def by_newton(problem: Dual) -> None:
 
 
 def _equalise(
-    problem: Dual, rows: Array, gradient: Array, total: float, ridge: float = 0.0
+    K: Array, gradient: Array, total: float, ridge: float = 0.0
 ) -> tuple[Array, float]:
-    """Solve (K + ridge·I)·change + b = gradient on `rows`, with Σ change = total."""
-    n, squares = len(rows), problem.lengths[rows] ** 2
+    """Solve (K + ridge·I)·change + b = gradient with Σ change = total."""
+    n, squares = len(K), np.abs(K.diagonal())
     size = squares.min() or squares.max() or 1.0
     system = np.full((n + 1, n + 1), size)
-    system[:n, :n], system[n, n] = problem.gram.block(rows), 0
+    system[:n, :n], system[n, n] = K, 0
     system.flat[: -1 : n + 2] += ridge + 1e-11 * (squares + size)  # K may be singular
     try:
         solution = np.linalg.solve(system, np.concatenate([gradient, [size * total]]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from .inputs import Array, ClassWeight, Data
 from .scaling import Scaling, blocks, moments
 
 
+@dataclass(repr=False, eq=False)
 class MLPEstimator(Estimator):
     """The base of `MLPClassifier` and `MLPRegressor`.
 
@@ -43,42 +45,23 @@ class MLPEstimator(Estimator):
         n_iter_, converged_: The number of epochs, and whether it stopped before `max_iter`.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (100,),
-        activation: Any = "relu",
-        *,
-        solver: str = "adam",
-        lr: float | None = None,
-        momentum: float = 0.9,
-        alpha: float = 1e-4,
-        batch_size: int | None = 200,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        n_iter_no_change: int = 10,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        shuffle: bool = True,
-        standardize: bool = True,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.lr = lr
-        self.momentum = momentum
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.shuffle = shuffle
-        self.standardize = standardize
-        self.random_state = random_state
-        self.verbose = verbose
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: Any = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    lr: float | None = None
+    momentum: float = 0.9
+    alpha: float = 1e-4
+    batch_size: int | None = 200
+    max_iter: int | None = None
+    tol: float = 1e-4
+    n_iter_no_change: int = 10
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    shuffle: bool = True
+    standardize: bool = True
+    random_state: Any = None
+    verbose: bool = False
 
     def _losses(self, outputs: Tensor, targets: Array) -> Tensor:
         """Each example's loss for each output."""
@@ -184,6 +167,7 @@ def _pack(targets: Array, weights: Array) -> Array:
     return np.column_stack([targets, weights / weights.mean()])
 
 
+@dataclass(repr=False, eq=False)
 class MLPClassifier(MLPEstimator, Classifier):
     """A network with a softmax output, trained on the cross-entropy.
 
@@ -195,29 +179,8 @@ class MLPClassifier(MLPEstimator, Classifier):
     ['same', 'differ', 'differ', 'same']
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: int | Sequence[int] = (100,),
-        activation: Any = "relu",
-        *,
-        solver: str = "adam",
-        lr: float | None = None,
-        momentum: float = 0.9,
-        alpha: float = 1e-4,
-        batch_size: int | None = 200,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        n_iter_no_change: int = 10,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        shuffle: bool = True,
-        standardize: bool = True,
-        class_weight: ClassWeight = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        # scikit-learn reads the parameters from the signature, so it has to be repeated.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+    _: KW_ONLY
+    class_weight: ClassWeight = None
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
