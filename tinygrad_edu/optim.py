@@ -18,7 +18,8 @@ class Optimizer:
     `step` applies each gradient once, so a forgotten `zero_grad` does no harm.
     """
 
-    jit_inputs = ("_lr",)  # a compiled step reads these at each call, so schedules cost nothing
+    # A compiled step reads the numbers in these at each call, so a schedule costs nothing.
+    jit_inputs = ("_lr", "state")
 
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
         if isinstance(params, Tensor):

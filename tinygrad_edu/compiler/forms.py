@@ -62,7 +62,7 @@ def has_fixed_shape(step: Step) -> bool:
         parts = args[1] if isinstance(args[1], tuple) else (args[1],)
         slices = [part for part in parts if isinstance(part, slice)]
         masks = [var for var in find(Var, parts) if var.dtype == bool and var in changing]
-        return not masks and not list(find(Var, slices))
+        return not masks and not find(Var, slices)
     if function is np.where:
         return len(args) == 3
     if any(

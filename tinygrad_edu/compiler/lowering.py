@@ -313,7 +313,7 @@ class Lowering:
         picked, table = (source, out) if scatters else (out, source)
         if all(type(part) is int for part in parts):
             parts = tuple(Var(np.array(part), constant=True) for part in parts)
-        if not parts or list(parts) != list(find(Var, parts)) or out.dtype.kind != "f":
+        if not parts or list(parts) != find(Var, parts) or out.dtype.kind != "f":
             return None
         if any(dtype_of(part).kind not in "iu" for part in parts):
             return None

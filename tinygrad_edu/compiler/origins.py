@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -10,12 +11,14 @@ from ..core.node import Node, history
 from ..core.tensor import Tensor
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+COMPILER = os.path.dirname(__file__) + os.sep
 LIBRARIES = sys.stdlib_module_names | {
     *("numpy", "scipy", "pandas", "sklearn", "numba", "matplotlib", "tqdm"),
     *("torch", "jax", "dask", "hypothesis", "pytest", "_pytest", "IPython"),
 }
 
 
+@lru_cache(4096)
 def is_library(module: Any) -> bool:
     """Whether `module` names a module whose globals are no part of the user's program."""
     top = str(module).partition(".")[0]
@@ -24,9 +27,7 @@ def is_library(module: Any) -> bool:
 
 def is_users(code: CodeType, module_globals: dict[str, Any]) -> bool:
     """Whether `code` is the user's own."""
-    if code.co_filename.startswith("<doctest"):
-        return True
-    return not is_library(module_globals.get("__name__"))
+    return not is_library(module_globals.get("__name__")) or "<doctest" in code.co_filename
 
 
 class Origins:
@@ -55,6 +56,8 @@ class Origins:
         label = outermost = ""
         for frame in self.stack():
             code = frame.f_code
+            if code.co_filename.startswith(COMPILER):
+                continue
             if is_users(code, frame.f_globals):
                 self.frames[frame] = None
                 label = label or linecache.getline(code.co_filename, frame.f_lineno).strip()

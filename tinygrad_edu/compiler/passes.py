@@ -1,9 +1,7 @@
 """Make a program shorter without changing its results."""
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ from .program import ASTYPE, RESHAPE, TRANSPOSE, Program, Role, Step, Var, subst
 
 SMALL = 4096  # larger constants are not compared with each other
 SMALL_MASK = 256  # on more elements, multiplying is quicker than choosing
-ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.less}
 
 
 def optimize(program: Program) -> None:
@@ -24,9 +21,9 @@ def optimize(program: Program) -> None:
     current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
     steps = []
     for step in program.steps:
-        step.args, step.options, step.views = substitute(
-            Var, current, (step.args, step.options, step.views)
-        )
+        if not replaced.keys().isdisjoint(step.inputs):
+            step.rewrite(step.function, *substitute(Var, current, (step.args, step.options)))
+            step.views = tuple(map(current, step.views))
         simplify(step, makers)
         same = unchanged_input(step)
         if same is None and not step.is_random:
@@ -90,11 +87,10 @@ def simplify(step: Step, makers: dict[Var, Step]) -> None:
         return
     args = list(step.args)
     for i, arg in enumerate(args):
-        smaller = [*args[:i], unstretched(arg, makers), *args[i + 1 :]]
-        shapes = [getattr(arg, "shape", ()) for arg in smaller]
-        if np.broadcast_shapes(*shapes) == step.out.shape:
-            args = smaller
-    step.args = tuple(args)
+        if (smaller := unstretched(arg, makers)) is not arg:
+            shapes = [getattr(a, "shape", ()) for a in (*args[:i], smaller, *args[i + 1 :])]
+            args[i] = smaller if np.broadcast_shapes(*shapes) == step.out.shape else arg
+    step.rewrite(step.function, args, {})
     if step.function is TIMES.forward:  # a finite factor that is not 0 leaves nothing to repair
         factors = [c for c in map(constant_of, args) if c is not None]
         if any(np.all(np.isfinite(c) & (c != 0)) for c in factors):
@@ -112,7 +108,7 @@ def select_by_mask(step: Step, makers: dict[Var, Step]) -> None:
         if not isinstance(mask, Var) or not isinstance(other, Var):
             continue
         if mask.dtype == bool and other.is_numpy and other.dtype == step.out.dtype != bool:
-            step.function, step.args = np.where, (mask, other, 0)
+            step.rewrite(np.where, (mask, other, 0), {})
             return
 
 
@@ -122,7 +118,8 @@ def unstretched(arg: Any, makers: dict[Var, Step]) -> Any:
         return arg
     if arg.constant is not None and arg.size:
         first = arg.constant.flat[0]
-        return first if arg.constant.tobytes() == first.tobytes() * arg.size else arg
+        if arg.constant.tobytes() == first.tobytes() * arg.size:
+            return first
     maker = makers.get(arg)
     if maker and maker.function in (np.broadcast_to, np.array) and not maker.check:
         source = maker.args[0]
@@ -148,36 +145,6 @@ def unchanged_input(step: Step) -> Var | None:
 def is_one(arg: Any) -> bool:
     """Whether `arg` is the number 1."""
     return isinstance(arg, int | float | np.number) and arg == 1
-
-
-def convert_numbers_once(program: Program) -> Program:
-    """The program, with the Python numbers that meet many small arrays made arrays up front.
-
-    NumPy converts a number each time that it meets one, which takes longer than the arithmetic.
-    """
-    uses = Counter(var for step in program.steps for var in step.inputs)
-    converted: dict[Any, Var] = {}
-    steps = []
-    for step in program.steps:
-        dtypes = {var.dtype for var in step.inputs if var.is_numpy and var.dtype != bool}
-        is_array_work = step.function in (*ARITHMETIC, np.where) and not step.options
-        if not is_array_work or not step.out.shape or len(dtypes) != 1:
-            steps.append(step)
-            continue
-        args, dtype = list(step.args), dtypes.pop()
-        for i, arg in enumerate(args):
-            is_rate = isinstance(arg, Var) and arg.kind is float and uses[arg] > 2
-            is_unit = type(arg) is int and arg in (0, 1)
-            if dtype.kind != "f" or not (is_rate or is_unit):
-                continue
-            if (arg, dtype) not in converted and is_unit:
-                converted[arg, dtype] = Var(np.array(arg, dtype), ("ZERO", "ONE")[arg], True)
-            elif (arg, dtype) not in converted:
-                converted[arg, dtype] = out = Var(np.zeros((), dtype))
-                steps.append(Step(np.array, (arg, dtype), {}, out, step.label))
-            args[i] = converted[arg, dtype]
-        steps.append(replace(step, args=tuple(args)))
-    return replace(program, steps=steps)
 
 
 def give_own_memory(program: Program, roles: list[Role], editable: Collection[Var]) -> None:

@@ -2,8 +2,10 @@
 
 import enum
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,26 +23,16 @@ class Untraceable(BaseException):
 class Var:
     """One value of a program. It is computed once, and all but its numbers is known."""
 
-    __slots__ = ("constant", "dtype", "is_strided", "kind", "label", "name", "shape")
-
     def __init__(self, example: Any, name: str | None = None, constant: bool = False) -> None:
         self.kind: type = np.ndarray if isinstance(example, np.ndarray) else type(example)
+        self.is_numpy = issubclass(self.kind, (np.ndarray, np.generic))  # or a Python object
         self.shape: tuple[int, ...] = example.shape if self.is_numpy else ()
+        self.size = math.prod(self.shape)
         self.dtype: Any = example.dtype if self.is_numpy else None
         self.is_strided = self.kind is np.ndarray and not example.flags.c_contiguous
         self.constant: Array = example if constant else None
         self.name = name  # what the user calls it, if anything
         self.label = ""  # the layer or the line that computed it
-
-    @property
-    def is_numpy(self) -> bool:
-        """Whether it is an array or one of NumPy's scalars, and not a Python object."""
-        return issubclass(self.kind, np.ndarray | np.generic)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self.shape)
 
     def is_like(self, other: "Var") -> bool:
         """Whether both have the same type, shape and dtype."""
@@ -80,10 +72,15 @@ class Step:
     views: tuple[Var, ...] = ()  # the inputs that `out` may share memory with
     check: str | None = None  # set if the type or shape of `out` must be checked at each call
 
-    @property
+    def rewrite(self, function: Any, args: Any, options: dict[str, Any]) -> None:
+        """Let the step compute its result in another way."""
+        self.function, self.args, self.options = function, tuple(args), options
+        vars(self).pop("inputs", None)
+
+    @cached_property
     def inputs(self) -> list[Var]:
         """The Vars that it reads, once for each use."""
-        return list(find(Var, (self.args, self.options)))
+        return find(Var, (self.args, self.options))
 
     @property
     def is_random(self) -> bool:
@@ -114,6 +111,11 @@ class Program:
         return lambda var: known.get(var, {var})
 
 
+# A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
+# that setting in a context variable, and a ready context is far quicker than np.errstate.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
+
 GENERATORS = (np.random.Generator, np.random.RandomState)
 
 RESHAPE, TRANSPOSE, ASTYPE = Method("reshape"), Method("transpose"), Method("astype")
@@ -136,7 +138,7 @@ def is_interceptable(function: Any) -> bool:
     return getattr(function, "__code__", None) is interceptable(len).__code__
 
 
-def substitute(kind: type, replace: Callable[[Any], Any], nest: Any) -> Any:
+def substitute(kind: Any, replace: Callable[[Any], Any], nest: Any) -> Any:
     """Rebuild nested arguments with each object of `kind` replaced."""
     container = type(nest)
     if issubclass(container, kind):
@@ -150,8 +152,13 @@ def substitute(kind: type, replace: Callable[[Any], Any], nest: Any) -> Any:
     return nest
 
 
-def find(kind: type, nest: Any) -> Iterator[Any]:
+def find(kind: type, nest: Any) -> list[Any]:
     """The objects of `kind` in nested arguments."""
-    found: list[Any] = []
-    substitute(kind, found.append, nest)
-    return iter(found)
+    container = type(nest)
+    if container is tuple or container is list:
+        return [found for part in nest for found in find(kind, part)]
+    if container is dict:
+        return find(kind, list(nest.values())) if nest else []
+    if container is slice:
+        return find(kind, (nest.start, nest.stop, nest.step))
+    return [nest] if issubclass(container, kind) else []

@@ -13,6 +13,7 @@ import io
 import itertools
 import logging
 import random
+import re
 import sys
 import weakref
 from collections import deque
@@ -160,7 +161,7 @@ class Reach:
     def visit_plain(self, thing: Any, code: str, path: str, put: Put | None) -> None:
         is_number = isinstance(thing, NUMBERS) and not isinstance(thing, bool | enum.Enum)
         is_rate = self.in_arguments and isinstance(thing, float | np.floating)
-        if is_number and put is not None and (is_rate or path in self.varying):
+        if is_number and put is not None and (is_rate or self.is_varying(path)):
             name = self.script.keep(code)
             self.script.miss_if(f"type({name}) is not {self.script.bind(type(thing))}", path)
             self.leaves[name] = Leaf(thing, name, path, [put], self.in_arguments)
@@ -171,6 +172,10 @@ class Reach:
         singleton = thing is None or isinstance(thing, bool)
         second_look = "" if singleton else f" and not {equal}({code}, {known})"
         self.script.miss_if(f"{code} is not {known}{second_look}", path)
+
+    def is_varying(self, path: str) -> bool:
+        """Whether the number at `path` varies, or the list or dict that it is in."""
+        return path in self.varying or re.sub(r"(\[[^][]*\])+$", "", path) in self.varying
 
     def visit_sequence(self, thing: Any, code: str, path: str, put: Put | None) -> None:
         put_part: Any

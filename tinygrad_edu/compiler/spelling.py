@@ -235,9 +235,9 @@ def negated(condition: str) -> str:
 
 
 def is_small_product(step: Step) -> bool:
-    """Whether `step` multiplies two small matrices of one dtype."""
+    """Whether `step` multiplies small matrices or vectors."""
     a, b = step.args
-    plain = not step.options and len(a.shape) == len(b.shape) == 2
+    plain = not step.options and len(a.shape) <= 2 >= len(b.shape)
     return plain and a.size + b.size < SMALL_PRODUCT
 
 

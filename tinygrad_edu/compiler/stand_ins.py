@@ -71,7 +71,7 @@ def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Ar
     if isinstance(data, Tensor) or type(data) is Tracer:
         if options.keys() <= {"copy"}:
             return to_array(data, dtype, options.get("copy", function is np.array or None))
-    elif function is not np.array and not list(find(Tracer, data)) + list(find(Tensor, data)):
+    elif function is not np.array and not find(Tracer, data) + find(Tensor, data):
         return function(data, dtype, **options)
     return record(function, data, dtype, **options)
 

@@ -9,7 +9,7 @@ from ..core.tensor import Tensor
 from ..core.values import Array, read_only, to_array
 from .forms import MAY_VIEW, has_fixed_shape
 from .origins import Origins
-from .program import Program, Step, Untraceable, Var, expect, find, substitute
+from .program import QUIET, Program, Step, Untraceable, Var, expect, find, substitute
 from .tracer import PYTHON_NUMBERS, Tracer, values_of
 
 MOST_STEPS = 50_000
@@ -49,9 +49,9 @@ class Trace:
 
     def record(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
         """Compute `function` on the tracers' values, and add that as a step."""
-        args, options = self.adopt((args, options))
+        args, options = substitute((Tracer, Tensor, np.ndarray), self.adopt, (args, options))
         result = self.compute(function, *values_of((args, options)))
-        tracers: list[Tracer] = list(find(Tracer, (args, options)))
+        tracers: list[Tracer] = find(Tracer, (args, options))
         viewed = [
             tracer for tracer in tracers if shares_memory(function, options, result, tracer)
         ]
@@ -74,19 +74,22 @@ class Trace:
             return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
         return out
 
-    def adopt(self, nest: Any) -> Any:
-        """Make every array among nested arguments a tracer of this trace."""
-        nest = substitute(Tensor, lambda tensor: to_array(tensor, copy=None), nest)
-        nest = substitute(Tracer, lambda t: t.fresh() if t.recorder is self else t.value, nest)
-        return substitute(np.ndarray, self.constant, nest)
+    def adopt(self, array: Any) -> Any:
+        """A tracer of this trace for any array among the arguments of a step."""
+        if issubclass(type(array), Tensor):
+            array = to_array(array, copy=None)
+        if type(array) is Tracer:
+            if array.recorder is self:
+                return array.fresh()
+            array = array.value
+        return self.constant(array) if isinstance(array, np.ndarray) else array
 
     def compute(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
         """Call `function`, and refuse a result that a program cannot pass on."""
         if "raise" in np.geterr().values():
             self.refuse("runs with NumPy set to raise on floating-point errors")
         try:
-            with np.errstate(all="ignore"):
-                result = function(*args, **options)
+            result = QUIET.copy().run(function, *args, **options)
         except Exception as error:
             self.refusal = self.refusal or f"{self.origins.place()} raised {error!r}"
             raise

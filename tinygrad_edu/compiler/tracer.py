@@ -93,12 +93,12 @@ def apply(function: Any, ufunc: Any, *operands: Any) -> Any:
     """One of Python's operators. On NumPy's values, it is recorded as the ufunc."""
     if any(isinstance(thing, Tensor) for thing in operands):
         return NotImplemented
+    if any(isinstance(thing, (np.ndarray, np.generic)) for thing in operands):
+        # `**` has shortcuts for small powers, which np.power lacks.
+        return record(function if function is operator.pow else ufunc, *map(operand, operands))
     if all(isinstance(thing, PYTHON_NUMBERS) for thing in operands):
         return record(function, *operands)
-    if not any(isinstance(thing, np.ndarray | np.generic) for thing in operands):
-        return function(*pinned(operands))
-    # `**` has shortcuts for small powers, which np.power lacks.
-    return record(function if function is operator.pow else ufunc, *map(operand, operands))
+    return function(*pinned(operands))
 
 
 def plain_operator(function: Any, ufunc: Any) -> Callable[..., Any]:
@@ -212,7 +212,7 @@ class Tracer(StandIn):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Any:
-        if any(True for _ in find(Tensor, args)):
+        if find(Tensor, args):
             return NotImplemented
         target, *more = options.pop("out", (None,))
         if how == "at":

@@ -4,28 +4,21 @@ import gc
 import inspect
 import sys
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
-from contextvars import Context
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import numpy as np
 
 from ..core.node import recording
 from .commit import Commit
-from .passes import convert_numbers_once, give_own_memory, optimize
-from .program import GENERATORS, Untraceable
+from .idioms import in_quick_idioms
+from .passes import give_own_memory, optimize
+from .program import GENERATORS, QUIET, Untraceable
 from .reach import Reach
 from .script import Miss, Script, indented
 from .source import Source
 from .stand_ins import StandIns, set_state, state_of
 from .trace import Trace
 from .tracer import OTHER_THREAD, Tracer, active
-
-# A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
-# that setting in a context variable, and a ready context is far quicker than np.errstate.
-QUIET = Context()
-QUIET.run(np.seterr, all="ignore")
 
 
 class Interrupted(Exception):
@@ -42,10 +35,11 @@ class Variant:
         name = getattr(function, "__name__", type(function).__name__)
         trace = Trace(name)
         self.program, self.readings = trace.program, trace.readings
-        wiring = record_call(function, call, reach, trace)
-        reach.forget()
-        if trace.refusal is not OTHER_THREAD:  # that thread may hold tracers for a while
-            check_for_leaks(trace, name)
+        with collector_paused():
+            wiring = record_call(function, call, reach, trace)
+            reach.forget()
+            if trace.refusal is not OTHER_THREAD:  # that thread may hold tracers for a while
+                check_for_leaks(trace, name)
         if trace.refusal is not None:
             raise Untraceable(trace.refusal)
         if wiring is None:
@@ -53,7 +47,7 @@ class Variant:
 
         optimize(self.program)
         give_own_memory(self.program, wiring.roles, wiring.editable)
-        self.source = Source(convert_numbers_once(self.program))
+        self.source = Source(in_quick_idioms(self.program))
         self.loops: str | None = None
         self.namespace = reach.script.namespace
         self.namespace.update(program=self.source.compile(), hits=0)
@@ -158,13 +152,24 @@ def record_call(function: Any, call: list[Any], reach: Reach, trace: Trace) -> W
     return None
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Keep the trace's objects in the youngest generation, which is quick to collect."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def check_for_leaks(trace: Trace, name: str) -> None:
     """A tracer that is still alive sits in state that the walk did not find."""
-    for generation in (0, 1, 2, None):
-        if not any(tracer() is not None for tracer in trace.tracers):
+    for generation in (0, 2):
+        gc.collect(generation)
+        if all(tracer() is None for tracer in trace.tracers):
             return
-        if generation is not None:
-            gc.collect(generation)
     raise RuntimeError(
         f"te.jit cannot compile {name}: it keeps a result, or updates a tensor, in a place "
         "that jit cannot see, such as a queue, a cache or a generator. Pass such things as "

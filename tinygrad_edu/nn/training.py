@@ -81,7 +81,7 @@ class Trainer:
         self, model: Module, loss: Loss, optimizer: Optimizer, jit: bool | str = False
     ) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self.step = descent(model, loss, optimizer)
+        self.step = self.first_step = descent(model, loss, optimizer)
         if jit:
             from .. import compiler
 
@@ -108,7 +108,8 @@ class Trainer:
         for x, y in batches:
             self.steps += 1
             before = self.checkpoint()
-            loss = self.step(x, y)
+            # The first step creates the optimizer's state, and is not worth a program.
+            loss = self.step(x, y) if self.steps > 1 else self.first_step(x, y)
             value = loss.item()
             if not math.isfinite(value):
                 raise self.diverged(f"The loss became {value}", non_finite_story(loss.node))
