@@ -296,6 +296,14 @@ def test_with_no_free_support_vector_the_bias_is_the_middle(kernel):
     assert model.on_margin_.tolist() == []
 
 
+def test_a_lone_example_stays_exactly_on_its_bound():
+    X = np.array([[0, -1], [0, -4], [3, -4], [1, 4], [-1, -4], [0, -1], [-4, -1], [5, -4]]) / 4
+    y = np.arange(8) == 1
+    model = LinearSVM(C=0.01).fit(X, y)
+    assert model.alpha_[1] == 0.01
+    assert_kkt(model, X, y, 0.01)
+
+
 def test_the_loss_of_examples_from_one_class():
     X, y = load_iris(return_X_y=True)
     model = KernelSVM().fit(X, y)

@@ -24,7 +24,7 @@ def primal(norm_squared: Tensor, margins: Tensor, C: Array) -> Tensor:
     if np.inf in C[:1]:  # keeping a hard margin is free, and breaking it infinitely dear
         C = np.where(margins.data < 1 - ON_MARGIN, C, 0)
     slack: Tensor = relu(1 - margins).named("slack")
-    return 0.5 * norm_squared + slack @ C
+    return 0.5 * norm_squared + slack @ Tensor(C, name="C")
 
 
 def dual(norm_squared: Tensor, alpha: Tensor) -> Tensor:
@@ -127,14 +127,14 @@ def snap(alpha: Array, C: Array, lengths: Array) -> Array:
 
 
 def balance(alpha: Array, y: Array, C: Array) -> Array:
-    """Take from the heavier class, so that Σ α·y = 0 as the dual demands."""
+    """Even out the two classes, so that Σ α·y = 0 as the dual demands."""
     excess, total = alpha @ y, alpha.sum()
     if abs(excess) <= 1e-13 * total:
         return alpha
-    heavier = y * excess > 0
-    givers = heavier & is_free(alpha, C)  # leave the others on their bounds, if possible
-    if alpha[givers].sum() < abs(excess):
+    room = np.minimum(alpha, C - alpha)  # none for an α on its bound, which should stay there
+    if room.sum() < abs(excess):
         if abs(excess) <= 1e-10 * total:
             return alpha
-        givers = heavier
-    return np.where(givers, alpha * max(0, 1 - abs(excess) / alpha[givers].sum()), alpha)
+        room = alpha * (y * excess > 0)
+    balanced: Array = alpha - y * room * np.clip(excess / room.sum(), -1, 1)
+    return balanced

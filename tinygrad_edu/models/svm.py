@@ -64,7 +64,8 @@ class SVM(Classifier):
                 task = task._replace(rows=np.array([0]), y=np.ones(1), C=np.zeros(1))
             suffix = str(machine) if len(self.classes_) > 2 else ""
             norm_squared, scores = self._graph(data.X[task.rows], machine, suffix)
-            losses.append(primal(norm_squared, (scores * task.y).named("margin"), task.C))
+            margins = (scores * Tensor(task.y, name="y")).named("margin")
+            losses.append(primal(norm_squared, margins, task.C))
         return sum(losses[1:], losses[0]).named("loss")
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
