@@ -1,8 +1,11 @@
 """One SGD step (float32, ReLU, cross-entropy), and a whole `MLPClassifier.fit`, beside peers.
 
 Run `python benchmarks/steps.py`, or name the parts: small, large, memory, estimator.
+FASHION_MNIST names the folder of that data set, if it is not where Debian puts it.
 """
 
+import math
+import os
 import sys
 import time
 import tracemalloc
@@ -17,11 +20,15 @@ import numpy as np
 import torch
 from mygrad.nnet.activations import relu as mygrad_relu
 from mygrad.nnet.losses import softmax_crossentropy
+from sklearn import neural_network
+from sklearn.datasets import load_digits
 from timing import race
 
 import tinygrad_edu as te
-from tinygrad_edu import nn, optim
+from tinygrad_edu import datasets, nn, optim
+from tinygrad_edu.models import MLPClassifier
 
+FASHION = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
 LR = 1e-3
 SMALL = [(4, [2, 4, 2]), (1, [64, 32, 10]), (32, [64, 64, 10]), (100, [2, 16, 16, 2])]
 LARGE = [(128, [784, 256, 10]), (512, [1024, 1024, 1024, 10])]
@@ -270,7 +277,38 @@ def memory():
     table(["peak memory", "by hand", "eager (at most 2×)", "jit", "numba"], rows)
 
 
-PARTS = {"small": small, "large": large, "memory": memory}
+def fit_times(X, y, epochs, rounds):
+    """The best time and the training score of each library's classifier, on equal terms."""
+    same = {"max_iter": epochs, "n_iter_no_change": epochs, "random_state": 0}
+    models = [MLPClassifier(lr=1e-3, **same), neural_network.MLPClassifier(**same)]
+    best = [math.inf, math.inf]
+    for _ in range(rounds):
+        for i, model in enumerate(models):
+            start = time.perf_counter()
+            model.fit(X, y)
+            best[i] = min(best[i], time.perf_counter() - start)
+            assert model.n_iter_ == epochs
+    return best, [model.score(X, y) for model in models]
+
+
+def estimator():
+    warnings.filterwarnings("ignore", ".*converge")
+    X, y = load_digits(return_X_y=True)
+    jobs = [("digits", X / 16, y, 200, 3)]
+    if os.path.isdir(FASHION):
+        X, y, _, _ = datasets.fashion_mnist(FASHION)
+        jobs.append(("Fashion-MNIST", X, y, 10, 1))
+    rows = []
+    for name, X, y, epochs, rounds in jobs:
+        for dtype in ("float64", "float32"):
+            (we, they), scores = fit_times(X.astype(dtype), y, epochs, rounds)
+            times = [f"{we:.2f} s", f"{they:.2f} s", f"{they / we:.2f}×"]
+            accuracy = " and ".join(f"{score:.3f}" for score in scores)
+            rows.append([f"{name}, {dtype}, {epochs} epochs", *times, accuracy])
+    table(["MLPClassifier.fit", "ours", "scikit-learn", "speed (2×)", "training scores"], rows)
+
+
+PARTS = {"small": small, "large": large, "memory": memory, "estimator": estimator}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -225,6 +225,13 @@ def in_an_op(v):
     return lambda: op(A(1)), put
 
 
+def behind_a_class_from_exec(v):
+    namespace = {"k": v}
+    exec("class Box:\n    def read(self): return k", namespace)
+    box = namespace["Box"]()
+    return lambda: box.read(), functools.partial(namespace.__setitem__, "k")
+
+
 def in_another_jit(v):
     read, put = in_closure(v)
     return te.jit(lambda: read()), put
@@ -236,6 +243,7 @@ PLACES = [
     *(behind_a_property, behind_getitem, in_long_list, in_long_dict, in_deque, in_default_dict),
     *(in_nested_tuple, in_default, in_partial, behind_a_bound_builtin, behind_a_weak_reference),
     *(in_context_variable, in_imported_module, in_replaced_function, in_an_op, in_another_jit),
+    behind_a_class_from_exec,
 ]
 
 

@@ -25,6 +25,14 @@ def is_library(module: Any) -> bool:
     return top in LIBRARIES or top == __name__.partition(".")[0]
 
 
+def is_library_class(kind: type) -> bool:
+    """Whether a library defines `kind`. A class made by `exec` only claims to be a builtin."""
+    is_written_in_c = "__module__" not in vars(kind)
+    home = sys.modules.get(kind.__module__)
+    is_there = getattr(home, kind.__name__, None) is kind
+    return is_library(kind.__module__) and (is_there or is_written_in_c)
+
+
 def is_users(code: CodeType, module_globals: dict[str, Any]) -> bool:
     """Whether `code` is the user's own."""
     return not is_library(module_globals.get("__name__")) or "<doctest" in code.co_filename

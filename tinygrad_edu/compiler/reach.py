@@ -37,7 +37,7 @@ from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.trees import is_numbers
 from .mentions import mentions
-from .origins import PACKAGE, is_library, is_users
+from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items, Log, Mapping
 from .program import GENERATORS, Untraceable
 from .script import Script
@@ -300,7 +300,7 @@ class Reach:
 
     def visit_instance(self, thing: Any, code: str, path: str) -> None:
         kinds = type(thing).__mro__[:-1]
-        borrowed = [kind.__module__ for kind in kinds if is_library(kind.__module__)]
+        borrowed = [kind.__module__ for kind in kinds if is_library_class(kind)]
         ours = any(module.startswith(__name__.partition(".")[0]) for module in borrowed)
         unread = not ours and not {*borrowed} <= {"types", "argparse", "abc", "typing"}
 
@@ -348,7 +348,7 @@ class Reach:
                 if name not in UNUSED and not isinstance(value, MemberDescriptorType)
                 if self.is_used(name, value) or is_special(name, value, constructed)
             ]
-            if is_library(base.__module__):  # taken to stay as it is, but its code names things
+            if is_library_class(base):  # taken to stay as it is, but its code names things
                 for name in names:
                     self.learn(vars(base)[name])
             elif (base, constructed) not in self.classes:
