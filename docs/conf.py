@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 project = "tinygrad_edu"
 release = tinygrad_edu.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "op_table"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "op_table"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 exclude_patterns = ["_build"]
@@ -17,3 +17,4 @@ default_role = "literal"  # `x` in a docstring is code, as in Markdown
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 html_theme_options = {"page_width": "1100px"}
+napoleon_use_ivar = True
