@@ -9,6 +9,7 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu.compiler import NotCompiledWarning
 
+must_compile = pytest.mark.filterwarnings("error::tinygrad_edu.compiler.NotCompiledWarning")
 both_backends = pytest.mark.parametrize("backend", ["numpy", "numba"])
 
 

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from jit_helpers import assert_alike, compare
+from jit_helpers import assert_alike, compare, must_compile
 
 import tinygrad_edu as te
 from tinygrad_edu.compiler import kernels, lowering, source
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import strategies
+
+pytestmark = must_compile
 
 quick = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 EDGES = np.array([np.nan, -np.inf, -1e30, -2.5, -1, -0.0, 0, 1e-30, 0.5, 1, 3, 1e30, np.inf])
@@ -68,6 +70,20 @@ def test_every_op_compiles_with_its_rules(name, data):
                 yield jit(value_and_pullback)(*inputs)
 
     exec(compare(script, tolerance=1e-9).source, {})
+
+
+@pytest.mark.parametrize("shape", [(40, 3), (40, 1), (300, 50), (40, 0)])
+def test_reductions_of_many_rows(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    x.flat[: min(x.size, 2)] = np.nan
+
+    def reductions(x):
+        options = [
+            {"axis": axis, "keepdims": keep} for axis in (0, 1) for keep in (False, True)
+        ]
+        return [(x.sum(**o), np.maximum.reduce(x, **o, initial=0.5)) for o in options]
+
+    compare(lambda jit: [jit(reductions)(x)])
 
 
 def on_numba(function, *inputs, tolerance=1e-6):

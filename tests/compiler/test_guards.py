@@ -8,9 +8,11 @@ import enum
 import functools
 import itertools
 import math
+import operator
 import pickle
 import queue
 import random
+import string
 import sys
 import types
 import weakref
@@ -20,10 +22,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import A, T, close
-from jit_helpers import agrees, both_backends, compare
+from jit_helpers import agrees, both_backends, compare, must_compile
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
+
+pytestmark = must_compile
 
 X = A([1, 2, 3])
 SCALE = 2.0
@@ -232,6 +236,28 @@ def behind_a_class_from_exec(v):
     return lambda: box.read(), functools.partial(namespace.__setitem__, "k")
 
 
+def behind_an_attrgetter(v):
+    box, get = types.SimpleNamespace(hidden=v), operator.attrgetter("hidden")
+    return lambda: get(box), functools.partial(vars(box).__setitem__, "hidden")
+
+
+def behind_a_hook_of_a_library_class(v):
+    read, put = in_closure(v)
+
+    class Template(string.Formatter):
+        def get_field(self, name, args, keywords):
+            args[0].append(read())
+            return "", name
+
+    template = Template()
+    return lambda: (template.format("{a}", found := []), found[0])[1], put
+
+
+def under_no_grad(v):
+    read, put = in_closure(v)
+    return te.no_grad(read), put
+
+
 def in_another_jit(v):
     read, put = in_closure(v)
     return te.jit(lambda: read()), put
@@ -243,7 +269,8 @@ PLACES = [
     *(behind_a_property, behind_getitem, in_long_list, in_long_dict, in_deque, in_default_dict),
     *(in_nested_tuple, in_default, in_partial, behind_a_bound_builtin, behind_a_weak_reference),
     *(in_context_variable, in_imported_module, in_replaced_function, in_an_op, in_another_jit),
-    behind_a_class_from_exec,
+    *(behind_a_class_from_exec, behind_an_attrgetter, behind_a_hook_of_a_library_class),
+    under_no_grad,
 ]
 
 

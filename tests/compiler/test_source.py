@@ -8,9 +8,12 @@ import sys
 import numpy as np
 import pytest
 from helpers import A, T, close
+from jit_helpers import must_compile
 
 import tinygrad_edu as te
 from tinygrad_edu import nn, optim
+
+pytestmark = must_compile
 
 
 def code_of(compiled):

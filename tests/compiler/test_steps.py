@@ -6,11 +6,13 @@ import weakref
 import numpy as np
 import pytest
 from helpers import A, T, close
-from jit_helpers import agrees, assert_alike, both_backends, compare
+from jit_helpers import agrees, assert_alike, both_backends, compare, must_compile
 
 import tinygrad_edu as te
 from tinygrad_edu import nn, optim
 from tinygrad_edu.core.node import history
+
+pytestmark = must_compile
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(10, 3)), rng.integers(2, size=10)

@@ -3,8 +3,8 @@
 Read it in this order:
 
 - `program`, `tracer`, `trace`, `forms`, `origins`: recording arrays, and what they record;
-- `reach`, `mentions`, `places`, `stand_ins`, `commit`, `script`: the state round the function,
-  the guards on it, and the writes to it;
+- `reach`, `mentions`, `places`, `stand_ins`, `tripwires`, `commit`, `script`: the state round
+  the function, the guards on it, and the writes to it;
 - `passes`, `idioms`, `source`, `spelling`, `helpers`: the NumPy back end;
 - `lowering`, `loops`, `kernels`, `intrinsics`: the numba back end;
 - `variant`, `compiled`: one program with its guards, and the choice among several.

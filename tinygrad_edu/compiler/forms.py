@@ -27,13 +27,13 @@ from .program import (
     find,
     is_interceptable,
 )
-from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, refuse, values_of, with_item
+from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, refuse, values_of
 
 # Whether these give a view depends on how their input lies in memory.
 MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum}
 
 # With these, the shapes of the inputs decide that of the result.
-ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, with_item, add_at, np.array_equal}
+ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at, np.array_equal}
 # With these too, unless an axis or a shape is itself computed.
 FIXED = {
     *(RESHAPE, TRANSPOSE, *REDUCTIONS, round),
@@ -238,4 +238,3 @@ def in_place(x: Array, *args: Any, **options: Any) -> None:
 
 
 FORMS[pick] = lambda x, index: record(operator.getitem, x, index)
-FORMS[replace_at] = lambda x, value, index: record(with_item, x, index, value)

@@ -1,5 +1,6 @@
 """The numba back end: kernels for what can be lowered, with NumPy calls between them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,6 +14,7 @@ from .loops import Kernel
 from .lowering import Lowering, dtype_of
 from .program import Program, Step, Var, expect
 from .script import indented
+from .source import LARGE
 from .spelling import Speller
 
 FEWEST_STEPS = 2  # one step alone is quicker in NumPy
@@ -24,8 +26,10 @@ def plan(program: Program, lowering: Lowering) -> dict[int, list[Step]]:
     """Sort the steps into turns, each as early as it can go. Odd turns are kernels."""
     turns: dict[int, list[Step]] = {}
     ready: Counter[Any] = Counter()  # the turn in which each value is made
+    last_draw = 0
     for step in program.steps:
         turn = max((ready[var] for var in step.inputs), default=0)
+        turn = max(turn, last_draw) if step.is_random else turn  # draws keep their order
         if step.out in lowering.views:
             ready[step.out] = turn
             turns.setdefault(turn + turn % 2, []).append(step)
@@ -37,8 +41,7 @@ def plan(program: Program, lowering: Lowering) -> dict[int, list[Step]]:
         if step not in lowering.work or turn > 2 * MOST_KERNELS:
             turn += turn % 2
         ready[step.out] = turn
-        if step.is_random:
-            ready[step.args[0]] = turn  # draws keep their order
+        last_draw = turn if step.is_random else last_draw
         turns.setdefault(turn, []).append(step)
     return dict(sorted(turns.items()))
 
@@ -57,8 +60,20 @@ class Driver:
         names = [
             ", ".join(map(self.speller.name, v)) for v in (program.inputs, program.outputs)
         ]
-        body = indented([*lines, f"return [{names[1]}]"])
+        body = indented([*self.with_deletions(lines), f"return [{names[1]}]"])
         self.source = "\n".join([f"def {self.speller.function}({names[0]}):", *body, ""])
+
+    def with_deletions(self, lines: list[str]) -> list[str]:
+        """Free each large array after the last line that names it."""
+        program, names = self.program, self.speller.names
+        made = {step.out for step in program.steps} - set(program.outputs)
+        alive = {names[var] for var in made & names.keys() if var.size >= LARGE}
+        backwards = []
+        for line in reversed(lines):
+            spent = alive.intersection(re.findall(r"(?<![.\w])\w+", line))
+            alive -= spent
+            backwards += [f"del {', '.join(sorted(spent))}", line] if spent else [line]
+        return backwards[::-1]
 
     def numpy(self, steps: list[Step], needed: set[Var]) -> list[str]:
         speller, lines = self.speller, list[str]()

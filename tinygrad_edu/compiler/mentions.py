@@ -14,6 +14,7 @@ ATTRIBUTES |= {"LOAD_SUPER_ATTR", "IMPORT_FROM"}
 # With these, code reaches attributes or globals that it does not name.
 ANY_ATTRIBUTE = {"getattr", "setattr", "hasattr", "vars", "dir", "__dict__", "attrgetter"}
 ANY_ATTRIBUTE |= {"methodcaller", "asdict", "astuple", "replace", "deepcopy", "eval", "exec"}
+ANY_ATTRIBUTE |= {"__getattribute__", "getmembers"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
 
 

@@ -12,6 +12,7 @@ import functools
 import io
 import itertools
 import logging
+import operator
 import random
 import re
 import sys
@@ -33,10 +34,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.node import no_grad
 from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.trees import is_numbers
-from .mentions import mentions
+from .mentions import Mentions, mentions
 from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items, Log, Mapping
 from .program import GENERATORS, Untraceable
@@ -49,6 +51,7 @@ LONG = 32  # a longer container of plain values is guarded by one comparison
 NUMBERS = (int, float, np.integer, np.floating)
 PLAIN = (*NUMBERS, str, bytes, complex, np.generic, range, np.dtype, type(None), type(...))
 OPAQUE = (logging.Logger, io.IOBase, enum.Enum, np.ufunc, random.Random)
+SEALED = (memoryview, np.random.BitGenerator, np.random.SeedSequence)
 # Objects whose state cannot be swapped for tracers, and the attributes that hold it.
 WRAPPERS: dict[Any, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -58,6 +61,7 @@ WRAPPERS: dict[Any, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
     Op: ("forward", "rules"),
+    type(no_grad()): ("func", "args", "kwds"),  # any decorator from @contextmanager
 }
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 UNUSED = {"__repr__", "__init_subclass__", "__dict__", "__weakref__", "__doc__", "__module__"}
@@ -247,8 +251,8 @@ class Reach:
                 raise Untraceable(
                     f"{path} is an iterator; take its items outside, and pass them"
                 )
-        elif isinstance(thing, memoryview) or hasattr(type(thing), "__dlpack__"):
-            raise Untraceable(f"{path} is not a NumPy array")
+        elif isinstance(thing, SEALED) or hasattr(type(thing), "__dlpack__"):
+            raise Untraceable(f"jit cannot look into {path}; use NumPy's arrays and Generator")
         elif not isinstance(thing, OPAQUE):
             self.visit_instance(thing, code, path)
 
@@ -263,15 +267,14 @@ class Reach:
         if users or function.__code__.co_filename.startswith(PACKAGE):
             self.names.used |= used.attributes
             self.names.appended |= used.appended
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            if name == "__class__":
-                continue
-            holder = self.hold(
-                Attributes(cell, self.script.bind(cell), name, ["cell_contents"])
-            )
-            self.visit_places(holder, {"cell_contents": name}, name not in used.variables)
+        cells = dict(
+            zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        )
+        cells.pop("__class__", None)  # the cell behind `super()`
+        for name, cell in cells.items():
+            box = Attributes(cell, self.script.bind(cell), name, ["cell_contents"])
+            only_appended = name not in used.variables
+            self.visit_places(self.hold(box), {"cell_contents": name}, only_appended)
         if not users:
             return
         self.names.everything |= used.reads_any_attribute
@@ -284,7 +287,10 @@ class Reach:
         self.visit_places(holder, {name: f"{path}.{name}" for name in defaults})
         if vars(function):
             self.visit_namespace(vars(function), path, self.is_used)
+        self.visit_globals(function, used)
+        self.visit_imports(used.imports, function.__globals__.get("__package__") or "")
 
+    def visit_globals(self, function: FunctionType, used: Mentions) -> None:
         scope = function.__globals__
         named = sorted(used.variables | used.appended)
         if used.reads_any_global:
@@ -294,15 +300,34 @@ class Reach:
         for name in named:
             only_appended = name in used.appended and name not in used.variables
             self.visit_places(holder, {name: name}, only_appended)
-        for name in sorted(used.imports):
-            for module in {name, name.partition(".")[0]} & sys.modules.keys():
-                self.visit(sys.modules[module], self.script.bind(sys.modules[module]), module)
+
+    def visit_imports(self, imports: set[str], package: str) -> None:
+        """The user's modules that a function imports when it runs."""
+        for name in sorted(imports):
+            if is_library(name):
+                continue
+            relative = f"{package}.{name}".strip(".")
+            for module in sorted({name, name.partition(".")[0], relative} - {""}):
+                if module in sys.modules:
+                    self.visit(
+                        sys.modules[module], self.script.bind(sys.modules[module]), module
+                    )
+                else:
+                    loaded = f"{self.script.bind(module)} in {self.script.bind(sys.modules)}"
+                    self.script.miss_if(loaded, f"the import of {module}")
 
     def visit_instance(self, thing: Any, code: str, path: str) -> None:
         kinds = type(thing).__mro__[:-1]
         borrowed = [kind.__module__ for kind in kinds if is_library_class(kind)]
         ours = any(module.startswith(__name__.partition(".")[0]) for module in borrowed)
         unread = not ours and not {*borrowed} <= {"types", "argparse", "abc", "typing"}
+
+        # A base class from elsewhere may call any method that the user's class defines.
+        if unread and {*borrowed} != {"builtins"} and not is_library_class(type(thing)):
+            self.names.used.update(
+                *(vars(kind) for kind in kinds if not is_library_class(kind))
+            )
+        self.names.everything |= isinstance(thing, operator.attrgetter | operator.methodcaller)
 
         def is_followed(name: str, value: Any) -> bool:
             # Other libraries' code is not read, and ours finds parameters without naming them.
@@ -365,11 +390,12 @@ class Reach:
 
     def learn(self, member: Any) -> None:
         """Note the attribute names that one of this library's methods uses."""
-        for function in (
-            (member.fget, member.fset) if isinstance(member, property) else [member]
-        ):
+        functions = (member.fget, member.fset) if isinstance(member, property) else (member,)
+        for function in functions:
             while isinstance(function, FunctionType):
-                if function.__code__.co_filename.startswith(PACKAGE):
+                if is_users(function.__code__, function.__globals__):  # patched into the class
+                    self.visit(function, self.script.bind(function), function.__name__)
+                elif function.__code__.co_filename.startswith(PACKAGE):
                     self.names.used |= mentions(function.__code__).attributes
                 function = getattr(function, "__wrapped__", None)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.data import Data, plain
+from ..core.data import Data
 from ..core.node import Node, Total
 from ..core.tensor import Tensor
 from ..core.values import Array, to_array
@@ -19,9 +19,7 @@ from .program import GENERATORS, Untraceable, Var, find
 from .reach import Leaf, Reach, is_plain
 from .trace import Trace, is_table
 from .tracer import Tracer, active, record, refuse
-
-GLOBAL_NUMPY_RANDOM: Any = np.random.random.__self__  # type: ignore[attr-defined]
-GLOBAL_PYTHON_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]
+from .tripwires import Tripwires, as_plain, is_unchanged, refill
 
 
 class WatchedTotal(Total):
@@ -90,6 +88,7 @@ class StandIns:
         self.totals: dict[int, WatchedTotal] = {}
         self.generators: dict[int, Tracer] = {}
         self.kept: list[Any] = []
+        self.tripwires = Tripwires(trace, undo)
 
         for holder in reach.holders:
             undo.callback(holder.restore)
@@ -97,9 +96,10 @@ class StandIns:
             self.replace(leaf)
         for holder in reach.holders:
             holder.before = holder.read()
-        self.watch_randomness()
         for thing, before in reach.sets:
-            self.watch(thing, before, copy.copy, refill, f"changes a {type(thing).__name__}")
+            self.tripwires.watch(
+                thing, before, copy.copy, refill, f"changes a {type(thing).__name__}"
+            )
 
     def replace(self, leaf: Leaf) -> None:
         thing = leaf.thing
@@ -110,7 +110,7 @@ class StandIns:
             if thing.dtype.hasobject:  # such as text labels
                 leaf.puts.append(None)
         if isinstance(thing, (*GENERATORS, random.Random)):
-            self.watch_generator(thing, leaf.path)
+            self.tripwires.watch_generator(thing, leaf.path)
         if not leaf.puts or None in leaf.puts:
             return self.hold_fixed(leaf)
         stand_in = self.stand_in(leaf)
@@ -127,7 +127,7 @@ class StandIns:
         if isinstance(thing, GENERATORS):
             return self.generator(thing, leaf.code, leaf.path)
         if isinstance(getattr(thing, "__self__", None), GENERATORS):
-            self.watch_generator(thing.__self__, leaf.path)
+            self.tripwires.watch_generator(thing.__self__, leaf.path)
             return self.from_random(thing.__name__, thing)
         code = leaf.code
         if isinstance(thing, np.ndarray) and type(thing) is not np.ndarray:
@@ -167,7 +167,9 @@ class StandIns:
             before = np.array(as_plain(leaf.thing))
             same = f"{self.script.bind(is_unchanged)}({leaf.code}, {self.script.bind(before)})"
             self.script.miss_if(f"not {same}", leaf.path)
-            self.watch(leaf.thing, before, np.array, np.copyto, f"writes to {leaf.path}")
+            self.tripwires.watch(
+                leaf.thing, before, np.array, np.copyto, f"writes to {leaf.path}"
+            )
         elif is_table(leaf.thing) or type(leaf.thing) is list:
             raise Untraceable(f"{leaf.path} is not an array, and is kept out of jit's reach")
 
@@ -263,81 +265,3 @@ class StandIns:
         if not isinstance(owner, GENERATORS):
             return attribute
         return getattr(self.generator(owner, self.script.bind(owner), "rng"), name)
-
-    def watch_randomness(self) -> None:
-        """Notice the random numbers that no tracer sees."""
-        self.watch_generator(GLOBAL_NUMPY_RANDOM, "np.random")
-        self.watch_generator(GLOBAL_PYTHON_RANDOM, "Python's random module")
-        # These two are where a generator without a seed gets one: NumPy's, and Python's.
-        self.intercept(random, "_urandom", lambda size: True)
-        self.intercept(random.Random, "seed", lambda generator, a=None, version=2: a is None)
-
-    def intercept(self, owner: Any, name: str, is_unseeded: Callable[..., bool]) -> None:
-        function = getattr(owner, name)
-
-        def watched(*args: Any, **options: Any) -> Any:
-            if active.get() is self.trace and is_unseeded(*args, **options):
-                refuse("creates a random generator without a seed; create it outside, once")
-            return function(*args, **options)
-
-        setattr(owner, name, watched)
-        self.undo.callback(setattr, owner, name, function)
-
-    def watch_generator(self, generator: Any, path: str) -> None:
-        if not isinstance(generator, random.SystemRandom):
-            cause = f"draws from {path}, which jit cannot follow; use a NumPy Generator"
-            self.watch(generator, state_of(generator), state_of, set_state, cause)
-
-    # Changes that go past the tracers
-
-    def watch(self, thing: Any, before: Any, read: Any, write: Any, cause: str) -> None:
-        """If `read(thing)` stops being `before`, refuse with `cause` and write it back."""
-
-        def check() -> None:
-            if not is_unchanged(read(thing), before):
-                self.trace.refusal = self.trace.refusal or f"it {cause}"
-                write(thing, before)
-
-        self.undo.callback(check)
-
-
-def as_plain(array: Array) -> Array:
-    """The ordinary array behind a tensor's `.data` or a memory map."""
-    return np.asarray(plain(array))
-
-
-def is_unchanged(now: Any, before: Any) -> bool:
-    """Compare arrays bit by bit, and the states of generators part by part."""
-    if isinstance(before, np.ndarray):
-        return bool(as_plain(now).tobytes() == before.tobytes())
-    if isinstance(before, dict):
-        return all(is_unchanged(now[key], part) for key, part in before.items())
-    return bool(now == before)
-
-
-def refill(container: Any, before: Any) -> None:
-    """Give a set or a bytearray its old contents."""
-    if isinstance(container, set):
-        container.clear()
-        container.update(before)
-    else:
-        container[:] = before
-
-
-def state_of(generator: Any) -> Any:
-    """What `set_state` needs to take a generator back to this point."""
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    if isinstance(generator, np.random.RandomState):
-        return generator.get_state(legacy=False)
-    return generator.getstate()
-
-
-def set_state(generator: Any, state: Any) -> None:
-    """Take a generator back to `state`."""
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        generator.setstate(state)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..core.values import Array, StandIn, interceptable, is_basic, read_only
+from ..ops.indexing import replace_at
 from .program import ASTYPE, GENERATORS, Method, Var, find, substitute
 
 if TYPE_CHECKING:
@@ -62,14 +63,6 @@ def values_of(nest: Any) -> Any:
 def pinned(nest: Any) -> Any:
     """The same, for values that the program is built on: it checks that they stay so."""
     return substitute(Tracer, Tracer.pin, nest)
-
-
-@interceptable
-def with_item(array: Array, index: Any, value: Array) -> Array:
-    """A copy of `array` after `array[index] = value`."""
-    edited = np.array(array)
-    edited[index] = value
-    return edited
 
 
 @interceptable
@@ -194,7 +187,7 @@ class Tracer(StandIn):
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.symbol.kind is not np.ndarray:
             refuse(f"changes a {self.symbol.kind.__name__}")
-        self.overwrite(record(with_item, self, index, value))
+        self.overwrite(record(replace_at, self, value, index=index))
 
     def overwrite(self, new: Array) -> Tracer:
         """Carry out `self[...] = new`, for a result of the same shape."""

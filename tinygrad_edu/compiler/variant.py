@@ -16,9 +16,10 @@ from .program import GENERATORS, QUIET, Untraceable
 from .reach import Reach
 from .script import Miss, Script, indented
 from .source import Source
-from .stand_ins import StandIns, set_state, state_of
+from .stand_ins import StandIns
 from .trace import Trace
 from .tracer import OTHER_THREAD, Tracer, active
+from .tripwires import set_state, state_of
 
 
 class Interrupted(Exception):
