@@ -49,7 +49,7 @@ def test_a_right_rule_is_accepted(case, seed):
 @seeds
 @each(SECOND["RIGHT"])
 def test_a_right_rule_of_an_awkward_function_is_accepted(case, seed):
-    examples = 160 if THOROUGH else 12
+    examples = 180 if THOROUGH else 12
     assert verify(
         op_of(case), case.signature, case.domain, seed=seed, examples=examples
     ).compared

@@ -36,7 +36,7 @@ def point(op, values):
 
 
 def search_for_a_wrong_gradient(op):
-    return verify(op, order=2, seed=SEED, examples=160 if THOROUGH else 10)
+    return verify(op, order=2, seed=SEED, examples=180 if THOROUGH else 10)
 
 
 def check_at_zeros_and_ties(op):

@@ -41,6 +41,7 @@ PALETTES = {
     "positive": grid(5, 0.02),
     "negative": [-size for size in grid(5, 0.02)],
     "ties": [1.0, 0.0, -1.0, 0.0],
+    "zeros": [1.0, *[0.0] * 7],
     "halves": [*signed(grid(6, 0.5)), 0.0],
     "fractions": signed(grid(1, 0.008)),
     "wide": [*signed(grid(25, 0.2)), 0.0],

@@ -42,7 +42,7 @@ def verify(
     order: int = 1,
     seed: int | None = None,
     reference: Callable[..., Any] | None = None,
-    examples: int = 160,
+    examples: int = 180,
 ) -> Report:
     """Search for an input at which the gradient of `f`, an op or a function, is wrong.
 
