@@ -26,7 +26,7 @@ from .names import argument_names, op_behind, title
 from .palettes import REALS, intervals
 from .reference import compare_forward
 from .report import Report
-from .signature import parse
+from .signature import batch_members, parse
 from .state import held_still
 from .strategies import arrays_by_palette
 from .subject import Misbehaviour
@@ -163,6 +163,7 @@ class Search:
         rounds = -(-examples // ROUND)
         if rounds < len(kinds):  # too few to go round, so each round covers several
             kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
+        drawn: list[Any] = []  # the last attempt, which after a failure is the shrunk one
         for number in range(rounds):
 
             @hypothesis.seed(seed * rounds + number)
@@ -171,10 +172,22 @@ class Search:
                 st.sampled_from(self.variants), kinds[number % len(kinds)], st.integers(0, 99)
             )
             def attempt(f: Callable[..., Any], arrays: tuple[Array, ...], choice: int) -> None:
+                drawn[:] = f, arrays, choice
                 self.check(f, arrays, choice)
 
             try:
                 attempt()
+            except Counterexample as found:
+                return self.narrowed(*drawn) or found
+        return None
+
+    def narrowed(
+        self, f: Callable[..., Any], arrays: Sequence[Array], choice: int
+    ) -> Counterexample | None:
+        """A member of a failing batch that fails alone, which shrinking can overlook."""
+        for member in batch_members(self.signature, arrays):
+            try:
+                self.check(f, member, choice)
             except Counterexample as found:
                 return found
         return None
