@@ -87,3 +87,16 @@ def test_bad_input_is_named(options, message):
 def test_another_models_optimizer_is_refused():
     with pytest.raises(ValueError, match="none of this model's"):
         nn.fit(network(), X, y, optimizer=optim.SGD(network().parameters()))
+
+
+def test_a_loss_that_pairs_every_example_with_every_other_is_refused():
+    model = nn.MLP([2, 1], seed=0)
+    with pytest.raises(ValueError, match="every other"):
+        nn.fit(model, X, y, lambda p, t: ((p - t) ** 2).mean())
+    close(model(X).data, nn.MLP([2, 1], seed=0)(X).data)
+    assert nn.fit(model, X, y, lambda p, t: ((p[:, 0] - t) ** 2).mean(), epochs=1).loss
+
+
+def test_only_true_from_a_callback_stops_the_run():
+    history = train(network(), epochs=3, callbacks=[lambda model, history: history.loss[-1]])
+    assert len(history.loss) == 3

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import is_finite, non_finite_story
+from ..core.node import history as ancestors
 from ..core.node import no_grad, set_recording
 from ..core.tensor import Tensor
 from ..core.values import Array, Seed, to_array
@@ -110,6 +111,8 @@ class Trainer:
             before = self.checkpoint()
             # The first step creates the optimizer's state, and is not worth a program.
             loss = self.step(x, y) if self.steps > 1 else self.first_step(x, y)
+            if self.steps == 1:
+                self.check_pairing(loss, len(x))
             value = loss.item()
             if not math.isfinite(value):
                 raise self.diverged(f"The loss became {value}", non_finite_story(loss.node))
@@ -120,6 +123,24 @@ class Trainer:
             raise self.diverged("The weights stopped being finite", "")
         self.epoch_start = end
         return total / examples
+
+    def check_pairing(self, loss: Tensor, n: int) -> None:
+        """Refuse a loss of the user's own that compares each prediction with every target."""
+        for node in ancestors(loss.node):
+            shapes = {
+                (np.shape(v), s is None) for s, v in zip(node.inputs, node.values, strict=True)
+            }
+            if (
+                n > 1
+                and node.value.shape == (n, n)
+                and shapes == {((n, 1), False), ((n,), True)}
+            ):
+                self.good.restore()
+                raise ValueError(
+                    f"The loss broadcasts a column of shape ({n}, 1) against an array of "
+                    f"shape ({n},), which pairs every example with every other. "
+                    "Pass y.reshape(-1, 1), or use a loss from nn."
+                )
 
     def diverged(self, event: str, story: str) -> FloatingPointError:
         """Restore the last good weights, and return the error to raise."""
@@ -188,16 +209,22 @@ def fit(
     >>> from tinygrad_edu import datasets, nn, optim
     >>> X, y = datasets.xor()
     >>> model = nn.MLP([2, 8, 1], activation="tanh", seed=0)
-    >>> history = nn.fit(model, X, y, optimizer=optim.SGD(model.parameters(), lr=0.2), epochs=300)
+    >>> optimizer = optim.SGD(model.parameters(), lr=0.2)
+    >>> history = nn.fit(model, X, y, nn.mse, optimizer, epochs=300)
     >>> history.loss[-1] < 0.01
     True
     """
     from tqdm import tqdm
 
     check_counts(epochs=(epochs, 0), batch_size=(batch_size, 1), patience=(patience, 1))
+    if not callable(loss) or not isinstance(optimizer, Optimizer | None):
+        raise TypeError(
+            "fit takes a function as loss, such as nn.mse, and an optimizer that is already "
+            "made, such as optim.SGD(model.parameters(), lr=0.1)."
+        )
     X, y = examples(X, y)
-    if isinstance(validation, int | float):
-        X, X_held, y, y_held = train_test_split(X, y, validation, seed)
+    if isinstance(validation, int | float | np.floating):
+        X, X_held, y, y_held = train_test_split(X, y, float(validation), seed)
         validation = X_held, y_held
     held_out = None if validation is None else examples(*validation, of="validation ")
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
@@ -219,7 +246,8 @@ def fit(
                 history.val_loss.append(trainer.evaluate(*held_out))
             bar.set_postfix_str(f"loss={history.loss[-1]:.4g}", refresh=False)
 
-            stop = any([callback(model, history) for callback in callbacks])  # noqa: C419
+            answers = [callback(model, history) for callback in callbacks]
+            stop = any(answer is True or answer is np.True_ for answer in answers)
             if callbacks:
                 model.train()  # a callback may have switched it to make predictions
             if patience is not None:
