@@ -3,17 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .. import Tensor, log_softmax, nn, no_grad, optim, softmax
-from ..nn.training import History
+from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax, times
+from ..nn.training import History, Loss
+from ..ops.losses import CROSS_ENTROPY, SQUARED_ERROR
 from . import inputs
 from .base import Classifier, Estimator
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
 from .scaling import Scaling, blocks, moments
+
+# One op, because the weights can be many: `(w * w).sum()` passes over them five times.
+_half_square = Op(
+    "half_square",
+    lambda w: 0.5 * (w.ravel() @ w.ravel()),
+    lambda g, out, w: times(g, w),
+    formula="½ ‖{0}‖²",
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -63,42 +74,55 @@ class MLPEstimator(Estimator):
     random_state: Any = None
     verbose: bool = False
 
-    def _losses(self, outputs: Tensor, targets: Array) -> Tensor:
+    _mean_loss: ClassVar[Op]  # the mean over the examples of their summed losses, as one op
+
+    @staticmethod
+    def _losses(outputs: Tensor, targets: Array) -> Tensor:
         """Each example's loss for each output."""
         raise NotImplementedError
 
-    def _objective(self, outputs: Tensor, packed: Array) -> Tensor:
-        """A batch's weighted mean loss, plus the penalty. The last column holds the weights."""
-        targets, weights = packed[:, :-1], packed[:, -1:]
-        loss = (self._losses(outputs, targets) * weights).sum() / len(packed)
-        if self._penalty:
-            squares = [(layer.weight * layer.weight).sum() for layer in self.network_.layers]
-            loss = loss + 0.5 * self._penalty * sum(squares[1:], squares[0])
-        return loss
+    def _objective(self) -> Loss:
+        """A batch's weighted mean loss plus the penalty, as a function that `jit` takes."""
+        losses, mean_loss, penalty = self._losses, self._mean_loss, self._penalty
+        matrices = [layer.weight for layer in self.network_.layers]
+
+        def objective(outputs: Tensor, packed: Array) -> Tensor:
+            if packed.shape == outputs.shape:
+                loss: Tensor = mean_loss(outputs, packed)
+            else:  # the last column holds the weights
+                loss = (losses(outputs, packed[:, :-1]) * packed[:, -1:]).sum() / len(packed)
+            if penalty:
+                squares = [_half_square(W) for W in matrices]
+                loss = loss + penalty * sum(squares[1:], squares[0])
+            return loss
+
+        return objective
 
     def _loss(self, X: Array, targets: Array, weights: Array) -> Tensor:
         outputs = self.network_(self._scaling.apply(X))
-        return self._objective(outputs, _pack(targets, weights)).named("loss")
+        return self._objective()(outputs, _pack(targets, weights)).named("loss")
 
-    def _train(self, X: Array, targets: Array, weights: Array) -> None:
+    def _train(self, X: Array, targets: Array, weights: Array, dtype: Any) -> None:
         self._check_parameters()
         rng = inputs.as_generator(self.random_state)
         hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
         activation = self.activation
         if isinstance(activation, str) and activation == "logistic":  # scikit-learn's name
             activation = "sigmoid"
-        self.network_ = nn.MLP([X.shape[1], *hidden, targets.shape[1]], activation, seed=rng)
+        sizes = [X.shape[1], *hidden, targets.shape[1]]
+        self.network_ = nn.MLP(sizes, activation, seed=rng, dtype=dtype)
         self._scaling = self._scaling_for(X, weights)
         batch_size = min(self.batch_size or len(X), len(X))
         self._penalty = float(self.alpha / (batch_size * weights.mean()))
         batches = math.ceil(len(X) / batch_size)
+        epochs = self.max_iter or max(200, 5000 // batches)
         history = nn.fit(
             self.network_,
-            self._scaling.apply(X),
-            _pack(targets, weights),
-            loss=self._objective,
+            self._scaling.apply(X, dtype),
+            _pack(targets, weights).astype(dtype, copy=False),
+            loss=self._objective(),
             optimizer=self._optimizer(batches),
-            epochs=self.max_iter or max(200, 5000 // batches),
+            epochs=epochs,
             batch_size=batch_size,
             shuffle=self.shuffle,
             seed=int(rng.integers(2**32)),
@@ -106,7 +130,11 @@ class MLPEstimator(Estimator):
             patience=self.n_iter_no_change if self.early_stopping else None,
             callbacks=[self._has_levelled_off],
             progress=bool(self.verbose),
+            jit=_back_end(sizes, batch_size, epochs * batches),
         )
+        if dtype != np.float64:  # so that a prediction does not depend on its batch
+            learned = [parameter.numpy() for parameter in self.network_.parameters()]
+            self.network_ = nn.MLP.from_weights(learned[::2], learned[1::2], activation)
         self._report(history)
 
     def _check_parameters(self) -> None:
@@ -164,7 +192,25 @@ class MLPEstimator(Estimator):
 
 def _pack(targets: Array, weights: Array) -> Array:
     """Let the weights travel with the targets, through `nn.fit`'s shuffling and batching."""
+    if (weights == weights[0]).all():
+        return targets.astype(np.float64, copy=False)
     return np.column_stack([targets, weights / weights.mean()])
+
+
+def _precision(X: Data) -> Any:
+    """float32 data is trained on in float32, which takes half the time."""
+    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+
+
+def _back_end(sizes: list[int], batch_size: int, steps: int) -> bool | str:
+    """The `jit` argument that repays its start-up time. A clock would make runs differ."""
+    if steps < 100:
+        return False
+    weights = sum(n_in * n_out for n_in, n_out in pairwise(sizes))
+    # Fusing saves some overhead for each layer, and passes over the weights and activations.
+    nanoseconds = 40_000 * len(sizes) + 4 * weights + 2 * batch_size * sum(sizes[1:])
+    pays = steps * nanoseconds > 1.5e9 * len(sizes)  # about twice numba's time to compile
+    return "numba" if pays and find_spec("numba") and find_spec("scipy") else "numpy"
 
 
 @dataclass(repr=False, eq=False)
@@ -182,11 +228,14 @@ class MLPClassifier(MLPEstimator, Classifier):
     _: KW_ONLY
     class_weight: ClassWeight = None
 
+    _mean_loss = CROSS_ENTROPY
+
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
+        dtype = _precision(X)
         with self._fitting(X, y) as X:
             X, codes, weights = self._learn_classes(X, y, sample_weight).weighted()
-            self._train(X, self._one_hot(codes), weights)
+            self._train(X, self._one_hot(codes), weights, dtype)
         return self
 
     def predict_proba(self, X: Data) -> Array:
@@ -209,7 +258,8 @@ class MLPClassifier(MLPEstimator, Classifier):
         rows: Array = codes[:, None] == np.arange(len(self.classes_))
         return rows
 
-    def _losses(self, outputs: Tensor, targets: Array) -> Tensor:
+    @staticmethod
+    def _losses(outputs: Tensor, targets: Array) -> Tensor:
         losses: Tensor = log_softmax(outputs, axis=1) * -targets
         return losses
 
@@ -229,8 +279,11 @@ class MLPRegressor(MLPEstimator):
     True
     """
 
+    _mean_loss = SQUARED_ERROR
+
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
+        dtype = _precision(X)
         with self._fitting(X, y) as X:
             self._vector = np.ndim(inputs.as_numbers(y, "y")) == 1
             X, targets, weights = _weighted(X, y, sample_weight)
@@ -238,7 +291,7 @@ class MLPRegressor(MLPEstimator):
             # A constant target needs no learning: a scale of 0 predicts it exactly.
             varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
             self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
-            self._train(X, scaling.apply(targets), weights)
+            self._train(X, scaling.apply(targets), weights, dtype)
             self.coefs_[-1] *= self._output_scaling.scale
             self.intercepts_[-1] = self._output_scaling.undo(self.intercepts_[-1])
             if _r_squared(self._predict(X), targets, weights) < 0:
@@ -278,7 +331,8 @@ class MLPRegressor(MLPEstimator):
             raise ValueError(f"y has {targets.shape[1]} targets, but it had {expected} at fit.")
         return X, targets, weights
 
-    def _losses(self, outputs: Tensor, targets: Array) -> Tensor:
+    @staticmethod
+    def _losses(outputs: Tensor, targets: Array) -> Tensor:
         errors = outputs - targets
         return 0.5 * errors * errors
 

@@ -1,6 +1,6 @@
 """Standardising, for the models that learn best on features of one size."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,11 @@ class Scaling(NamedTuple):
         constant = np.sqrt(variance) <= 4 * np.spacing(np.abs(mean))
         return cls(mean, np.where(constant, np.maximum(np.abs(mean), 1), np.sqrt(variance)))
 
-    def apply(self, X: Array) -> Array:
+    def apply(self, X: Array, dtype: Any = np.float64) -> Array:
         """Return the scaled copy of X."""
-        scaled: Array = X - self.mean
-        scaled /= self.scale
+        scaled = np.empty(X.shape, dtype)
+        for rows in blocks(len(X), X.shape[-1]):
+            np.divide(X[rows] - self.mean, self.scale, out=scaled[rows])
         return scaled
 
     def undo(self, scaled: Array) -> Array:
