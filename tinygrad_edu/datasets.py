@@ -151,7 +151,7 @@ def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, 
 
 
 def read_idx(path: Path) -> Array:
-    """Read a gzipped IDX file of bytes: a type code, the number of axes, their lengths, data."""
+    """Read a gzipped IDX file of bytes: a type code, a count of axes, their lengths, data."""
     try:
         raw = gzip.decompress(path.read_bytes())
         if raw[:3] != b"\0\0\x08":

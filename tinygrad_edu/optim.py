@@ -55,7 +55,7 @@ class Optimizer:
             total.applied = True
 
     def change(self, w: Array, g: Array, state: State) -> Array:
-        """What to add to the weights `w`. `state` is their own memory; edit no array in place."""
+        """What to add to the weights `w`, whose memory is `state`. Edit no array in place."""
         raise NotImplementedError
 
     def decayed(self, w: Array, g: Array) -> Array:
@@ -164,7 +164,7 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, with weight decay that shrinks the weights directly and not through the gradient."""
+    """Adam, with weight decay that shrinks the weights directly, not by the gradient."""
 
     def __init__(
         self,

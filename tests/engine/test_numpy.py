@@ -20,7 +20,8 @@ np.average(x, 1, [1, 2, 3], returned=True)[0] + np.nanmean(x, 1)
 x.cumsum() + np.cumprod(x)
 np.cumsum(x, 1) + x.cumprod(-1) + np.sort(x, 0) + np.sort(x, None)[3]
 np.diff(x, 2) + np.diff(x, axis=0).sum() + np.diff(v, prepend=0, append=s)[:2]
-np.median(x, (0, 2)).sum() + np.median(x, 1) + np.median(x) + np.median(x, -1, keepdims=True).sum()
+np.median(x, (0, 2)).sum() + np.median(x, 1) + np.median(x)
+np.median(x, -1, keepdims=True)
 s.sum() + s.mean() + s.max() + s.prod() + s.reshape(1, 1) + s[None] + s[()] + s.T
 x.reshape(4, -1) + np.reshape(x, (4, 6), order="F") + x.ravel()[:6] + x.flatten()[6:12]
 x.T + x.transpose(2, 1, 0) + np.swapaxes(x, 0, -1) + np.moveaxis(x, [0, 1], [2, 1])

@@ -22,7 +22,7 @@ def plain_quotient(g: Array, x: Array) -> Array:
     return np.where((g == 0) | np.isinf(x), 0, result)
 
 
-# quotient(g, x) for rules, but without the overflow of 1 / x for a tiny x.
+# times(g, 1 / x) for rules, but without the overflow of 1 / x for a tiny x.
 quotient: Op = Builtin(
     "quotient",
     plain_quotient,
