@@ -451,6 +451,50 @@ def test_counters_logs_and_stored_results(jit):
 
 
 @agrees
+def test_a_history_of_lists(jit):
+    history, rows = {"loss": [], "other": []}, [[]]
+
+    @jit
+    def f(x):
+        history["loss"].append(x.sum().item())
+
+    for i in range(60):
+        f(X * i)
+        history["other"].append(i)
+        if i == 30:
+            history["loss"] = rows[0]
+    yield history
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [[], []],
+        lambda: {0: [], 1: [], "epoch": 0},
+        lambda: collections.defaultdict(list),
+    ],
+)
+def test_appending_to_lists_inside_a_container(make):
+    def script(jit):
+        rows, box = make(), type("Box", (), {"__slots__": ("runs",)})()
+        box.runs = {"first": make()}
+
+        @jit
+        def f(x):
+            rows[0].append(x.sum())
+            rows[1].append(x.max())
+            box.runs["first"][1].append(x.min())
+
+        for i in range(60):
+            f(X * i)
+            if i == 30:
+                rows = make()
+        yield dict(enumerate([rows[0], rows[1], box.runs["first"][1]]))
+
+    assert compare(script).traces <= 4
+
+
+@agrees
 def test_a_flag_that_is_set_again(jit):
     state = types.SimpleNamespace(flag=True)
 

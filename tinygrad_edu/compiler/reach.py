@@ -17,8 +17,8 @@ import random
 import re
 import sys
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import (
@@ -38,7 +38,7 @@ from ..core.node import no_grad
 from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.trees import is_numbers
-from .mentions import Mentions, mentions
+from .mentions import Mentions, Route, mentions
 from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items, Log, Mapping
 from .program import GENERATORS, Untraceable
@@ -85,7 +85,7 @@ class Names:
     """The attribute names that the reachable code uses. Only those are followed."""
 
     used: set[str] = field(default_factory=set)
-    appended: set[str] = field(default_factory=set)
+    appended: set[Route] = field(default_factory=set)
     everything: bool = False
     takes_next: bool = False
 
@@ -105,7 +105,7 @@ class Reach:
         self.leaves: dict[Any, Leaf] = {}
         self.holders: list[Holder] = []
         self.numbers: dict[str, Any] = {}  # the constant numbers, by path
-        self.logs: list[tuple[Any, str, str]] = []
+        self.logs: list[tuple[Any, str, str, Route]] = []
         self.sets: list[tuple[Any, Any]] = []
         self.classes: set[tuple[type, bool]] = set()
         self.places: set[tuple[int, str]] = set()
@@ -273,8 +273,8 @@ class Reach:
         cells.pop("__class__", None)  # the cell behind `super()`
         for name, cell in cells.items():
             box = Attributes(cell, self.script.bind(cell), name, ["cell_contents"])
-            only_appended = name not in used.variables
-            self.visit_places(self.hold(box), {"cell_contents": name}, only_appended)
+            routes = [] if name in used.variables else routes_from(name, used.appended)
+            self.visit_place(self.hold(box), "cell_contents", name, routes)
         if not users:
             return
         self.names.everything |= used.reads_any_attribute
@@ -284,7 +284,8 @@ class Reach:
         )
         defaults = [n for n in ("__defaults__", "__kwdefaults__") if getattr(function, n)]
         holder = self.hold(Attributes(function, code, path, defaults))
-        self.visit_places(holder, {name: f"{path}.{name}" for name in defaults})
+        for name in defaults:
+            self.visit_place(holder, name, f"{path}.{name}")
         if vars(function):
             self.visit_namespace(vars(function), path, self.is_used)
         self.visit_globals(function, used)
@@ -292,14 +293,15 @@ class Reach:
 
     def visit_globals(self, function: FunctionType, used: Mentions) -> None:
         scope = function.__globals__
-        named = sorted(used.variables | used.appended)
+        named = sorted(used.variables | {route[0] for route in used.appended})
         if used.reads_any_global:
             named = [name for name in scope if not name.startswith("__")]
         named = [name for name in named if name not in function.__code__.co_freevars]
         holder = self.hold(Globals(scope, self.script.bind(scope), named))
         for name in named:
-            only_appended = name in used.appended and name not in used.variables
-            self.visit_places(holder, {name: name}, only_appended)
+            is_read = name in used.variables or used.reads_any_global
+            routes = [] if is_read else routes_from(name, used.appended)
+            self.visit_place(holder, name, name, routes)
 
     def visit_imports(self, imports: set[str], package: str) -> None:
         """The user's modules that a function imports when it runs."""
@@ -345,8 +347,7 @@ class Reach:
         ]
         if slots:
             holder = self.hold(Attributes(thing, code, path, slots))
-            followed = [name for name in slots if is_followed(name, holder.original.get(name))]
-            self.visit_places(holder, {name: f"{path}.{name}" for name in followed})
+            self.visit_attributes(holder, slots, is_followed)
         self.visit_class(type(thing), path, constructed=False)
 
     def visit_namespace(
@@ -359,11 +360,16 @@ class Reach:
         code = self.script.keep(code or self.script.bind(namespace))
         holder = self.hold(Holder(namespace, code, path))
         self.script.miss_if(f"len({code}) != {len(namespace)}", f"the attributes of {path}")
-        for name, value in holder.original.items():
-            if is_followed(name, value) or name in self.names.appended:
-                self.visit_places(
-                    holder, {name: f"{path}.{name}"}, not is_followed(name, value)
-                )
+        self.visit_attributes(holder, list(namespace), is_followed)
+
+    def visit_attributes(
+        self, holder: Holder, names: list[str], is_followed: Callable[[str, Any], bool]
+    ) -> None:
+        for name in names:
+            if is_followed(name, holder.original.get(name)):
+                self.visit_place(holder, name, f"{holder.path}.{name}")
+            elif routes := routes_from(name, self.names.appended):
+                self.visit_place(holder, name, f"{holder.path}.{name}", routes)
 
     def visit_class(self, kind: type, path: str, constructed: bool) -> None:
         for base in kind.__mro__:
@@ -371,7 +377,9 @@ class Reach:
                 name
                 for name, value in vars(base).items()
                 if name not in UNUSED and not isinstance(value, MemberDescriptorType)
-                if self.is_used(name, value) or is_special(name, value, constructed)
+                if self.is_used(name, value)
+                or routes_from(name, self.names.appended)
+                or is_special(name, value, constructed)
             ]
             if is_library_class(base):  # taken to stay as it is, but its code names things
                 for name in names:
@@ -403,28 +411,34 @@ class Reach:
         """Whether reachable code may read or write the attribute `name`."""
         return name in self.names.used or (self.names.everything and not name.startswith("__"))
 
-    def visit_places(
-        self, holder: Holder, paths: dict[str, str], appended: bool = False
+    def visit_place(
+        self, holder: Holder, key: str, path: str, routes: Sequence[Route] = ()
     ) -> None:
-        """Visit what `holder` has under the keys of `paths`."""
-        for key, path in paths.items():
-            if key not in holder.original:
-                self.script.miss_if(holder.presence(key, self.script.bind), path)
-                continue
-            thing, code = holder.original[key], holder.target(key, self.script.bind)
-            if appended and type(thing) is list:
-                self.logs.append((thing, code, path))
-            elif (id(holder.thing), key) not in self.places:
-                self.places.add((id(holder.thing), key))
-                self.visit(thing, code, path, functools.partial(holder.put, key))
+        """Visit what `holder` has at `key`. Code that only appends there takes `routes`."""
+        if key not in holder.original:
+            return self.script.miss_if(holder.presence(key, self.script.bind), path)
+        thing, code = holder.original[key], holder.target(key, self.script.bind)
+        if routes and all(leads_to_list(thing, keys) for keys in routes):
+            self.logs += [(thing, code, path, keys) for keys in routes]
+        elif (id(holder.thing), key) not in self.places:
+            self.places.add((id(holder.thing), key))
+            self.visit(thing, code, path, functools.partial(holder.put, key))
 
     def visit_logs(self) -> None:
         """Last of all, as another route may have reached the same lists in full."""
-        for thing, code, path in self.logs:
+        for thing, code, path, keys in self.logs:
             if id(thing) in self.codes:
                 self.visit(thing, code, path)
+                code = self.codes[id(thing)]
             else:
-                self.hold(Log(thing, self.structure(thing, code, path), path))
+                code = self.structure(thing, code, path)
+                if type(thing) is list:
+                    self.hold(Log(thing, code, path))
+            if keys:  # one step on; this loop comes to it in its turn
+                key, path = self.script.bind(keys[0]), f"{path}[{keys[0]!r}]"
+                if type(thing) is defaultdict:  # a guard must not create the entry
+                    self.script.miss_if(f"{key} not in {code}", path)
+                self.logs.append((thing[keys[0]], f"{code}[{key}]", path, keys[1:]))
 
     def forget(self) -> None:
         """Let go of the stand-ins that the holders have seen."""
@@ -453,6 +467,23 @@ def is_plain(thing: Any) -> bool:
     if type(thing) in (list, tuple, deque):
         return all(map(is_plain, thing))
     return is_plain(list(thing.items())) if type(thing) is dict else isinstance(thing, PLAIN)
+
+
+def routes_from(name: str, routes: set[Route]) -> list[Route]:
+    """The keys of the routes that begin at `name`."""
+    return sorted((route[1:] for route in routes if route[0] == name), key=repr)
+
+
+def leads_to_list(thing: Any, keys: Route) -> bool:
+    """Whether `thing[key]...` is a list, with only plain dicts and lists on the way."""
+    for key in keys:
+        if type(thing) is list and type(key) is int and 0 <= key < len(thing):
+            thing = thing[key]
+        elif type(thing) in (dict, defaultdict):
+            thing = thing.get(key)
+        else:
+            return False
+    return type(thing) is list
 
 
 def is_frozen(thing: Any) -> bool:
@@ -484,7 +515,8 @@ def survey(function: Any, call: list[Any], names: list[str], varying: set[str]) 
             reach.visit(call[0][i], code, names[i], functools.partial(args.put, i))
         keywords = reach.hold(Holder(call[1], "keywords", ""))
         script.miss_if(f"len(keywords) != {len(call[1])}", "the keyword arguments")
-        reach.visit_places(keywords, {name: name for name in call[1]})
+        for name in call[1]:
+            reach.visit_place(keywords, name, name)
         reach.visit_logs()
         if used.size() == size:
             return reach
