@@ -299,6 +299,14 @@ def test_gradient_flow_shows_each_layers_gradient():
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["W1", "W2", "W3"]
 
 
+def test_gradient_flow_takes_an_estimator():
+    X, y = datasets.xor()
+    model = MLPClassifier(4, tol=0.1, random_state=0).fit(X, y)
+    model.loss(X, y).backward()
+    sizes = [np.sqrt(np.mean(layer.weight.grad**2)) for layer in model.network_]
+    assert plot.gradient_flow(model).lines[0].get_ydata() == pytest.approx(sizes)
+
+
 def test_gradient_flow_hides_no_extreme():
     model = nn.MLP([2, 2, 2, 2, 2], seed=0)
     for layer, gradient in zip(model, [0, 1e-200, np.nan, None], strict=True):

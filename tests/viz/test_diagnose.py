@@ -7,6 +7,7 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, datasets, nn, optim
+from tinygrad_edu.models import MLPClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -121,6 +122,51 @@ def test_probabilities_in_place_of_logits(output, size, loss, kind):
     assert (finding.kind, finding.where) == (kind, "a2 (Layer 2)")
     assert "0.731" in finding.evidence
     assert "z2" in finding.cure
+
+
+@pytest.mark.parametrize(
+    ("size", "loss", "kind"),
+    [
+        (2, nn.cross_entropy, "relu before softmax"),
+        (1, nn.binary_cross_entropy, "relu before sigmoid"),
+    ],
+)
+def test_a_relu_on_the_logits(size, loss, kind):
+    finding = only(loss(nn.MLP([4, 8, size], "tanh", output="relu", seed=0)(X), y))
+    assert (finding.kind, finding.where) == (kind, "a2 (Layer 2)")
+
+
+def test_layers_without_an_activation_between_them():
+    stack = nn.Sequential(nn.Linear(4, 8, seed=0), nn.Linear(8, 2, seed=1))
+    for model in (stack, nn.MLP([4, 8, 2], "identity", seed=0)):
+        finding = only(nn.cross_entropy(model(X), y))
+        assert (finding.kind, finding.where) == ("missing activation", "z1 (Layer 1)")
+        assert "4 × 2" in finding.evidence
+    W1, b1, W2, b2 = (T(p.numpy()) for p in stack.parameters())
+    assert kinds(nn.cross_entropy((X @ W1 + b1) @ W2 + b2, y)) == ["missing activation"]
+
+
+def test_linear_layers_in_a_row_on_purpose():
+    autoencoder = nn.MLP([4, 2, 4], "identity", seed=0)
+    assert not te.diagnose(nn.mse(autoencoder(X), X))
+    embedded = nn.Linear(4, 8, seed=0)(X)
+    residual = embedded + nn.Linear(8, 8, "tanh", seed=1)(embedded)
+    assert not te.diagnose(residual.sum())
+    convolutions = nn.Sequential(nn.Conv2d(1, 9, 3, seed=0), nn.Conv2d(9, 2, 3, seed=1))
+    assert not te.diagnose(convolutions(IMAGES).sum())
+
+
+def test_a_softmax_over_one_output():
+    finding = only(nn.mse(nn.MLP([4, 8, 1], output="softmax", seed=0)(X), y))
+    assert (finding.kind, finding.where) == ("blocked gradient", "a2 (Layer 2)")
+    scores = nn.Linear(4, 1, seed=0)(X)
+    assert not te.diagnose((te.softmax(scores, axis=0) * X).sum())  # attention over the rows
+
+
+def test_an_estimator_stands_for_its_network():
+    first, second = (MLPClassifier(8, tol=0.1, random_state=s).fit(X, y) for s in (0, 1))
+    assert kinds(first.loss(X, y), first) == []
+    assert kinds(first.loss(X, y), second) == ["unreached parameters"]
 
 
 def test_a_step_function_blocks_the_gradient():

@@ -66,7 +66,7 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
 
 def as_history(run: Any) -> History:
     """The record of one run, in whichever form it came."""
-    run = getattr(run, "history_", getattr(run, "loss_curve_", run))
+    run = getattr(run, "loss_curve_", run)
     if not isinstance(run, History):
         if not isinstance(run, Iterable) or isinstance(run, Module):
             raise TypeError(
@@ -127,6 +127,7 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
 
 def gradient_sizes(model: Any) -> tuple[list[str], Array]:
     """The names of the weight matrices, and the root mean square of each one's gradient."""
+    model = getattr(model, "network_", model)  # a fitted MLP estimator
     if isinstance(model, Tensor):
         leaves = {n.total: wrap(n) for n in node.history(model.node) if n.total and n.tracked}
         tensors = list(leaves.values())

@@ -43,7 +43,10 @@ def diagnose(
             return Findings([*found, no_graph(graph)])
         found += mistakes.silent_broadcasts(net)
         found += mistakes.double_squashes(net)
+        found += mistakes.rectified_logits(net)
+        found += mistakes.missing_activations(net)
         found += mistakes.unreached(net, parameters)
+        found += mistakes.lone_softmaxes(net)
         found += mistakes.blocked_gradients(net)
         found += symptoms.identical_neurons(net)
         if origin is not None:  # statistics of NaNs mean nothing, but the data may be the cause
@@ -60,6 +63,7 @@ def parameters_of(model: Any) -> list[tuple[str, Tensor]]:
     """The parameters of a module or in a list, each with the way to reach it."""
     if model is None:
         return []
+    model = getattr(model, "network_", model)  # a fitted MLP estimator
     if hasattr(model, "named_parameters"):
         return list(model.named_parameters())
     tensors = model.parameters() if hasattr(model, "parameters") else model

@@ -158,6 +158,57 @@ def double_squashes(net: Network) -> Iterator[Finding]:
         )
 
 
+def rectified_logits(net: Network) -> Iterator[Finding]:
+    """The output layer has a relu, so the loss never sees a negative logit."""
+    graph = net.graph
+    for node in graph.ops:
+        if op_name(node) not in ("cross_entropy", "binary_cross_entropy"):
+            continue
+        last = net.behind(net.sources(node)[0])
+        if op_name(last) == "relu" and (z := net.sources(last)[0]) in net.layer_of:
+            yield Finding(
+                f"relu before {SQUASHES[op_name(node)]}",
+                net.place(last),
+                f"{graph.definition(last)} goes into {op_name(node)}, so no logit can fall "
+                "below 0, and those that would get no gradient.",
+                f"Pass the logits, {graph.names[z]}: the last layer needs no activation.",
+            )
+
+
+def missing_activations(net: Network) -> Iterator[Finding]:
+    """One dense layer feeds the next directly, and one matrix could do the work of both."""
+    for second in net.layers:
+        first = net.layer_of.get(second.x)
+        if first is None or first.weight is second.weight or len(net.graph.users[first.z]) > 1:
+            continue
+        if first.axis != second.axis or first.weight.value.ndim > 2:
+            continue  # convolutions in a row see further than one does
+        (width, n_in), n_out = first.rows.shape, len(second.rows)
+        if width >= min(n_in, n_out):  # a bottleneck lowers the rank, and may be on purpose
+            yield Finding(
+                "missing activation",
+                net.place(first.z),
+                f"It goes straight into {net.graph.definition(second.z)}. A linear map of a "
+                f"linear map is linear, so the two can learn no more than one {n_in} × {n_out} "
+                "matrix can.",
+                'Put an activation between them, as in nn.Linear(..., "relu").',
+            )
+
+
+def lone_softmaxes(net: Network) -> Iterator[Finding]:
+    """A softmax over a single output, which is 1 whatever the weights."""
+    for node in net.activations("softmax"):
+        layer = net.layer_of.get(net.sources(node)[0])
+        if layer and not layer.is_hidden and len(layer.rows) == 1 and np.all(node.value == 1):
+            yield Finding(
+                "blocked gradient",
+                net.place(node),
+                f"{net.graph.definition(node)} is the softmax of a single output, which is "
+                "always 1. So no gradient passes through it.",
+                "Use a sigmoid for one output, or give each class an output of its own.",
+            )
+
+
 def blocked_gradients(net: Network) -> Iterator[Finding]:
     """A step function, whose slope is zero, is all that links some parameters to the loss."""
     graph, grads = net.graph, net.grads
