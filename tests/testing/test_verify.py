@@ -49,6 +49,8 @@ def test_the_error_tells_the_whole_story():
         (np.transpose, lambda g, out, x: g, "(n,n)", "transposed"),
         (np.cumsum, lambda g, out, x: np.cumsum(g), "(n)", "transposed"),
         (np.transpose, lambda g, out, x: g.reshape(x.shape), "(2,3)", "transposed"),
+        (np.tanh, lambda g, x, out: g * (1 - out**2), "(n)", "mixed up"),
+        (te.sigmoid, lambda g, out, x: g * x * (1 - x), "(...)", "mixed up"),
         (np.flip, lambda g, out, x: g, "(n)", "wrong places"),
         (np.sin, lambda g, out, x: 0 * g, "(n)", "is zero"),
         (np.abs, lambda g, out, x: g * x / out, "(n)", "0/0"),
@@ -64,6 +66,17 @@ def test_no_pattern_gets_no_hint():
     assert failure(Op("f", np.sin, lambda g, out, x: g * np.exp(x)), "(n)").hint is None
 
 
+def test_rules_in_the_wrong_order_are_no_constant_factor():
+    rules = (lambda g, out, a, b: g * a, lambda g, out, a, b: g * b)
+    assert "order of the inputs" in failure(Op("f", np.multiply, *rules), "(n),(n)").hint
+    assert failure(Op("f", np.multiply, rules[0], None), "(n),(n)").hint is None
+
+
+def test_values_in_place_of_a_signature():
+    with pytest.raises(TypeError, match="call gradcheck"):
+        verify(Op("f", np.negative, lambda g, out, x: -g), np.ones(3))
+
+
 def test_a_missing_transpose_is_named():
     rules = (lambda g, out, a, b: g @ b, lambda g, out, a, b: a.T @ g)
     assert "b should be transposed" in failure(Op("f", np.matmul, *rules), "(2,2),(2,2)").hint
@@ -74,6 +87,7 @@ def test_a_missing_transpose_is_named():
     [
         (lambda g, out, x: g.sum(), "shape"),
         (lambda g, out, x: None, "None"),
+        (lambda g, x: -g, "(g, out, x)"),
         (lambda g, out, x: g.no_such_thing, "AttributeError"),
         (lambda g, out, x: np.negative(g, out=g), "writes to its argument g"),
         (lambda g, out, x: out.fill(7) or -g, "writes to its argument out"),
@@ -127,6 +141,7 @@ def test_the_function_is_never_called_outside_its_domain():
 def test_points_without_a_value_are_skipped_and_counted():
     report = verify(np.log, "()", seed=0, examples=48)
     assert 0 < report.skipped < report.examples and "skipped" in str(report)
+    assert f"passed at {report.compared + report.inconclusive} inputs" in str(report)
     assert "Give it a domain" in str(failure(lambda x: np.log(-1 - x * x), "()", examples=12))
 
 

@@ -1,6 +1,7 @@
 """Name the mistake behind a wrong gradient, where its pattern is plain."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -74,17 +75,37 @@ def patterns(subject: Subject, number: int) -> Iterator[str]:
         yield f"It is off by a constant factor: {factor:.6g} times the true gradient{fraction}."
     if len(indices) == span.stop - span.start:
         yield from transposes(subject, number, probe.upstream, claimed, measured.reshape(shape))
+        yield from mix_ups(subject, probe.upstream, measured.reshape(shape))
 
 
 def holds_elsewhere(subject: Subject, index: int, factor: float) -> bool:
     """Whether the factor is the same at another point: at one element, any error is one."""
     if subject.fixed:
         return bool(subject.x.size > 1)
-    moved = replace(subject, arrays=[np.asarray(0.7 * x) for x in subject.arrays])
+    # Each element shrinks by its own share, or a ratio such as a / b would pass for constant.
+    shares = np.random.default_rng(0).uniform(0.5, 0.8, subject.x.size)
+    moved = replace(subject, arrays=subject.unflatten(shares * subject.x))
     size = moved.out.size
     probe = probe_at(moved, np.ones(size) if moved.by_hand else random_upstream(size))
     ratio = probe.claim[index] / probe.slope(axis(probe.x, index))
     return bool(abs(ratio - factor) <= 1e-3 * abs(factor - 1))
+
+
+def mix_ups(subject: Subject, upstream: Array, measured: Array) -> Iterator[str]:
+    """The hints for a right formula in the wrong rule, or with its arguments swapped."""
+    if subject.op is None or subject.order > 1:
+        return
+    g, out, inputs = subject.shaped(upstream)[0], subject.results[0], subject.arrays
+    if len(subject.op.rules) == 1:
+        arguments = [g, *inputs, out]
+        story = "The input and the output are mixed up. A rule gets (g, out, x), in that order."
+    else:
+        arguments = [g, out, *inputs]
+        story = "Another input's rule fits this one. Give the rules in the order of the inputs."
+    for rule in filter(None, subject.op.rules):
+        with suppress(Exception):  # the rule was not written for these arguments
+            if close(rule(*map(np.copy, arguments)), measured):
+                yield story
 
 
 def transposes(

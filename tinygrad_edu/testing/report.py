@@ -103,7 +103,8 @@ class Report:
         ]
 
     def __repr__(self) -> str:
-        where = "" if self.seed is None else f" at {self.examples} inputs (seed {self.seed})"
+        checked = self.examples - self.skipped
+        where = "" if self.seed is None else f" at {checked} inputs (seed {self.seed})"
         lines = [f"The gradient of {self.name} passed{where}.", *self.table()]
         if any(tally.sampled for tally in self.tallies.values()):
             lines.append("* checked along random directions")

@@ -16,10 +16,11 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, configuration
 from hypothesis import strategies as st
 
+from ..core.errors import check_count
 from ..core.op import Op
 from ..core.values import Array
 from .binding import Call
-from .check import check_order, check_repeatable, require_comparisons
+from .check import check_repeatable, require_comparisons
 from .examine import Mismatch, examine
 from .messages import Case, failure
 from .names import argument_names, op_behind, title
@@ -67,9 +68,8 @@ def verify(
             "verify runs a search of its own, which cannot be nested in a @given test. There, "
             "draw the inputs from testing.strategies and call gradcheck(f, *inputs)."
         )
-    check_order(order)
-    if not isinstance(examples, int | np.integer) or examples < 1:
-        raise ValueError(f"examples must be a whole number of at least 1, not {examples!r}.")
+    check_count("order", order)
+    check_count("examples", examples)
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
     report = Report(title(f), seed=seed)
     # Strange inputs are our choice, so NumPy's warnings about them are of no use to anyone.
@@ -155,7 +155,8 @@ class Search:
         samples = op.samples if isinstance(f, Op) else [{}]
         variants = [partial(f, **constants) if constants else f for constants in samples]
         domain = op.domain if domain is None else domain
-        return cls(variants, signature or op.signature, domain, op.prepare, *rest)
+        signature = op.signature if signature is None else signature
+        return cls(variants, signature, domain, op.prepare, *rest)
 
     def run(self, seed: int, examples: int) -> Counterexample | None:
         """Try each kind of values in turn, so that none is left to chance."""

@@ -21,7 +21,10 @@ def parse(signature: str) -> list[Axes]:
     [('...', 'n'), ('n', 3), ()]
     """
     if not isinstance(signature, str):
-        raise TypeError(f'A signature is a string such as "(m,k),(k,n)", not {signature!r}.')
+        raise TypeError(
+            f'A signature is a string such as "(m,k),(k,n)", not {signature!r}. '
+            "To check at values of your own, call gradcheck."
+        )
     inputs = re.sub(r"\s", "", signature).partition("->")[0]
     if not re.fullmatch(f"{GROUP}(,{GROUP})*", inputs):
         raise ValueError(

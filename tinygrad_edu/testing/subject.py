@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node, history, next_number, set_recording
+from ..core.node import Node, dependents, history, next_number, set_recording
 from ..core.op import Op
 from ..core.pullback import as_tensor
 from ..core.sweep import sweep
@@ -156,11 +156,7 @@ class Recording:
         with set_recording(True):
             result = function(*map(wrap, self.inputs))
         self.outputs = [as_tensor(part).node for part in leaves(result)]
-        # The nodes that depend on our inputs, oldest first.
-        self.graph = dict.fromkeys(self.inputs)
-        for node in history(*self.outputs, since=start):
-            if any(source in self.graph for source in node.inputs):
-                self.graph[node] = None
+        self.graph = dependents(self.inputs, history(*self.outputs, since=start))
         self.upstreams: dict[Node, Array] = {}
 
     def pull(self, upstreams: list[Array], watched: bool = True) -> list[Array]:
@@ -182,6 +178,8 @@ class Recording:
             story = f"The rule of {self.op.name} failed: {type(error).__name__}: {error}"
             if "core dimension" in story or "not aligned" in story:
                 story += "\nHint: Should a matrix be transposed?"
+            elif "positional argument" in story:
+                story += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
             raise Misbehaviour(story, self.op) from error
 
     def before_rules(self, node: Node) -> list[Array]:
