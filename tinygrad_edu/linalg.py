@@ -193,9 +193,8 @@ class Rounded(Exact):
         super().__init__(matrix)
         self.row_sizes = np.maximum(abs(matrix[:, :-1]).max(axis=1), np.finfo(float).tiny)
         self.doubt = precision * abs(matrix)  # the error made in each entry's own row
-        self.mix = np.zeros(
-            (len(matrix), min(matrix.shape))
-        )  # how much of each pivot row it got
+        # How much of each pivot row has been added to each row.
+        self.mix = np.zeros((len(matrix), min(matrix.shape)))
 
     def reduce(self) -> None:
         try:

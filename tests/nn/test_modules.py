@@ -96,3 +96,10 @@ def test_models_survive_copying(clone):
     twin = clone(model)
     assert str(twin) == str(model)
     assert nn.fit(twin, X, y, epochs=3).loss == nn.fit(model, X, y, epochs=3).loss
+
+
+@pytest.mark.parametrize("name", ["tag", "parts", "frame", "tensors", "parameters", "train"])
+def test_an_attribute_cannot_hide_what_a_module_needs(name):
+    for value in (3, [nn.Linear(2, 2)], nn.Linear(2, 2)):
+        with pytest.raises(AttributeError, match=f"uses the name '{name}'"):
+            setattr(nn.Module(), name, value)

@@ -54,6 +54,12 @@ def would_drop_gradient(node: Node, action: str, cure: str) -> TypeError:
     return TypeError(f"{action} would drop the gradient of {describe(node)}. {cure} {WAYS_OUT}")
 
 
+def check_count(name: str, count: object, least: int = 1) -> None:
+    """Refuse an argument that is not a whole number from `least` up."""
+    if not isinstance(count, int | np.integer) or count < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}.")
+
+
 def is_finite(value: Array) -> bool:
     """Whether `value` holds no NaN and no infinity."""
     return bool(np.isfinite(value).all() if getattr(value, "ndim", 0) else abs(value) < np.inf)

@@ -123,3 +123,12 @@ def history(*roots: Node, since: int = 0) -> list[Node]:
                     seen.add(source)
                     stack.append(source)
     return sorted(seen, key=lambda node: node.number)
+
+
+def dependents(inputs: list[Node], graph: list[Node]) -> dict[Node, None]:
+    """`inputs`, and the nodes of a `history` that depend on them, as an ordered set."""
+    found = dict.fromkeys(inputs)
+    for node in graph:
+        if not found.keys().isdisjoint(node.inputs):
+            found[node] = None
+    return found

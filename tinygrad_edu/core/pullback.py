@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .errors import describe
-from .node import Node, history, next_number, recording, set_recording
+from .node import Node, dependents, history, next_number, recording, set_recording
 from .op import COPY
 from .sweep import sweep
 from .tensor import Tensor, wrap
@@ -35,10 +35,7 @@ class Pullback:
 
         # Gradients need only flow through the nodes that depend on our inputs.
         graph = history(*self.outputs, *self.inputs, since=start)
-        self.between = set(self.inputs)
-        for node in graph:
-            if not self.between.isdisjoint(node.inputs):
-                self.between.add(node)
+        self.between = dependents(self.inputs, graph)
         # If a tracked tensor came from outside, its owner may differentiate our results.
         self.start = start
         self.nested = recording.get() and reaches_outside(graph, start)

@@ -9,22 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax, times
+from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax
 from ..nn.training import History, Loss
-from ..ops.losses import CROSS_ENTROPY, SQUARED_ERROR
+from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from . import inputs
 from .base import Classifier, Estimator
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
 from .scaling import Scaling, blocks, moments
-
-# One op, because the weights can be many: `(w * w).sum()` passes over them five times.
-_half_square = Op(
-    "half_square",
-    lambda w: 0.5 * (w.ravel() @ w.ravel()),
-    lambda g, out, w: times(g, w),
-    formula="½ ‖{0}‖²",
-)
 
 
 @dataclass(repr=False, eq=False)
@@ -92,7 +84,7 @@ class MLPEstimator(Estimator):
             else:  # the last column holds the weights
                 loss = (losses(outputs, packed[:, :-1]) * packed[:, -1:]).sum() / len(packed)
             if penalty:
-                squares = [_half_square(W) for W in matrices]
+                squares = [HALF_SQUARE(W) for W in matrices]
                 loss = loss + penalty * sum(squares[1:], squares[0])
             return loss
 

@@ -21,6 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
     "softmax": softmax,
     "sign": sgn,
 }
+RENAMED = {"sgn": "sign", "<lambda>": "custom"}
 
 
 def as_function(activation: Activation) -> Callable[[Any], Any] | None:
@@ -37,8 +38,9 @@ def as_function(activation: Activation) -> Callable[[Any], Any] | None:
 
 def name_of(function: Any) -> str:
     """What to call an activation in print."""
-    name = getattr(function, "__name__", getattr(function, "name", type(function).__name__))
-    return {"sgn": "sign", "<lambda>": "custom"}.get(name, name)
+    name = getattr(function, "__name__", None)
+    name = name or getattr(function, "name", type(function).__name__)
+    return RENAMED.get(name, name)
 
 
 def initial_weights(

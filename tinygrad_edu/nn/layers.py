@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.errors import describe
+from ..core.errors import check_count, describe
 from ..core.node import Frame
 from ..core.tensor import Tensor
 from ..core.values import Array, Seed, to_array
@@ -26,8 +26,7 @@ def as_input(x: Any, dtype: Any = None) -> Tensor:
 def check_sizes(layer: str, **sizes: Any) -> None:
     """Refuse a size that is not a positive whole number."""
     for name, size in sizes.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"{layer}: {name} must be a whole number above 0, not {size!r}.")
+        check_count(f"{layer}: {name}", size)
 
 
 class Layer(Module):

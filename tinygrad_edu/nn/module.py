@@ -62,6 +62,8 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and isinstance(value, np.ndarray | list):
             raise TypeError(f"{name} is a parameter. Give it new values with {name}.data = ...")
+        if hides_our_own(name, value):
+            raise AttributeError(f"Module uses the name {name!r} itself. Choose another.")
         if isinstance(value, Module) and not value.tag:
             value.set_tag(f"_{name}")
         elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:
@@ -121,6 +123,14 @@ class Module:
             rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
+
+
+def hides_our_own(name: str, value: Any) -> bool:
+    """Whether an attribute would take the place of something that every module needs."""
+    if name == "tag":
+        return not isinstance(value, str)
+    is_function = callable(value) and not isinstance(value, Module)
+    return name != "forward" and callable(vars(Module).get(name)) and not is_function
 
 
 def owner(path: str, modules: dict[str, Module]) -> str:

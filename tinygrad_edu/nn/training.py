@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import is_finite, non_finite_story
+from ..core.errors import check_count, is_finite, non_finite_story
 from ..core.node import history as ancestors
 from ..core.node import no_grad, set_recording
 from ..core.tensor import Tensor
@@ -216,7 +216,10 @@ def fit(
     """
     from tqdm import tqdm
 
-    check_counts(epochs=(epochs, 0), batch_size=(batch_size, 1), patience=(patience, 1))
+    check_count("epochs", epochs, least=0)
+    for name, count in (("batch_size", batch_size), ("patience", patience)):
+        if count is not None:
+            check_count(name, count)
     if not callable(loss) or not isinstance(optimizer, Optimizer | None):
         raise TypeError(
             "fit takes a function as loss, such as nn.mse, and an optimizer that is already "
@@ -262,13 +265,6 @@ def fit(
         best.restore()
     model.eval()
     return history
-
-
-def check_counts(**counts: tuple[Any, int]) -> None:
-    """Each argument is a count that may be None, and the least that it may be."""
-    for name, (count, least) in counts.items():
-        if count is not None and (not isinstance(count, int | np.integer) or count < least):
-            raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}.")
 
 
 def examples(X: Any, y: Any, of: str = "") -> tuple[Array, Array]:

@@ -97,7 +97,7 @@ def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
     The sum is at least exp(0) = 1, except in a row that is all -inf. The two floors make
     such a row come out as probability 0, and not as NaN.
     """
-    if getattr(x, "dtype", np.dtype(int)).kind != "f":
+    if not hasattr(x, "dtype") or x.dtype.kind != "f":
         x = np.multiply(x, 1.0)
     shifted = x - np.maximum.reduce(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
     e = np.exp(shifted)

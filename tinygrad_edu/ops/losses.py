@@ -1,19 +1,14 @@
 """The losses as single ops, for speed and stability. `nn` checks their inputs."""
 
 import math
+import weakref
+from functools import partial
 
 import numpy as np
 
 from ..core.op import times
 from ..core.values import Array
-from .activations import (
-    log_softmax,
-    plain_log_softmax,
-    plain_softmax,
-    sigmoid,
-    softmax,
-    softplus,
-)
+from .activations import log_softmax, shifted_exp, sigmoid, softmax, softplus
 from .registry import Builtin
 
 PAIRS = "(m,n),(m,n)"
@@ -29,11 +24,30 @@ def total(x: Array) -> Array:
     return np.add.reduce(x, None)
 
 
+# The forward pass of the cross-entropy leaves softmax(z) here, for as long as z lives, and
+# spares the rule that work. This is safe because the arrays in a graph never change.
+SOFTMAX_OF: dict[int, tuple[weakref.ref[Array], Array]] = {}
+
+
+def cross_entropy(z: Array, t: Array) -> Array:
+    shifted, e, sums = shifted_exp(z, -1)
+    if type(z) is np.ndarray:
+        SOFTMAX_OF[id(z)] = weakref.ref(z, partial(SOFTMAX_OF.pop, id(z))), e / sums
+    return total(times(t, np.log(sums) - shifted)) / examples(z)
+
+
 def probabilities(z: Array) -> Array:
-    """softmax(z), without the overhead of an op where nothing is being recorded."""
-    return plain_softmax(z, -1) if type(z) is np.ndarray else softmax(z)
+    """softmax(z), which the forward pass has left behind unless z is being recorded."""
+    return SOFTMAX_OF[id(z)][1] if id(z) in SOFTMAX_OF else softmax(z)
 
 
+# One op, because the weights can be many: `(w * w).sum()` passes over them five times.
+HALF_SQUARE = Builtin(
+    "half_square",
+    lambda w: 0.5 * (w.ravel() @ w.ravel()),
+    lambda g, out, w: times(g, w),
+    formula="½ ‖{0}‖²",
+)
 SQUARED_ERROR = Builtin(
     "squared_error",
     lambda y, t: total((y - t) ** 2) / (2 * examples(y)),
@@ -54,9 +68,7 @@ MSE = Builtin(
 # Each row of t sums to 1: it is one-hot, or holds probabilities.
 CROSS_ENTROPY = Builtin(
     "cross_entropy",
-    np.errstate(invalid="ignore")(  # 0 * -inf, for a class that is masked out
-        lambda z, t: total(times(t, plain_log_softmax(z, -1))) / -examples(z)
-    ),
+    np.errstate(invalid="ignore")(cross_entropy),  # 0 * inf, for a class that is masked out
     lambda g, out, z, t: times(g / examples(z), probabilities(z) - t),
     lambda g, out, z, t: times(g / examples(z), -log_softmax(z)),
     signature=PAIRS,

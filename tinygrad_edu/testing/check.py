@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import non_finite_story
+from ..core.errors import check_count, non_finite_story
 from ..core.trees import leaves, refill
 from ..core.values import Array, to_array
 from .binding import Call, takes_arguments
@@ -53,7 +53,7 @@ def gradcheck(
       the quotients give     12 ± ...
     """
     __tracebackhide__ = True
-    check_order(order)
+    check_count("order", order)
     if grad is not None and (order > 1 or upstream is not None):
         raise ValueError(
             "grad= gives the first derivative of a sum, so it takes no order or upstream. For "
@@ -77,11 +77,6 @@ def gradcheck(
     report.notes += [f"Held constant: {', '.join(held)}"] if held else []
     require_comparisons(report, order)
     return report
-
-
-def check_order(order: int) -> None:
-    if not isinstance(order, int | np.integer) or order < 1:
-        raise ValueError(f"order counts derivatives, so it is 1, 2, ..., not {order!r}.")
 
 
 def check_value(subject: Subject) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from ..core.errors import check_count
 from ..core.node import Node
 from .graph import Graph, Scope
 from .numbers import counted
@@ -45,11 +44,8 @@ class Folding:
     def __init__(
         self, graph: Graph, depth: int | None, max_boxes: int, keep: Iterable[Node] = ()
     ) -> None:
-        for name, limit, least in (("depth", depth or 0, 0), ("max_boxes", max_boxes, 5)):
-            if not isinstance(limit, int | np.integer) or limit < least:
-                raise ValueError(
-                    f"{name} must be a whole number from {least} up, not {limit!r}."
-                )
+        check_count("depth", depth or 0, least=0)
+        check_count("max_boxes", max_boxes, least=5)
         self.graph, self.note = graph, ""
         deepest = max(map(len, graph.scopes.values()))
         depth = deepest if depth is None else min(depth, deepest)
