@@ -143,6 +143,12 @@ def test_calls_with_rare_options():
     on_numba(lambda x: function(x.T), np.arange(6.0).reshape(2, 3))
 
 
+def test_a_float_condition_and_shifts():
+    f = lambda x, k: (np.where(x, 1, 0), k >> 1 << k + 1, (1 << k) + 1, divmod(7, k + 1))
+    x, k = np.float32([0, 1, 2]), np.arange(3)
+    assert_alike(te.jit(f)(x, k), f(x, k))
+
+
 def test_a_long_float32_sum_stays_accurate():
     on_numba(lambda x: (x * x).sum(), np.full(10**6, 0.1, np.float32))
 

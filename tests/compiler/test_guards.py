@@ -15,6 +15,7 @@ import random
 import string
 import sys
 import types
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -253,6 +254,31 @@ def behind_a_hook_of_a_library_class(v):
     return lambda: (template.format("{a}", found := []), found[0])[1], put
 
 
+def behind_a_view_of_a_dict(v):
+    box = {"k": v}
+    values = box.values()
+    return lambda: [*values][0], functools.partial(box.__setitem__, "k")  # noqa: RUF015
+
+
+def behind_a_decorated_special_method(v):
+    box = type("Box", (), {"__call__": te.jit(lambda self: self.hidden)})()
+    box.hidden = v
+    return lambda: box(), functools.partial(vars(box).__setitem__, "hidden")
+
+
+def behind_a_method_of_an_enum(v):
+    read, put = in_closure(v)
+
+    class Mode(enum.Enum):
+        ONLY = 1
+
+        def factor(self):
+            return read()
+
+    mode = Mode.ONLY
+    return lambda: mode.factor(), put
+
+
 def under_no_grad(v):
     read, put = in_closure(v)
     return te.no_grad(read), put
@@ -270,6 +296,7 @@ PLACES = [
     *(in_nested_tuple, in_default, in_partial, behind_a_bound_builtin, behind_a_weak_reference),
     *(in_context_variable, in_imported_module, in_replaced_function, in_an_op, in_another_jit),
     *(behind_a_class_from_exec, behind_an_attrgetter, behind_a_hook_of_a_library_class),
+    *(behind_a_view_of_a_dict, behind_a_decorated_special_method, behind_a_method_of_an_enum),
     under_no_grad,
 ]
 
@@ -422,6 +449,69 @@ def test_one_tensor_in_two_places(jit):
         yield u.grad, v.grad, w.grad
 
 
+@pytest.mark.parametrize("kind", [A, T])
+@pytest.mark.parametrize(
+    "recognise",
+    [
+        lambda known: lambda p: p is known,
+        lambda known: lambda p: id(p) == id(known),
+        lambda known: lambda p, ids={id(known)}: id(p) in ids,  # noqa: B008
+    ],
+)
+def test_an_argument_that_is_told_by_its_identity(kind, recognise):
+    def script(jit):
+        known, other = kind([1, 2]), kind([3, 4])
+        is_known = recognise(known)
+        f = jit(lambda p: p * (2 if is_known(p) else 3))
+        yield [f(p) for p in (other, known, other, known)]
+
+    compare(script)
+
+
+@agrees
+def test_weights_that_become_tied(jit):
+    model = nn.MLP([2, 2, 2], seed=0)
+    penalty = jit(lambda: sum((p**2).sum() for p in model.parameters()).item())
+    for layer in model:
+        layer.weight.name = "W"
+    yield penalty()
+    model[1].weight = model[0].weight
+    yield penalty()
+
+
+@agrees
+def test_one_record_or_one_number_array_in_two_places(jit):
+    @jit
+    def records(a, b):
+        a.k = a.k + 1
+        return b.k * X
+
+    @jit
+    def arrays(a, b):
+        a += 1
+        return b * X
+
+    u, v = types.SimpleNamespace(k=1.0), types.SimpleNamespace(k=2.0)
+    yield records(u, v), records(u, u)
+    u, v = A(1), A(2)
+    yield arrays(u, v), arrays(u, u)
+
+
+@pytest.mark.parametrize("box", [[1] * 40, dict.fromkeys(range(40), 1)])
+def test_an_equal_number_of_another_type_in_a_long_container(box):
+    f = te.jit(lambda x: x * box[7])
+    for box[7] in (1, 1.0, True):
+        assert f(X > 0).dtype == type(box[7])
+
+
+@agrees
+def test_a_table_that_mixes_booleans_and_floats(jit):
+    model = nn.MLP([2, 2], seed=0)
+    f = jit(lambda table: nn.cross_entropy(model(table[["a", "b"]]), table["y"]))
+    for a in (X, 2 * X, np.arange(3), X / 2):
+        yield f(pd.DataFrame({"a": a, "b": a > 1, "y": [0, 1, 1]}))
+
+
 @agrees
 def test_the_number_of_picked_elements_changes(jit):
     f = jit(lambda x: (x[x > 0].mean(), len(np.unique(x)), np.nonzero(x)[0]))
@@ -526,6 +616,35 @@ def test_writes_to_arrays(jit):
     for i in range(4):
         x = X * i
         yield f(x, np.array([i % 3, 0])), x, velocity.copy(), counts.copy()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda a, rng: np.clip(a, -0.5, 0.5, out=a),
+        lambda a, rng: a.clip(0, out=a),
+        lambda a, rng: np.sum(a * 2, axis=0, out=a[1]),
+        lambda a, rng: np.dot(a + 1, a + 2, out=a),
+        lambda a, rng: np.copyto(a, a * 2, where=a > 0),
+        lambda a, rng: np.fill_diagonal(a, a.sum()),
+        lambda a, rng: np.put(a, [0, 4], a.max()),
+        lambda a, rng: np.putmask(a, a < 0, 0),
+        lambda a, rng: np.put_along_axis(a, a.argmax(1)[:, None], 0, axis=1),
+        lambda a, rng: a.sort(axis=0),
+        lambda a, rng: rng.shuffle(a),
+        lambda a, rng: rng.shuffle(a[0]),
+        lambda a, rng: np.arange(3.0).__iadd__(a[0]),
+    ],
+)
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_functions_that_write_to_an_argument(edit, make):
+    def script(jit):
+        f, rng = jit(edit), make(0)
+        for _ in range(3):
+            a = rng.normal(size=(3, 3))
+            yield f(a, rng), a
+
+    exec(compare(script).source, {})
 
 
 @agrees(gives_up="overlaps")
@@ -655,7 +774,7 @@ def test_a_generator_made_inside_without_a_seed(draw):
 
 @agrees(gives_up="write .item() for float()")
 def test_a_value_that_leaves_numpy(jit):
-    f = jit(lambda x: math.exp(x.sum()))
+    f = jit(lambda x: float(x.sum()))
     yield [f(X / i) for i in range(1, 9)]
 
 
@@ -678,9 +797,37 @@ def test_printing_a_value(capsys):
 
 
 def test_a_result_kept_out_of_sight_is_an_error():
-    results = queue.SimpleQueue()
-    with pytest.raises(RuntimeError, match="such as a queue"):
-        te.jit(lambda x: results.put(x * 2))(X)
+    doubled = functools.cache(lambda: X * 2)
+    with pytest.raises(RuntimeError, match="such as a cache"):
+        te.jit(lambda x: x + doubled())(X)
+
+
+@agrees
+def test_a_constant_that_is_cached(jit):
+    mask = functools.cache(lambda n: np.tril(np.ones((n, n))) * np.arange(n))
+    f = jit(lambda x, n: mask(n) @ x)
+    yield f(X, 3), f(X[:2], 2), f(X * 2, 3), mask(2), mask(3)
+
+
+@agrees(gives_up="cannot look into")
+def test_items_from_a_queue(jit):
+    items = queue.SimpleQueue()
+    f = jit(lambda x: x * items.get())
+    for i in range(3):
+        items.put(i)
+        yield f(X)
+
+
+@agrees(gives_up="warning")
+def test_a_function_that_always_warns(jit):
+    f = jit(lambda x: (warnings.warn("old", stacklevel=1), x * 2))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = [f(X * i) for i in range(40)]
+    yield results, sum(str(warning.message) == "old" for warning in caught)
+    for warning in caught:
+        if str(warning.message) != "old":
+            warnings.warn(warning.message, stacklevel=1)
 
 
 @both_backends

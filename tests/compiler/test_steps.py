@@ -1,7 +1,10 @@
 """Compiled training steps, and gradients through compiled functions."""
 
+import copy
 import gc
+import math
 import weakref
+from math import sqrt
 
 import numpy as np
 import pytest
@@ -189,6 +192,45 @@ def test_a_step_every_few_calls_with_its_own_schedule(jit):
 
     for _ in range(40):
         yield step(X, Y), state(model), optimizer.lr
+
+
+@both_backends
+def test_a_schedule_and_a_check_written_with_math(backend):
+    def script(jit):
+        model = nn.MLP([3, 2], seed=0)
+        optimizer = optim.SGD(model.parameters())
+        plain_step = training_step(model, optimizer)
+
+        @jit
+        def step(i):
+            optimizer.lr = (1 + math.cos(math.pi * i / 50)) / sqrt(100 + i)
+            loss = plain_step(X, Y)
+            assert not math.isnan(loss.item())
+            return math.exp(loss.numpy()), math.floor(i / 2)
+
+        for i in range(50):
+            yield step(i), state(model)
+
+    step = compare(script, backend)
+    assert step.traces <= 3
+    assert "import math" in step.source
+
+
+@agrees
+def test_momentum_kept_by_id_and_a_copy_of_a_parameter(jit):
+    model, velocity = nn.MLP([3, 2], seed=0), {}
+
+    @jit
+    def step(x, y):
+        nn.cross_entropy(model(x), y).backward()
+        for p in model.parameters():
+            velocity[id(p)] = 0.9 * velocity.get(id(p), 0) + p.grad
+            p.data -= 0.1 * velocity[id(p)]
+        return copy.deepcopy(model[0].weight)
+
+    for _ in range(4):
+        twin = step(X, Y)
+        yield twin, twin.grad, state(model)
 
 
 @agrees

@@ -14,10 +14,11 @@ from ..core.node import Frame, Node, Total, history, next_number
 from ..core.op import Op
 from ..core.tensor import Tensor
 from ..core.views import Alias, Slice
+from .kinds import OPAQUE, PLAIN, is_record
 from .origins import has_gradient
 from .places import Items, Log, Mapping
 from .program import Role, Untraceable, Var
-from .reach import OPAQUE, PLAIN, is_record
+from .script import any_coincide
 from .spelling import identifier
 from .stand_ins import StandIns
 from .tracer import Tracer
@@ -83,7 +84,7 @@ class Commit:
         keys = {
             self.codes[id(node.total or leaf.thing)]: 1 for leaf, node in self.stand_ins.tensors
         }
-        if writes and len(keys) > 1:  # the same tensor twice would need another program
+        if len(keys) > 1:  # the same tensor twice would need another program
             self.guards.append(
                 (f"len({{{', '.join(keys)}}}) != {len(keys)}", "which tensor is which")
             )
@@ -111,7 +112,11 @@ class Commit:
                 continue
             if type(leaf.thing) is not np.ndarray:
                 raise Untraceable(f"it writes to {leaf.path}, which is not a plain array")
-            others = [self.stand_ins.inputs[v] for v in self.stand_ins.editable if v.shape]
+            others = [
+                self.stand_ins.inputs[v]
+                for v in self.stand_ins.editable
+                if v.kind is np.ndarray
+            ]
             others = [code for code in others if code != leaf.code]
             others += [
                 other.code
@@ -132,8 +137,8 @@ class Commit:
         for kind in (Mapping, (Items, Log)):
             alike = [h for h in holders if isinstance(h, kind) and h.code != "args"]
             if len(alike) > 1 and any(writes[holder] for holder in alike):
-                ids = ", ".join(f"id({holder.code})" for holder in alike)
-                self.guards.append((f"len({{{ids}}}) != {len(alike)}", "which list is which"))
+                codes = [holder.code for holder in alike]
+                self.guards.append((any_coincide(codes), "which list is which"))
         return [line for lines in writes.values() for line in lines]
 
     # Source code for the objects that the call made

@@ -10,9 +10,10 @@ from types import MethodType
 from typing import Any, overload
 
 from ..extras import require
+from .kinds import is_same
 from .program import Untraceable
-from .reach import is_same, survey
 from .script import Miss
+from .survey import survey
 from .tracer import active
 from .variant import Interrupted, Variant, argument_names
 
@@ -67,9 +68,7 @@ class Compiled:
 
     def search(self, args: Any, keywords: dict[str, Any], miss: Miss) -> tuple[Any, str | None]:
         """Serve the call by another program or a new one. Otherwise a Miss, and any refusal."""
-        if not TRACING.acquire(
-            timeout=LONGEST_WAIT
-        ):  # the trace may be waiting for this thread
+        if not TRACING.acquire(timeout=LONGEST_WAIT):  # a trace may be waiting for this thread
             return miss, None
         try:
             result = self.try_variants(args, keywords, miss)
@@ -81,7 +80,10 @@ class Compiled:
         except RecursionError:
             return miss, "what it can reach is nested too deeply"
         except Interrupted:
-            return miss, None
+            return (
+                miss,
+                "it gives a warning again and again" if self.unpaid == MOST_VARIANTS else None,
+            )
         finally:
             TRACING.release()
 
@@ -137,7 +139,7 @@ class Compiled:
         if self.strikes >= 2:
             raise Untraceable(
                 f"{miss.cause} leaves NumPy, and is new at each call; write .item() for "
-                "float(), and NumPy's functions for those of math"
+                "float(), and call other libraries outside"
             )
         served = sum(variant.hits for variant in self.variants)
         self.unpaid = 1 if served - self.served >= WORTH_A_TRACE else self.unpaid + 1

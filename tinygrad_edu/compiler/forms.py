@@ -27,7 +27,17 @@ from .program import (
     find,
     is_interceptable,
 )
-from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, refuse, values_of
+from .tracer import (
+    FORMS,
+    PYTHON_NUMBERS,
+    Tracer,
+    edited,
+    pinned,
+    record,
+    refuse,
+    values_of,
+    write,
+)
 
 # Whether these give a view depends on how their input lies in memory.
 MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum}
@@ -232,9 +242,31 @@ def fill(x: Array, value: Any) -> None:
     x[...] = value
 
 
-@form(Method("sort"), Method("partition"), Method("resize"), Method("put"))
+@form(Method("sort"))
+def sort(x: Array, *args: Any, **options: Any) -> None:
+    write(x, np.sort(x, *args, **options))
+
+
+@form(Method("partition"), Method("resize"), Method("put"))
 def in_place(x: Array, *args: Any, **options: Any) -> None:
     refuse("rearranges an array in place")
 
 
+def edit(function: Any, x: Array, *args: Any, **options: Any) -> None:
+    """One of NumPy's functions that write to their first argument."""
+    write(x, record(edited, function, x, *args, **options))
+
+
+for editor in (np.copyto, np.fill_diagonal, np.put, np.putmask, np.put_along_axis):
+    form(editor)(partial(edit, editor))
+
+
+def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
+    """A permutation takes the same draws."""
+    if not isinstance(x, np.ndarray):
+        refuse("shuffles what is not an array; use rng.permutation")
+    write(x, rng.permutation(x, *args, **options))
+
+
+FORMS[Method("shuffle")] = shuffle
 FORMS[pick] = lambda x, index: record(operator.getitem, x, index)

@@ -45,6 +45,8 @@ class Idioms:
         dtypes = {var.dtype for var in step.inputs if var.is_numpy and var.dtype != bool}
         if len(dtypes) != 1 or (dtype := dtypes.pop()).kind != "f":
             return step
+        if step.out.dtype not in (dtype, bool):  # it is that of a condition: where(x, 1, 0)
+            return step
         args = list(step.args)
         for i, arg in enumerate(args):
             if type(arg) is int and arg in (0, 1):

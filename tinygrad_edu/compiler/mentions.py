@@ -32,6 +32,7 @@ class Mentions:
     appended: set[Route] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     takes_next: bool = False  # whether it uses what `next` returns
+    compares: bool = False  # whether it has an `is` whose right side is no constant
     matches_classes: bool = False  # `case Point(x, y)` reads attributes by position
 
     @property
@@ -64,6 +65,8 @@ def mentions(code: CodeType) -> Mentions:
                 found.takes_next |= step.argval in ("next", "__next__") and is_used(steps[i:])
             elif step.opname == "IMPORT_NAME":
                 found.imports.add(step.argval)
+            elif step.opname == "IS_OP":
+                found.compares |= steps[i - 1].opname not in CONSTANTS
             elif step.opname == "MATCH_CLASS":
                 found.matches_classes = True
     return found
@@ -90,3 +93,8 @@ def is_used(steps: list[dis.Instruction]) -> bool:
     """Whether the result of the first call among `steps` is kept."""
     calls = (after.opname for step, after in pairwise(steps) if step.opname == "CALL")
     return next(calls, "") != "POP_TOP"
+
+
+def routes_from(name: str, routes: set[Route]) -> list[Route]:
+    """The keys of the routes that begin at `name`."""
+    return sorted((route[1:] for route in routes if route[0] == name), key=repr)

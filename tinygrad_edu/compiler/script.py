@@ -1,7 +1,7 @@
 """A generated Python function, line by line, with the objects that its lines refer to."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 
@@ -67,6 +67,11 @@ class Script:
         exec(compile("\n".join(lines), "<te.jit>", "exec"), self.namespace)
         function: Callable[..., Any] = self.namespace.pop("run")  # no cycle with its globals
         return function
+
+
+def any_coincide(codes: Collection[str]) -> str:
+    """The source of the test that two of the variables in `codes` hold one object."""
+    return f"len({{{', '.join(f'id({code})' for code in codes)}}}) != {len(codes)}"
 
 
 def indented(lines: Iterable[str], depth: int = 1) -> list[str]:

@@ -26,7 +26,7 @@ from .program import (
 )
 
 # How tightly each kind of expression binds, as in Python's grammar.
-COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9
+COMPARISON, SHIFT, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9, 10
 
 INFIX: dict[Any, tuple[str, int]] = {}
 for symbol, strength, function, ufunc in [
@@ -39,6 +39,8 @@ for symbol, strength, function, ufunc in [
     ("|", 2, operator.or_, np.bitwise_or),
     ("^", 3, operator.xor, np.bitwise_xor),
     ("&", 4, operator.and_, np.bitwise_and),
+    ("<<", SHIFT, operator.lshift, np.left_shift),
+    (">>", SHIFT, operator.rshift, np.right_shift),
     ("+", SUM, operator.add, np.add),
     ("-", SUM, operator.sub, np.subtract),
     ("*", PRODUCT, operator.mul, np.multiply),
@@ -75,7 +77,14 @@ class Speller:
         for step in program.steps:
             if is_interceptable(step.function):
                 self.definitions.update(definitions(step.function))
-        self.taken = {"np", "scipy", *keyword.kwlist, *vars(builtins), *self.definitions}
+        self.taken = {
+            "np",
+            "math",
+            "scipy",
+            *keyword.kwlist,
+            *vars(builtins),
+            *self.definitions,
+        }
         self.counts: dict[str, int] = {}
         self.names: dict[Var, str] = {}
         self.inlined: dict[Var, Text] = {}
@@ -136,7 +145,7 @@ class Speller:
             return f"slice{self.literal((thing.start, thing.stop, thing.step))}"
         if isinstance(thing, np.dtype) or thing in (float, int, bool):
             return dtype_name(np.dtype(thing))
-        if isinstance(thing, type | np.ufunc) and (name := numpy_name(thing)):
+        if callable(thing) and (name := numpy_name(thing)):
             return name
         if thing is ...:
             return "..."
@@ -208,9 +217,10 @@ class Speller:
         if name := numpy_name(function):
             return name
         name = getattr(function, "__name__", "function")
-        if getattr(sys.modules.get("scipy.special"), name, None) is function:
-            self.definitions["scipy"] = "import scipy.special"
-            return f"scipy.special.{name}"
+        for module in ("math", "scipy.special"):
+            if getattr(sys.modules.get(module), name, None) is function:
+                self.definitions[module] = f"import {module}"
+                return f"{module}.{name}"
         name = self.new_name(name)
         self.objects[name] = function
         return name

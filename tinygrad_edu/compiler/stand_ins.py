@@ -1,6 +1,7 @@
 """Put stand-ins in place of all that a function can reach, and take them out again."""
 
 import copy
+import math
 import random
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,11 +16,14 @@ from ..core.data import Data
 from ..core.node import Node, Total
 from ..core.tensor import Tensor
 from ..core.values import Array, to_array
+from .kinds import CACHED, is_plain, is_table
 from .program import GENERATORS, Untraceable, Var, find
-from .reach import Leaf, Reach, is_plain
-from .trace import Trace, is_table
-from .tracer import Tracer, active, record, refuse
+from .reach import Leaf, Reach
+from .trace import Trace
+from .tracer import Tracer, active, pinned, record, refuse
 from .tripwires import Tripwires, as_plain, is_unchanged, refill
+
+MAKERS = {"zeros", "ones", "full", "eye", "identity", "empty", "arange", "linspace"}
 
 
 class WatchedTotal(Total):
@@ -34,6 +38,10 @@ class WatchedTotal(Total):
         if name not in Total.__slots__:
             raise AttributeError(name)
         return self.load(name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy is an ordinary gradient."""
+        return Total, (), (None, {name: getattr(self, name) for name in Total.__slots__})
 
 
 class WatchedNode(Node):
@@ -55,13 +63,31 @@ class OutsideOrigin:
 
 
 class TracedModule(ModuleType):
-    """What the function's `np` is meanwhile: NumPy, with some functions that know tracers."""
+    """What the function's `np` or `math` is meanwhile: some functions know tracers."""
 
     def __init__(self, module: ModuleType, adapt: Callable[[str, Any], Any]) -> None:
         super().__init__(module.__name__)
         self.__getattr__ = lambda name: (  # type: ignore[method-assign]
             adapt(name, getattr(module, name)) if active.get() else getattr(module, name)
         )
+
+
+class Cached:
+    """A function under `functools.cache`. The arrays that it makes outlive the trace."""
+
+    def __init__(self, function: Any, stand_ins: "StandIns") -> None:
+        self.function, self.stand_ins = function, stand_ins
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        args, options = pinned((args, options))
+        was_in_cache, self.stand_ins.in_cache = self.stand_ins.in_cache, True
+        try:
+            return self.function(*args, **options)
+        finally:
+            self.stand_ins.in_cache = was_in_cache
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else partial(self, instance)
 
 
 def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Array:
@@ -72,6 +98,16 @@ def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Ar
     elif function is not np.array and not find(Tracer, data) + find(Tensor, data):
         return function(data, dtype, **options)
     return record(function, data, dtype, **options)
+
+
+def from_math(name: str, attribute: Any) -> Any:
+    """One of `math`'s functions, as a step. By itself it would take a tracer's value."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        is_step = find(Tracer, args) and not find(Tensor, args)
+        return record(attribute, *args, **options) if is_step else attribute(*args, **options)
+
+    return call if callable(attribute) else attribute
 
 
 class StandIns:
@@ -88,6 +124,8 @@ class StandIns:
         self.totals: dict[int, WatchedTotal] = {}
         self.generators: dict[int, Tracer] = {}
         self.kept: list[Any] = []
+        self.reals: dict[int, Any] = {}  # by the id of the stand-in
+        self.in_cache = False  # whether a function under `functools.cache` is running
         self.tripwires = Tripwires(trace, undo)
 
         for holder in reach.holders:
@@ -115,6 +153,7 @@ class StandIns:
             return self.hold_fixed(leaf)
         stand_in = self.stand_in(leaf)
         self.know(stand_in, leaf.code)
+        self.reals[id(stand_in)] = thing
         for put in leaf.puts:
             put(stand_in)  # type: ignore[misc]
 
@@ -124,6 +163,14 @@ class StandIns:
             return TracedModule(np, self.from_numpy)
         if thing is np.random:
             return TracedModule(np.random, self.from_random)
+        if thing is math:
+            return TracedModule(math, from_math)
+        if getattr(thing, "__self__", None) is math:
+            return from_math(thing.__name__, thing)
+        if thing is id:
+            return self.real_id
+        if isinstance(thing, CACHED):
+            return Cached(thing, self)
         if isinstance(thing, GENERATORS):
             return self.generator(thing, leaf.code, leaf.path)
         if isinstance(getattr(thing, "__self__", None), GENERATORS):
@@ -152,6 +199,15 @@ class StandIns:
         self.script.miss_if(f"{code}.shape != {shape}", f"the shape of {path}")
         differs = f"{code}.dtype is not {dtype} and {code}.dtype != {dtype}"
         self.script.miss_if(differs, f"the dtype of {path}")
+
+    def real_id(self, thing: Any) -> int:
+        """What `id` is meanwhile. The program then holds only for this very object."""
+        if active.get() is not self.trace or id(thing) not in self.codes:
+            return id(thing)
+        real = self.reals.get(id(thing), thing)
+        code = self.codes[id(thing)]
+        self.script.miss_if(f"{code} is not {self.script.bind(real)}", "what id() is asked")
+        return id(real)
 
     # Arrays
 
@@ -252,9 +308,9 @@ class StandIns:
         return self.generators[id(real)]
 
     def from_numpy(self, name: str, attribute: Any) -> Any:
-        if name in ("array", "asarray", "asanyarray"):
+        if name in ("array", "asarray", "asanyarray") and not self.in_cache:
             return partial(new_array, attribute)
-        if name in ("zeros", "ones", "full", "eye", "identity", "empty"):  # may be written to
+        if name in MAKERS and not self.in_cache:  # the new array may be written to
             return partial(record, np.zeros if name == "empty" else attribute)
         return TracedModule(attribute, self.from_random) if name == "random" else attribute
 

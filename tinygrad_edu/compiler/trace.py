@@ -8,6 +8,7 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..core.values import Array, read_only, to_array
 from .forms import MAY_VIEW, has_fixed_shape
+from .kinds import is_table
 from .origins import Origins
 from .program import QUIET, Program, Step, Untraceable, Var, expect, find, substitute
 from .tracer import PYTHON_NUMBERS, Tracer, values_of
@@ -127,11 +128,6 @@ class Trace:
         floats = array.dtype.kind == "f"
         self.branch(self.record(np.array_equal, (tracer, array, floats), {}), message)
         return value
-
-
-def is_table(thing: Any) -> bool:
-    """Whether `thing` is a DataFrame or a Series."""
-    return hasattr(type(thing), "iloc") and hasattr(type(thing), "__array__")
 
 
 def shares_memory(function: Any, options: dict[str, Any], result: Any, source: Tracer) -> bool:

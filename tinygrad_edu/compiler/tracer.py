@@ -13,6 +13,7 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..core.values import Array, StandIn, interceptable, is_basic, read_only
 from ..ops.indexing import replace_at
+from .kinds import is_table
 from .program import ASTYPE, GENERATORS, Method, Var, find, substitute
 
 if TYPE_CHECKING:
@@ -38,8 +39,21 @@ def record(function: Any, *args: Any, **options: Any) -> Any:
 
 def record_simply(function: Any, *args: Any, **options: Any) -> Any:
     """Record `function` in its simple form, if it has one that takes these arguments."""
+    if (target := options.get("out")) is not None:
+        del options["out"]
+        result = record_simply(function, *args, **options)
+        if np.result_type(result) != np.result_type(target):
+            refuse("has an out= of another dtype than its result")
+        return write(target, result)
     result = FORMS[function](*args, **options) if function in FORMS else NotImplemented
     return record(function, *args, **options) if result is NotImplemented else result
+
+
+def write(target: Array, new: Array) -> Array:
+    """Carry out `target[...] = new`, and return `target`."""
+    if type(target) is not Tracer:
+        refuse("writes to an array that jit cannot follow; write a = a + b for a += b")
+    return target.overwrite(new)
 
 
 def refuse(what: str) -> NoReturn:
@@ -66,11 +80,17 @@ def pinned(nest: Any) -> Any:
 
 
 @interceptable
-def applied_at(ufunc: Any, array: Array, *args: Any) -> Array:
-    """A copy of `array` after `ufunc.at(array, *args)`."""
-    edited = np.array(array)
-    ufunc.at(edited, *args)
-    return edited
+def edited(edit: Any, array: Array, *args: Any, **options: Any) -> Array:
+    """A copy of `array`, after `edit` has written to it."""
+    copy = np.array(array)
+    edit(copy, *args, **options)
+    return copy
+
+
+@interceptable
+def from_cells(table: Any) -> Array:
+    """The numbers in a table whose columns mix booleans and other types."""
+    return np.array(np.asarray(table).tolist())
 
 
 def operand(thing: Any) -> Any:
@@ -144,9 +164,8 @@ class Tracer(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return (
-            self.symbol.kind
-        )  # so that `isinstance` takes the branch that it takes without jit
+        """So that `isinstance` takes the branch that it takes without jit."""
+        return self.symbol.kind
 
     def fresh(self) -> Tracer:
         """The tracer itself, unless a write through another view has overtaken it."""
@@ -157,7 +176,10 @@ class Tracer(StandIn):
     # What the engine asks of a stand-in
 
     def as_array(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        array = self if self.symbol.kind is np.ndarray else record(np.array, self)
+        array = self
+        if self.symbol.kind is not np.ndarray:
+            is_mixed = is_table(self.value) and np.asarray(self.value).dtype == object
+            array = record(from_cells if is_mixed else np.array, self)
         if dtype is not None and array.dtype != dtype:
             return record(ASTYPE, array, np.dtype(dtype))
         if copy and array is self:  # a Var never changes, so a copy needs no step
@@ -209,16 +231,16 @@ class Tracer(StandIn):
             return NotImplemented
         target, *more = options.pop("out", (None,))
         if how == "at":
-            target, result = args[0], record(applied_at, ufunc, *args)
+            target, result = args[0], record(edited, ufunc.at, *args)
         elif how == "__call__":
             result = record(ufunc, *map(operand, args), **options)
         else:
             result = record_simply(getattr(ufunc, how), *args, **options)
         if target is None:
             return result
-        if type(target) is not Tracer or more or "where" in options:
-            refuse("writes to an array that jit cannot follow; write a = a + b for a += b")
-        return target.overwrite(result)
+        if more or "where" in options:
+            refuse("uses out= with where= or with several arrays")
+        return write(target, result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if any(issubclass(kind, Tensor) for kind in types):
@@ -302,6 +324,9 @@ class Tracer(StandIn):
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     __add__, __radd__, __iadd__ = operators(operator.add, np.add)
     __sub__, __rsub__, __isub__ = operators(operator.sub, np.subtract)
     __mul__, __rmul__, __imul__ = operators(operator.mul, np.multiply)
@@ -313,6 +338,8 @@ class Tracer(StandIn):
     __and__, __rand__, __iand__ = operators(operator.and_, np.bitwise_and)
     __or__, __ror__, __ior__ = operators(operator.or_, np.bitwise_or)
     __xor__, __rxor__, __ixor__ = operators(operator.xor, np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = operators(operator.lshift, np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = operators(operator.rshift, np.right_shift)
     __neg__ = plain_operator(operator.neg, np.negative)
     __pos__ = plain_operator(operator.pos, np.positive)
     __abs__ = plain_operator(abs, np.absolute)

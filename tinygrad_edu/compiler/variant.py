@@ -173,7 +173,7 @@ def check_for_leaks(trace: Trace, name: str) -> None:
             return
     raise RuntimeError(
         f"te.jit cannot compile {name}: it keeps a result, or updates a tensor, in a place "
-        "that jit cannot see, such as a queue, a cache or a generator. Pass such things as "
+        "that jit cannot see, such as a cache or a generator. Pass such things as "
         "arguments and return the results, or leave out te.jit."
     )
 

@@ -1,0 +1,305 @@
+"""Follow a function into the objects, classes, modules and other functions that it names."""
+
+import array
+import copy
+import enum
+import functools
+import gc
+import itertools
+import math
+import operator
+import random
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from ..core.node import no_grad
+from ..core.op import Op
+from ..core.tensor import Tensor
+from .kinds import (
+    CACHED,
+    OPAQUE,
+    PLAIN,
+    SEALED,
+    VIEWS,
+    is_plain,
+)
+from .mentions import Mentions, mentions, routes_from
+from .origins import PACKAGE, is_library, is_library_class, is_users
+from .places import Attributes, Globals, Holder, Items
+from .program import GENERATORS, Untraceable
+from .reach import Leaf, Names, Put, Reach
+
+# Objects whose state cannot be swapped for tracers, and the attributes that hold it.
+WRAPPERS: dict[Any, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    slice: ("start", "stop", "step"),
+    Op: ("forward", "rules"),
+    type(no_grad()): ("func", "args", "kwds"),  # any decorator from @contextmanager
+}
+CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
+UNUSED = {"__repr__", "__init_subclass__", "__dict__", "__weakref__", "__doc__", "__module__"}
+
+
+class Survey(Reach):
+    """A walk that reads code, to find which globals and attributes need a guard."""
+
+    def __init__(self, names: Names, varying: set[str]) -> None:
+        super().__init__(names, varying)
+        self.classes: set[tuple[type, bool]] = set()
+
+    def visit_object(self, thing: Any, code: str, path: str, put: Put | None) -> None:
+        owner = getattr(thing, "__self__", None) if callable(thing) else None
+        wrapped = next((WRAPPERS[kind] for kind in type(thing).__mro__ if kind in WRAPPERS), ())
+        if (
+            any(thing is module for module in (np, np.random, math))
+            or owner is math
+            or isinstance(owner, GENERATORS)
+        ):
+            self.leaves[id(thing)] = Leaf(thing, code, path, [put])
+        elif isinstance(thing, FunctionType):
+            self.visit_function(thing, code, path)
+        elif isinstance(thing, ModuleType):
+            if not is_library(thing.__name__):
+                self.visit_namespace(vars(thing), path, self.is_used)
+        elif isinstance(thing, type):
+            self.visit_class(thing, path, constructed=True)
+        elif isinstance(thing, set | bytearray | array.array):
+            self.sets.append((thing, before := copy.copy(thing)))
+            self.script.miss_if(f"{code} != {self.script.bind(before)}", path)
+            self.visit_members(thing, path)
+        elif isinstance(thing, frozenset):
+            self.visit_members(thing, path)
+        elif isinstance(thing, random.Random):
+            self.leaves[id(thing)] = Leaf(thing, code, path)
+        elif isinstance(thing, enum.Enum):  # a member is a constant, but its methods read state
+            self.visit_class(type(thing), path, constructed=False)
+        elif isinstance(thing, VIEWS):
+            [viewed] = gc.get_referents(thing)
+            self.visit(viewed, self.script.bind(viewed), path)
+        elif isinstance(thing, weakref.ref):
+            self.visit(thing(), f"{code}()", path)
+        elif isinstance(thing, ContextVar):
+            self.visit(thing.get(None), f"{code}.get(None)", path)
+        elif isinstance(thing, BuiltinMethodType):
+            if owner is not None and not isinstance(owner, ModuleType):
+                self.visit(owner, self.script.bind(owner), path)
+        elif wrapped or hasattr(type(thing), "jit_follows"):
+            for name in wrapped or thing.jit_follows:
+                fixed = isinstance(thing, MethodType | property)  # these cannot be reassigned
+                part = getattr(thing, name)
+                where = "self" if name == "__self__" else f"{path}.{name}"
+                self.visit(part, self.script.bind(part) if fixed else f"{code}.{name}", where)
+        elif isinstance(thing, Iterator) and not isinstance(thing, OPAQUE):
+            if self.names.takes_next or not isinstance(thing, itertools.count):
+                raise Untraceable(
+                    f"{path} is an iterator; take its items outside, and pass them"
+                )
+        elif isinstance(thing, SEALED) or hasattr(type(thing), "__dlpack__"):
+            raise Untraceable(f"jit cannot look into {path}; use NumPy's arrays and Generator")
+        elif not isinstance(thing, OPAQUE):
+            if isinstance(thing, CACHED):
+                self.leaves[id(thing)] = Leaf(thing, code, path, [put])
+            self.visit_instance(thing, code, path)
+
+    def visit_members(self, thing: Any, path: str) -> None:
+        for member in thing:
+            if not isinstance(member, PLAIN):
+                self.visit(member, self.script.bind(member), path)
+
+    def visit_function(self, function: FunctionType, code: str, path: str) -> None:
+        used = mentions(function.__code__)
+        users = is_users(function.__code__, function.__globals__)
+        if users or function.__code__.co_filename.startswith(PACKAGE):
+            self.names.used |= used.attributes
+            self.names.appended |= used.appended
+        cells = dict(
+            zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        )
+        cells.pop("__class__", None)  # the cell behind `super()`
+        for name, cell in cells.items():
+            box = Attributes(cell, self.script.bind(cell), name, ["cell_contents"])
+            routes = [] if name in used.variables else routes_from(name, used.appended)
+            self.visit_place(self.hold(box), "cell_contents", name, routes)
+        if not users:
+            return
+        self.names.everything |= used.reads_any_attribute
+        self.names.takes_next |= used.takes_next
+        self.names.compares |= used.compares
+        self.script.miss_if(
+            f"{code}.__code__ is not {self.script.bind(function.__code__)}", path
+        )
+        defaults = [n for n in ("__defaults__", "__kwdefaults__") if getattr(function, n)]
+        holder = self.hold(Attributes(function, code, path, defaults))
+        for name in defaults:
+            self.visit_place(holder, name, f"{path}.{name}")
+        if vars(function):
+            self.visit_namespace(vars(function), path, self.is_used)
+        self.visit_globals(function, used)
+        self.visit_imports(used.imports, function.__globals__.get("__package__") or "")
+
+    def visit_globals(self, function: FunctionType, used: Mentions) -> None:
+        scope = function.__globals__
+        named = sorted(used.variables | {route[0] for route in used.appended})
+        if used.reads_any_global:
+            named = [name for name in scope if not name.startswith("__")]
+        named = [name for name in named if name not in function.__code__.co_freevars]
+        holder = self.hold(Globals(scope, self.script.bind(scope), named))
+        for name in named:
+            is_read = name in used.variables or used.reads_any_global
+            routes = [] if is_read else routes_from(name, used.appended)
+            self.visit_place(holder, name, name, routes)
+        if "id" in named and "id" not in scope:  # a global of that name hides the builtin
+            leaf = self.leaves.setdefault(id, Leaf(id, self.script.bind(id), "id"))
+            leaf.puts.append(functools.partial(holder.put, "id"))
+
+    def visit_imports(self, imports: set[str], package: str) -> None:
+        """The user's modules that a function imports when it runs."""
+        for name in sorted(imports):
+            if is_library(name):
+                continue
+            relative = f"{package}.{name}".strip(".")
+            for module in sorted({name, name.partition(".")[0], relative} - {""}):
+                if module in sys.modules:
+                    self.visit(
+                        sys.modules[module], self.script.bind(sys.modules[module]), module
+                    )
+                else:
+                    loaded = f"{self.script.bind(module)} in {self.script.bind(sys.modules)}"
+                    self.script.miss_if(loaded, f"the import of {module}")
+
+    def visit_instance(self, thing: Any, code: str, path: str) -> None:
+        kinds = type(thing).__mro__[:-1]
+        borrowed = [kind.__module__ for kind in kinds if is_library_class(kind)]
+        ours = any(module.startswith(__name__.partition(".")[0]) for module in borrowed)
+        unread = not ours and not {*borrowed} <= {"types", "argparse", "abc", "typing"}
+
+        # A base class from elsewhere may call any method that the user's class defines.
+        if unread and {*borrowed} != {"builtins"} and not is_library_class(type(thing)):
+            self.names.used.update(
+                *(vars(kind) for kind in kinds if not is_library_class(kind))
+            )
+        self.names.everything |= isinstance(thing, operator.attrgetter | operator.methodcaller)
+
+        def is_followed(name: str, value: Any) -> bool:
+            # Other libraries' code is not read, and ours finds parameters without naming them.
+            return unread or self.is_used(name, value) or (ours and not is_plain(value))
+
+        self.varying.update(f"{path}.{name}" for name in getattr(type(thing), "jit_inputs", ()))
+        if isinstance(getattr(thing, "__dict__", None), dict):
+            self.visit_namespace(vars(thing), path, is_followed, f"{code}.__dict__")
+        slots = [
+            name
+            for kind in kinds
+            if "__slots__" in vars(kind) and kind not in Tensor.__mro__
+            for name, member in vars(kind).items()
+            if isinstance(member, MemberDescriptorType)
+        ]
+        if slots:
+            holder = self.hold(Attributes(thing, code, path, slots))
+            self.visit_attributes(holder, slots, is_followed)
+        self.visit_class(type(thing), path, constructed=False)
+
+    def visit_namespace(
+        self,
+        namespace: dict[str, Any],
+        path: str,
+        is_followed: Callable[[str, Any], bool],
+        code: str | None = None,
+    ) -> None:
+        code = self.script.keep(code or self.script.bind(namespace))
+        holder = self.hold(Holder(namespace, code, path))
+        self.script.miss_if(f"len({code}) != {len(namespace)}", f"the attributes of {path}")
+        self.visit_attributes(holder, list(namespace), is_followed)
+
+    def visit_attributes(
+        self, holder: Holder, names: list[str], is_followed: Callable[[str, Any], bool]
+    ) -> None:
+        for name in names:
+            if is_followed(name, holder.original.get(name)):
+                self.visit_place(holder, name, f"{holder.path}.{name}")
+            elif routes := routes_from(name, self.names.appended):
+                self.visit_place(holder, name, f"{holder.path}.{name}", routes)
+
+    def visit_class(self, kind: type, path: str, constructed: bool) -> None:
+        for base in kind.__mro__:
+            names = [
+                name
+                for name, value in vars(base).items()
+                if name not in UNUSED and not isinstance(value, MemberDescriptorType)
+                if self.is_used(name, value)
+                or routes_from(name, self.names.appended)
+                or is_special(name, value, constructed)
+            ]
+            if is_library_class(base):  # taken to stay as it is, but its code names things
+                for name in names:
+                    self.learn(vars(base)[name])
+            elif (base, constructed) not in self.classes:
+                self.classes.add((base, constructed))
+                code = self.script.bind(base)
+                watched = [*names, *sorted(self.names.used - vars(base).keys())]
+                holder = self.hold(Attributes(base, code, base.__name__, watched))
+                members = self.script.bind(vars(base))
+                self.script.miss_if(f"len({members}) != {len(vars(base))}", base.__name__)
+                for name in names:
+                    place = f"{members}[{self.script.bind(name)}]"
+                    put = functools.partial(holder.put, name)
+                    self.visit(vars(base)[name], place, f"{base.__name__}.{name}", put)
+
+    def learn(self, member: Any) -> None:
+        """Note the attribute names that one of this library's methods uses."""
+        functions = (member.fget, member.fset) if isinstance(member, property) else (member,)
+        for function in functions:
+            while isinstance(function, FunctionType):
+                if is_users(function.__code__, function.__globals__):  # patched into the class
+                    self.visit(function, self.script.bind(function), function.__name__)
+                elif function.__code__.co_filename.startswith(PACKAGE):
+                    self.names.used |= mentions(function.__code__).attributes
+                function = getattr(function, "__wrapped__", None)
+
+    def is_used(self, name: str, value: Any) -> bool:
+        """Whether reachable code may read or write the attribute `name`."""
+        return name in self.names.used or (self.names.everything and not name.startswith("__"))
+
+
+def is_special(name: str, value: Any, constructed: bool) -> bool:
+    """Whether Python may call this method of a class without the code naming it."""
+    is_method = isinstance(value, functools.partialmethod | classmethod) or callable(value)
+    is_dunder = name.startswith("__") and is_method and not isinstance(value, type)
+    return is_dunder and (constructed or name not in CONSTRUCTORS)
+
+
+def survey(function: Any, call: list[Any], names: list[str], varying: set[str]) -> Reach:
+    """Walk from the function and from `call` (arguments, keywords) until no name is new."""
+    used = Names()
+    while True:
+        size, reach = used.size(), Survey(used, varying)
+        script = reach.script
+        reach.visit(function, script.bind(function), getattr(function, "__name__", "f"))
+        reach.in_arguments = True
+        args = reach.hold(Items(call[0], "args", ""))
+        for i, code in enumerate(script.unpack("args", len(call[0]), "the arguments")):
+            reach.visit(call[0][i], code, names[i], functools.partial(args.put, i))
+        keywords = reach.hold(Holder(call[1], "keywords", ""))
+        script.miss_if(f"len(keywords) != {len(call[1])}", "the keyword arguments")
+        for name in call[1]:
+            reach.visit_place(keywords, name, name)
+        reach.visit_logs()
+        if used.size() == size:
+            reach.keep_apart()
+            return reach
