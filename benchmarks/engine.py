@@ -8,12 +8,15 @@ import tempfile
 import autograd
 import autograd.numpy as anp
 import numpy as np
+import pygraphviz
 import torch
+import torchviz
 from micrograd.engine import Value
 from timing import race
 
 import tinygrad_edu as te
 from tinygrad_edu import nn, optim
+from tinygrad_edu.testing import gradcheck
 
 rng = np.random.default_rng(0)
 
@@ -122,6 +125,56 @@ def hessian(n):
     return derivative("hessian", rosenbrock, rng.normal(size=n))
 
 
+def fitting(examples, sizes, batch, epochs):
+    """`nn.fit`, against the plainest loop over the same batches."""
+    x, y = rng.normal(size=(examples, sizes[0])), rng.normal(size=(examples, sizes[-1]))
+    batches = list(zip(torch.tensor(x).split(batch), torch.tensor(y).split(batch), strict=True))
+    ours, theirs = twin_networks(sizes, "tanh")
+    adam = optim.Adam(ours.parameters())
+    fused = torch.optim.Adam(theirs.parameters(), fused=True)
+
+    def fit():
+        nn.fit(ours, x, y, nn.mse, adam, epochs, batch, shuffle=False)
+        return ours.layers[-1].bias.numpy()
+
+    def loop():
+        for inputs, targets in batches * epochs:
+            fused.zero_grad()
+            torch.nn.functional.mse_loss(theirs(inputs), targets).backward()
+            fused.step()
+        return theirs[-1].bias.detach()
+
+    return {"ours": fit, "PyTorch": loop}
+
+
+def checking(*shape):
+    """One point. PyTorch's `fast_mode` takes one random direction, and is its quickest."""
+    x = rng.normal(size=shape)
+    leaf = torch.tensor(x, requires_grad=True)
+    return {
+        "ours": lambda: gradcheck(lambda x: np.tanh(x @ x.T), x).passed,
+        "PyTorch": lambda: torch.autograd.gradcheck(
+            lambda x: torch.tanh(x @ x.T), leaf, fast_mode=True
+        ),
+    }
+
+
+def drawing(sizes):
+    """From a loss to SVG, through the same Graphviz. torchviz shows no numbers and no rules."""
+    ours, theirs = twin_networks(sizes, "tanh")
+    x = rng.normal(size=(4, sizes[0]))
+    loss, their_loss = ours(x).sum(), theirs(torch.tensor(x)).sum()
+    loss.backward()
+
+    def render(graph):
+        return b"<svg" in pygraphviz.AGraph(string=graph.source).draw(format="svg", prog="dot")
+
+    return {
+        "ours": lambda: render(te.draw(loss)),
+        "torchviz": lambda: render(torchviz.make_dot(their_loss)),
+    }
+
+
 def importing():
     cache = tempfile.TemporaryDirectory()  # both sides get the bytecode that pip would write
 
@@ -147,6 +200,12 @@ WORK = {
     "`jacobian`, 2,000 × 5": lambda: jacobian(2000, 5),
     "`hessian`, 3 unknowns": lambda: hessian(3),
     "`hessian`, 100 unknowns": lambda: hessian(100),
+    "`nn.fit`, 10 epochs of 320 × 8, 8-32-1": lambda: fitting(320, [8, 32, 1], 32, 10),
+    "`nn.fit`, 5,120 × 784, 784-256-10": lambda: fitting(5120, [784, 256, 10], 128, 1),
+    "`gradcheck`, 3 × 4": lambda: checking(3, 4),
+    "`gradcheck`, 100 × 1,000": lambda: checking(100, 1000),
+    "`draw`, 2-3-1": lambda: drawing([2, 3, 1]),
+    "`draw`, 50 layers of 64": lambda: drawing([64] * 51),
     "`import`": importing,
 }
 

@@ -1,11 +1,10 @@
 """One SGD step (float32, ReLU, cross-entropy), and a whole `MLPClassifier.fit`, beside peers.
 
-Run `python benchmarks/steps.py`, or name the parts: small, large, memory, estimator.
-FASHION_MNIST names the folder of that data set, if it is not where Debian puts it.
+Run `python benchmarks/steps.py FASHION_FOLDER`. Parts can be named after the folder: small,
+large, memory, estimator.
 """
 
 import math
-import os
 import sys
 import time
 import tracemalloc
@@ -28,7 +27,6 @@ import tinygrad_edu as te
 from tinygrad_edu import datasets, nn, optim
 from tinygrad_edu.models import MLPClassifier
 
-FASHION = os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
 LR = 1e-3
 SMALL = [(4, [2, 4, 2]), (1, [64, 32, 10]), (32, [64, 64, 10]), (100, [2, 16, 16, 2])]
 LARGE = [(128, [784, 256, 10]), (512, [1024, 1024, 1024, 10])]
@@ -94,6 +92,26 @@ def with_torch(layers, x, y):
         grads = torch.autograd.grad(loss, params)
         with torch.no_grad():
             torch._foreach_add_(params, grads, alpha=-LR)
+        return loss
+
+    return step
+
+
+def with_torch_modules(layers, x, y):
+    """The loop of PyTorch's tutorials."""
+    parts = []
+    for W, b in layers:
+        parts += [torch.nn.Linear(*W.shape), torch.nn.ReLU()]
+        parts[-2].weight.data, parts[-2].bias.data = torch.tensor(W.T.copy()), torch.tensor(b)
+    model = torch.nn.Sequential(*parts[:-1])
+    optimizer = torch.optim.SGD(model.parameters(), lr=LR)
+    x, y = torch.tensor(x), torch.tensor(y)
+
+    def step():
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
         return loss
 
     return step
@@ -165,6 +183,7 @@ CONTENDERS = {
     "numba": lambda *problem: ours(*problem, "numba"),
     "by hand": by_hand,
     "PyTorch": with_torch,
+    "torch.nn": with_torch_modules,
     "MyGrad": with_mygrad,
     "autograd": with_autograd,
     "jax.jit": lambda *problem: with_jax(*problem, donate=False),
@@ -233,6 +252,7 @@ def small():
         SMALL,
         {
             "eager: speed against PyTorch or MyGrad (2×)": lambda t: eager_peer(t) / t["eager"],
+            "eager: speed against torch.nn": lambda t: t["torch.nn"] / t["eager"],
             "jit: time against NumPy by hand (at most 1.15×)": lambda t: (
                 t["jit"] / t["by hand"]
             ),
@@ -294,10 +314,8 @@ def fit_times(X, y, epochs, rounds):
 def estimator():
     warnings.filterwarnings("ignore", ".*converge")
     X, y = load_digits(return_X_y=True)
-    jobs = [("digits", X / 16, y, 200, 3)]
-    if os.path.isdir(FASHION):
-        X, y, _, _ = datasets.fashion_mnist(FASHION)
-        jobs.append(("Fashion-MNIST", X, y, 10, 1))
+    images, kinds, _, _ = datasets.fashion_mnist(sys.argv[1])
+    jobs = [("digits", X / 16, y, 200, 3), ("Fashion-MNIST", images, kinds, 10, 2)]
     rows = []
     for name, X, y, epochs, rounds in jobs:
         for dtype in ("float64", "float32"):
@@ -311,5 +329,7 @@ def estimator():
 PARTS = {"small": small, "large": large, "memory": memory, "estimator": estimator}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    for part in sys.argv[2:] or PARTS:
         PARTS[part]()

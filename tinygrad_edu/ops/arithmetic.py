@@ -39,6 +39,11 @@ def widened(x: Array, out: Array) -> Array:
     return x.astype(out.dtype) if getattr(x, "dtype", out.dtype) != out.dtype else x
 
 
+def power_slope(x: Array, p: Array) -> Array:
+    """p * x ** (p - 1). The square is so common that it skips the x ** 1."""
+    return 2 * x if type(p) is int and p == 2 else times(p, x ** (p - 1))
+
+
 def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
     """The rule of a staircase: its slope is zero wherever it has one."""
     return np.zeros(out.shape, out.dtype)
@@ -76,7 +81,7 @@ divide = ufunc(
 )
 power = ufunc(
     np.power,
-    lambda g, out, x, p: times(g, times(p, x ** (widened(p, out) - 1))),
+    lambda g, out, x, p: times(g, power_slope(x, widened(p, out))),
     lambda g, out, x, p: times(g, times(out, np.log(widened(x, out)))),
     forward=operator.pow,
     formula="{0} ** {1}",

@@ -1,5 +1,6 @@
 """Ops that pick and move elements. A gradient goes back to where its element came from."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from .shapes import view_of
 INDICES = [
     {"index": (slice(None, None, -1), 0)},
     {"index": ([0, 0, -1],)},
+    {"index": np.array([[0, -1], [-1, 0]])},
     {"index": ([0, 0], [-1, -1])},
 ]
 
@@ -28,9 +30,16 @@ def add_at(g: Array, index: Any, shape: tuple[int, ...]) -> Array:
     if is_basic(index):
         total[index] = g
     else:  # np.add.at is far quicker on flat positions
-        positions = np.arange(total.size).reshape(shape)[index]
-        np.add.at(total.reshape(-1), positions.ravel(), g.ravel())
+        np.add.at(total.reshape(-1), flat_positions(index, shape).ravel(), g.ravel())
     return total
+
+
+def flat_positions(index: Any, shape: tuple[int, ...]) -> Array:
+    """Where the elements at `index` lie in the flattened array."""
+    if type(index) is np.ndarray and index.dtype == np.intp:  # rows, as of an embedding table
+        width = math.prod(shape[1:])
+        return index[..., None] * width + np.arange(width)
+    return np.arange(math.prod(shape)).reshape(shape)[index]
 
 
 @interceptable
