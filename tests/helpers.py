@@ -1,6 +1,7 @@
 """Shorthand shared by the tests."""
 
 import numpy as np
+import pytest
 
 import tinygrad_edu as te
 
@@ -19,3 +20,7 @@ def close(actual, expected, tolerance=1e-12):
     np.testing.assert_allclose(
         actual, expected, rtol=tolerance, atol=tolerance, equal_nan=False
     )
+
+
+# Any warning fails a test, except pyparsing's about the names that matplotlib 3.9 calls.
+no_warnings = pytest.mark.filterwarnings("error", r"ignore:'\w+' (argument is )?deprecated")

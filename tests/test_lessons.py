@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pytest
+from helpers import no_warnings
 from nbclient import NotebookClient
 from numpy.testing import assert_allclose
 
@@ -21,7 +22,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 LESSONS = sorted(EXAMPLES.glob("[0-9][0-9]_*.py"))
 
 plt.switch_backend("agg")
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = no_warnings
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import no_warnings
 from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
@@ -21,7 +22,7 @@ from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, Perceptron
 from tinygrad_edu.plot.style import BLUE, COLOURS, ORANGE
 
 plt.switch_backend("agg")
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = no_warnings
 
 X, y = datasets.moons(40, noise=0.15, seed=0)
 AND = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]

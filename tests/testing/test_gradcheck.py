@@ -174,7 +174,7 @@ def test_a_relu_network_on_the_origin_passes():
 
 def test_a_large_input_takes_few_calls():
     calls = []
-    report = gradcheck(lambda x: calls.append(1) or np.sin(x).sum(), rng.normal(size=100_000))
+    report = gradcheck(lambda x: calls.append(1) or np.sin(x), rng.normal(size=100_000))
     assert report.compared == 3 and len(calls) < 30
     assert "random directions" in str(report)
 

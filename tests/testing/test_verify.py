@@ -209,7 +209,10 @@ def test_it_leaves_no_files_behind(tmp_path):
 
 
 def test_it_leaves_hypothesis_and_numpy_as_they_were():
-    home = lambda: vars(configuration.storage_directory(intent_to_write=False))
+    def home():
+        folder = configuration.storage_directory(intent_to_write=False)
+        return getattr(folder, "path", folder)  # older versions return the path itself
+
     random_state = lambda: np.random.get_state()[1].tolist()  # noqa: NPY002
     before = home(), random_state(), np.geterr()
     verify(np.sin, "()", examples=5)
