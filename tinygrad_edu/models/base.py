@@ -89,6 +89,10 @@ class Examples(NamedTuple):
     codes: Array  # -1 for a class that has no weight at all, and so is not learned
     weights: Array  # sample weight times class weight
 
+    def used_codes(self) -> Array:
+        """The codes, with -1 for every row of weight zero."""
+        return np.where(self.weights > 0, self.codes, -1)
+
     def weighted(self) -> "Examples":
         """Leave out the rows of weight zero."""
         return self if self.weights.all() else Examples(*(a[self.weights > 0] for a in self))

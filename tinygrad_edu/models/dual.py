@@ -22,7 +22,7 @@ class Dual:
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
         self.lengths = np.sqrt(np.abs(gram.diagonal))  # of the points, in feature space
         self.size = float(self.lengths.max()) ** 2 or 1.0
-        self.steps = steps  # starts above 0 for what is left of a larger problem
+        self.steps = self.head_start = steps  # above 0 for what is left of a larger problem
         self.is_homework = len(y) <= HOMEWORK and not steps
 
     def free(self, beta: Array) -> Array:

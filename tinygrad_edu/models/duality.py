@@ -7,6 +7,7 @@ Throughout, y holds the labels ±1, a margin is y·f(x), and C has one entry per
 (all infinite for a hard margin).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +17,21 @@ from .inputs import Array
 
 HOMEWORK = 500  # problems of up to this many examples are solved exactly, whatever `tol`
 EXACT = 1e-12  # margins this close to the KKT conditions count as exact
+TRACE = 1e-7  # an α this small beside the largest may belong at zero
 ON_MARGIN = 1e-8  # a margin this close to 1 is reported as 1
 
 
 def primal(norm_squared: Tensor, margins: Tensor, C: Array) -> Tensor:
     """½‖w‖² + Σ C·max(0, 1 − margin), which the SVM minimises."""
-    if np.inf in C[:1]:  # keeping a hard margin is free, and breaking it infinitely dear
+    if np.inf in C[..., :1]:  # keeping a hard margin is free, and breaking it infinitely dear
         C = np.where(margins.data < 1 - ON_MARGIN, C, 0)
     slack: Tensor = relu(1 - margins).named("slack")
-    return 0.5 * norm_squared + slack @ Tensor(C, name="C")
+    return 0.5 * norm_squared + (Tensor(C, name="C") * slack).sum(axis=-1)
 
 
 def dual(norm_squared: Tensor, alpha: Tensor) -> Tensor:
     """Σα − ½‖Σ α·y·φ(x)‖², to be maximised subject to 0 ≤ α ≤ C and Σ α·y = 0."""
-    return alpha.sum() - 0.5 * norm_squared
+    return alpha.sum(axis=-1) - 0.5 * norm_squared
 
 
 class Solution(NamedTuple):
@@ -47,7 +49,7 @@ class Solution(NamedTuple):
     @property
     def gap(self) -> float:
         """The duality gap, relative to the objective."""
-        if not np.isfinite(self.primal):
+        if not math.isfinite(self.primal):
             return np.inf
         return abs(self.primal - self.dual) / max(abs(self.primal), 1e-300)
 

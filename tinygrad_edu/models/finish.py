@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .dual import Dual
-from .duality import EXACT, Solution, balance, kkt_bias
+from .duality import EXACT, TRACE, Solution, balance, kkt_bias
 from .inputs import Array
 from .newton import Newton, line_search
 from .scaling import centred
@@ -43,7 +43,7 @@ def exactly(problem: Dual) -> bool:
         if not (outside | restless).any():
             problem.beta, problem.gradient = beta, gradient
             # A point that is on the margin but not needed keeps a trace of β. Try without.
-            traces = free & (beta != 0) & (np.abs(beta) < 1e-7 * np.abs(beta).max())
+            traces = free & (beta != 0) & (np.abs(beta) < TRACE * np.abs(beta).max())
             if landed or not traces.any():
                 return True
             landed, beta, outside = True, np.where(traces, 0, beta), traces
@@ -69,7 +69,7 @@ def _solve_free(
     while True:
         (own,) = free.nonzero()
         columns = K.take(own, axis=1) if len(own) < len(K) else K
-        change, b = _equalise(columns.take(own, axis=0), gradient[own], total)
+        change, b = equalise(columns.take(own, axis=0), gradient[own], total)
         bounds = np.where(change > 0, high[own], low[own])
         reach = np.abs(bounds - values[own]) / (np.abs(change) + 1e-100)
         first = reach.argmin()
@@ -120,7 +120,7 @@ def by_newton(problem: Dual) -> None:
                 return
             direction = target - beta
             K, lag = problem.gram.block(rows), problem.times_kernel(direction)
-            change, db = _equalise(K, -lag[rows], -target.sum(), ridge=1 / sigma)
+            change, db = equalise(K, -lag[rows], -target.sum(), ridge=1 / sigma)
             direction[rows] += change
             shift = lag + problem.gram.combine(rows, change)
             slope, curvature = float(beta @ shift), float(direction @ shift)
@@ -138,19 +138,26 @@ def by_newton(problem: Dual) -> None:
         problem.beta, problem.gradient = before
 
 
-def _equalise(
-    K: Array, gradient: Array, total: float, ridge: float = 0.0
-) -> tuple[Array, float]:
-    """Solve (K + ridge·I)·change + b = gradient with Σ change = total."""
-    n, squares = len(K), np.abs(K.diagonal())
+def equalise(
+    K: Array, gradient: Array, total: Array | float, ridge: Array | float = 0.0
+) -> tuple[Array, Any]:
+    """Solve (K + ridge·I)·change + b = gradient with Σ change = total. Returns change and b.
+
+    A leading axis on every argument holds separate systems.
+    """
+    n, squares = K.shape[-1], np.abs(K.diagonal(0, -2, -1))
     size = squares.min() or squares.max() or 1.0
-    system = np.full((n + 1, n + 1), size)
-    system[:n, :n], system[n, n] = K, 0
-    system.flat[: -1 : n + 2] += ridge + 1e-11 * (squares + size)  # K may be singular
+    system = np.full((*K.shape[:-2], n + 1, n + 1), size)
+    system[..., :n, :n], system[..., n, n] = K, 0
+    diagonal = np.einsum("...ii->...i", system)[..., :n]
+    diagonal += ridge + 1e-11 * (squares + size)  # K may be singular
+    right = np.empty(system.shape[:-1])
+    right[..., :n], right[..., n] = gradient, size * total
     try:
-        solution = np.linalg.solve(system, np.concatenate([gradient, [size * total]]))
+        solution = np.linalg.solve(system, right[..., None])[..., 0]
     except np.linalg.LinAlgError:
-        return np.full(n, np.nan), 0.0
-    change = solution[:n]
-    change[np.abs(change).argmax()] += total - change.sum()  # what rounding left over
-    return change, size * solution[n]
+        solution = np.full_like(right, np.nan)
+    change = solution[..., :n]
+    largest = np.arange(n) == np.abs(change).argmax(axis=-1, keepdims=True)
+    change += largest * (total - change.sum(axis=-1))[..., None]  # what rounding left over
+    return change, size * solution[..., n]

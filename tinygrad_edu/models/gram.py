@@ -106,7 +106,7 @@ class Gram:
 
     def _fill(self) -> None:
         """Compute one triangle of K, and mirror it."""
-        for part in blocks(self.n, 1, cells=max(64, self.n // 8)):
+        for part in blocks(self.n, 1, cells=max(64, self.n // 16)):
             values = self.kernel(self.points[part], self.points[part.start :])
             self.store[part.start :, part], self.store[part, part.start :] = values.T, values
         self.slot = np.arange(self.n)

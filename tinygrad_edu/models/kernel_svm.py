@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import Tensor
-from . import inputs, kernels, screening
+from . import inputs, kernels, lockstep, screening
 from .base import Examples
 from .duality import Solution
 from .gram import BATCH
@@ -79,11 +79,11 @@ class KernelSVM(SVM):
             points = kernel.points(X)
             if isinstance(kernel, kernels.Custom | kernels.Precomputed):
                 kernels.check_symmetric(kernel, points)
-            self._kernel = kernel
+            self._kernel, tasks = kernel, list(self._tasks(data))
             if isinstance(kernel, kernels.Polynomial) and self._needs_map(kernel, points, data):
-                tasks, solutions = self._fit_on_features(data)
+                solutions = self._fit_on_features(data, tasks)
             else:
-                tasks, solutions = self._fit_on_kernel(data, points)
+                solutions = self._fit_on_kernel(data, tasks, points)
             if self.kernel == "linear":
                 self.coef_ = self._weights
             self._report(data, tasks, solutions)
@@ -139,16 +139,18 @@ class KernelSVM(SVM):
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
         classes = self.classes_.tolist()
-        used = np.where(data.weights > 0, data.codes, -1)
+        used = data.used_codes()
         members = [np.flatnonzero(used == code) for code in range(len(classes))]
+        prices = self._prices(data.weights)
         for plus, minus in self._pairs():
-            rows = np.sort(np.concatenate([members[plus], members[minus]]))
+            rows = np.concatenate([members[plus], members[minus]])
+            rows.sort()
             positive = data.codes[rows] == plus
             yield Task(
                 f"class {classes[plus]!r} against {classes[minus]!r}",
                 rows,
                 np.where(positive, 1.0, -1.0),
-                self._prices(data.weights[rows]),
+                prices[rows],
                 np.where(positive, _slot(plus, minus), _slot(minus, plus)),
             )
 
@@ -168,9 +170,11 @@ class KernelSVM(SVM):
         size = float(kernel.diagonal(points[:: 1 + n // 64]).mean())
         stiffness = float(self.C) * float(data.weights.mean()) * size
         per_machine = 2 * n / len(self.classes_)
+        if len(self.classes_) > 2 and per_machine <= 300 and stiffness < 1e4:
+            return False  # most pairs of classes lie far apart, and take few steps all the same
         return stiffness > 1e6 or (per_machine > 2 * width and stiffness * per_machine > 3000)
 
-    def _fit_on_features(self, data: Examples) -> tuple[list[Task], list[Solution]]:
+    def _fit_on_features(self, data: Examples, tasks: list[Task]) -> list[Solution]:
         """Solve the same problem as a linear SVM, where no digits go into forming K."""
         features = self._kernel.features(data.X)
 
@@ -179,23 +183,30 @@ class KernelSVM(SVM):
             solution = Newton(own).solve(task.y, task.C, self.tol, self.max_iter)
             return solution._replace(b=solution.b - center @ solution.w)
 
-        tasks, solutions = self._train(data, solve, cure="a richer kernel")
+        solutions = self._solve_each(tasks, solve, cure="a richer kernel")
+        self._keep_support(data, tasks, solutions)
         self._weights: Array | None = np.array([solution.w for solution in solutions])
         self.intercept_ = np.array([solution.b for solution in solutions])
-        return tasks, solutions
+        return solutions
 
-    def _fit_on_kernel(
-        self, data: Examples, points: Array
-    ) -> tuple[list[Task], list[Solution]]:
-        """Solve the dual by pair steps."""
-        kernel = self._kernel
+    def _solve_duals(self, codes: Array, tasks: list[Task], points: Array) -> list[Solution]:
+        """Take pair steps: in all the machines at once, if they are many and small."""
+        kernel, limits = self._kernel, (self.tol, self.max_iter, self.cache_size)
+        if math.isfinite(self.C) and lockstep.pays(points, codes, self.cache_size):
+            return lockstep.solve(kernel, points, codes, tasks, *limits)
 
         def solve(task: Task) -> Solution:
             own = points if len(task.rows) == len(points) else points[task.rows]
-            limits = self.tol, self.max_iter, self.cache_size
             return screening.solve(kernel, own, task.y, task.C, *limits)
 
-        tasks, solutions = self._train(data, solve, cure="a richer kernel")
+        return self._solve_each(tasks, solve, cure="a richer kernel")
+
+    def _fit_on_kernel(
+        self, data: Examples, tasks: list[Task], points: Array
+    ) -> list[Solution]:
+        """Solve the dual, and keep what prediction needs."""
+        kernel, solutions = self._kernel, self._solve_duals(data.used_codes(), tasks, points)
+        self._keep_support(data, tasks, solutions)
         # Prediction wants the support vectors of each class side by side.
         self._order = order = np.argsort(data.codes[self.support_], kind="stable")
         self._points, self._beta = points[self.support_[order]], self.dual_coef_[:, order]
@@ -206,7 +217,7 @@ class KernelSVM(SVM):
             self._weights = self._combine(self._points[:, :-1].T).T
         if isinstance(kernel, kernels.Precomputed):
             self._kernel = kernels.Columns()  # the training matrix is no longer needed
-        return tasks, solutions
+        return solutions
 
     def _combine(self, values: Array) -> Array:
         """Σ α·y·value for each machine, given a column of values per support vector."""

@@ -235,8 +235,15 @@ class Precomputed(Kernel):
         return np.arange(len(X))[:, None]
 
     def __call__(self, A: Array, B: Array) -> Array:
-        gram: Array = self.gram[A, B.T]
+        gram: Array = self.gram.take(A * len(self.gram) + B.T)
         return gram
+
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        numbers = points.ravel()
+        return lambda i: self.gram[numbers.item(i)].take(numbers)
+
+    def diagonal(self, points: Array) -> Array:
+        return self.gram.diagonal()[points.ravel()]
 
 
 class Columns(Kernel):

@@ -70,7 +70,9 @@ class LinearSVM(SVM):
                 steps = self.max_iter or 5000
                 return subgradient.descend(X, task.y, task.C, self.lr, self.tol, steps)
 
-            tasks, solutions = self._train(data, solve, cure="KernelSVM")
+            tasks = list(self._tasks(data))
+            solutions = self._solve_each(tasks, solve, cure="KernelSVM")
+            self._keep_support(data, tasks, solutions)
             self.coef_ = np.array([solution.w for solution in solutions])
             self.intercept_ = [solution.b for solution in solutions] - self.coef_ @ center
             self._report(data, tasks, solutions)

@@ -22,7 +22,7 @@ def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
     """Take pair steps to ever finer tolerances, and try to finish exactly after each."""
     n = len(problem.y)
     max_iter = max_iter or problem.steps + 200_000 + 200 * n
-    patience = problem.steps + 100 + (n if problem.steps == 0 and n <= FEW else 3 * n)
+    patience = problem.head_start + 100 + (3 * n if problem.head_start or n > FEW else n)
     for tolerance in TOLERANCES:
         while not ascend(problem, tolerance, min(patience, max_iter)):
             if problem.steps >= max_iter:

@@ -88,29 +88,37 @@ class SVM(Classifier):
 
     def _prices(self, weights: Array) -> Array:
         """The price of each example's slack."""
+        if np.isinf(self.C):
+            return np.full(len(weights), np.inf)
         C = float(self.C) * weights
-        if len(C) and np.isfinite(self.C) and not 1e-100 <= C.max() <= 1e100:
+        if len(C) and not 1e-100 <= C.max() <= 1e100:
             raise ValueError(
                 f"C times the weights reaches {C.max():g}: keep it between 1e-100 and 1e100, "
                 "or use C=np.inf for a hard margin."
             )
         return C
 
-    def _train(
-        self, data: Examples, solve: Callable[[Task], Solution], cure: str
-    ) -> tuple[list[Task], list[Solution]]:
-        """Solve every task, and set the attributes that describe the dual solution."""
-        tasks, solutions = list(self._tasks(data)), []
+    def _solve_each(
+        self, tasks: list[Task], solve: Callable[[Task], Solution], cure: str
+    ) -> list[Solution]:
+        """Solve the tasks one by one, and name any whose hard margin has no solution."""
+        solutions = []
         for task in tasks:
             try:
                 solutions.append(solve(task))
-                if np.isinf([solutions[-1].gap, self.C]).all() and not self.max_iter:
+                if solutions[-1].gap == self.C == np.inf and not self.max_iter:
                     raise NotSeparableError
             except NotSeparableError:
                 raise NotSeparableError(
                     f"The data are not separable ({task.name}), or only by a margin lost in "
                     f"rounding, so a hard margin has no solution. Use a finite C, or {cure}."
                 ) from None
+        return solutions
+
+    def _keep_support(
+        self, data: Examples, tasks: list[Task], solutions: list[Solution]
+    ) -> None:
+        """Set the attributes that describe the dual solution."""
         beta = np.zeros((1 + tasks[-1].slots.max(), len(data.X)))
         for task, solution in zip(tasks, solutions, strict=True):
             beta[task.slots, task.rows] = solution.alpha * task.y
@@ -119,27 +127,26 @@ class SVM(Classifier):
         self.support_vectors_ = data.X[self.support_]
         self.n_support_ = np.bincount(data.codes[self.support_], minlength=len(self.classes_))
         self.dual_coef_ = beta[:, self.support_]
-        return tasks, solutions
 
     def _report(self, data: Examples, tasks: list[Task], solutions: list[Solution]) -> None:
         """Set the attributes that describe margins and gaps. The model can predict by now."""
         margins = np.full((len(self.dual_coef_), len(data.X)), np.inf)
         self._measure_ignored(data, margins)
-        on_margin = np.zeros(len(data.X), dtype=bool)
-        for task, solution in zip(tasks, solutions, strict=True):
+        gaps, near = [solution.gap for solution in solutions], np.zeros(len(data.X), bool)
+        for task, solution, gap in zip(tasks, solutions, gaps, strict=True):
             margins[task.slots, task.rows] = solution.margins
-            # Short of the exact optimum, a free support vector is only nearly on the margin.
-            near = np.abs(solution.margins - 1) < min(0.01, 1000 * solution.gap)
-            on_margin[task.rows[near & is_free(solution.alpha, task.C)]] = True
+            if 1000 * gap > ON_MARGIN:  # a free support vector is only nearly on the margin
+                close = np.abs(solution.margins - 1) < min(0.01, 1000 * gap)
+                near[task.rows[close & is_free(solution.alpha, task.C)]] = True
         margins[np.abs(margins - 1) <= ON_MARGIN] = 1
-        self.on_margin_ = np.flatnonzero(on_margin | (margins == 1).any(axis=0))
+        self.on_margin_ = np.flatnonzero(near | (margins == 1).any(axis=0))
         self.slack_ = per_machine(list(np.maximum(1 - margins, 0)))
         self.margin_ = per_machine([s.width for s in solutions])
         self.primal_objective_ = per_machine([s.primal for s in solutions])
         self.dual_objective_ = per_machine([s.dual for s in solutions])
-        self.duality_gap_ = per_machine([s.gap for s in solutions])
+        self.duality_gap_ = per_machine(gaps)
         self.n_iter_ = per_machine([s.n_iter for s in solutions])
-        worst = max(solution.gap for solution in solutions)
+        worst = max(gaps)
         self.converged_ = bool(worst <= max(self.tol, 1e-13))
         if not self.converged_:
             warn(
