@@ -1,6 +1,6 @@
 """Time the SVMs and the perceptron against scikit-learn, and print Markdown tables.
 
-    python benchmarks/svm.py FOLDER [kernel] [predict] [linear] [perceptron] [size]
+    python benchmarks/svm.py FOLDER [kernel] [multiclass] [predict] [linear] [perceptron] [size]
 
 A speed-up is scikit-learn's processor time over ours, each the best of several runs, on one
 thread. Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed
@@ -8,6 +8,7 @@ here in the same way for both; a ratio of 1 or less means that ours is at least 
 """
 
 import argparse
+import itertools
 import time
 import tracemalloc
 import warnings
@@ -15,21 +16,22 @@ from functools import partial
 
 import numpy as np
 from sklearn import datasets, linear_model, svm
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import pairwise_kernels
 from threadpoolctl import threadpool_limits
 
 from tinygrad_edu.datasets import fashion_mnist
 from tinygrad_edu.models import KernelSVM, LinearSVM, Perceptron
 
 
-def timed(job, seconds=0.5):
-    """The best time of as many runs as fit into `seconds`."""
-    times = []
-    while sum(times) < seconds:
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
+def timed(*jobs, seconds=1.5):
+    """Each job's best time. They take turns, for as many rounds as fit into `seconds`."""
+    best, end = [np.inf] * len(jobs), time.process_time() + seconds
+    while time.process_time() < end:
+        for k, job in enumerate(jobs):
+            start = time.process_time()
+            job()
+            best[k] = min(best[k], time.process_time() - start)
+    return best
 
 
 def split(X, y):
@@ -83,14 +85,37 @@ def images(fashion, n, classes=range(10)):
 
 
 def objective(model, X, y):
-    """The primal objective of a fitted two-class SVM of either library."""
-    if hasattr(model, "coef_"):
-        norm_squared = np.sum(model.coef_**2)
-    else:
-        beta = model.dual_coef_[0]
-        norm_squared = beta @ rbf_kernel(model.support_vectors_, gamma=model.gamma) @ beta
-    margins = np.where(y == model.classes_[1], 1, -1) * model.decision_function(X)
-    return 0.5 * norm_squared + model.C * np.maximum(0, 1 - margins).sum()
+    """The primal objective of a fitted SVM of either library, summed over its machines."""
+    machines = pair_machines if hasattr(model, "kernel") else linear_machines
+    return sum(
+        0.5 * norm_squared + model.C * np.maximum(0, 1 - margins).sum()
+        for norm_squared, margins in machines(model, X, y)
+    )
+
+
+def linear_machines(model, X, y):
+    """‖w‖² and the margins, for each class against the rest."""
+    positives = model.classes_[-len(model.coef_) :]
+    for positive, w, b in zip(positives, model.coef_, model.intercept_, strict=True):
+        yield w @ w, np.where(y == positive, 1, -1) * (X @ w + b)
+
+
+def pair_machines(model, X, y):
+    """‖w‖² and the margins, for each pair of classes."""
+    codes, count = np.searchsorted(model.classes_, y), len(model.classes_)
+    pairs = itertools.combinations(range(count), 2) if count > 2 else [(1, 0)]
+    for (plus, minus), b in zip(pairs, model.intercept_, strict=True):
+        rows = np.flatnonzero((codes == plus) | (codes == minus))
+        (own,) = np.isin(model.support_, rows).nonzero()
+        support = model.support_[own]
+        rival = np.where(codes[support] == plus, minus, plus)
+        beta = model.dual_coef_[rival - (rival > codes[support]), own]
+        K = pairwise_kernels(
+            X[rows], X[support], model.kernel, filter_params=True, gamma=model.gamma
+        )
+        scores = K @ beta
+        signs = np.where(codes[rows] == plus, 1, -1)
+        yield beta @ scores[np.searchsorted(rows, support)], signs * (scores + b)
 
 
 def header(title, *columns):
@@ -105,38 +130,48 @@ def row(name, ours, theirs, *cells):
 
 def compare_fits(name, data, ours, theirs):
     X, y, X_test, y_test = data
-    times = [timed(partial(model.fit, X, y)) for model in (ours, theirs)]
+    times = timed(*(partial(model.fit, X, y) for model in (ours, theirs)))
     scores = " / ".join(f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs))
-    ratio = ""
-    if len(ours.classes_) == 2:
-        ratio = f"{objective(ours, X, y) / objective(theirs, X, y):.6f}"
-    row(name, *times, scores, ratio)
+    row(name, *times, scores, f"{objective(ours, X, y) / objective(theirs, X, y):.6f}")
 
 
-def rbf_pair(X, C=1.0):
+def kernel_pair(X, **options):
     gamma = 1 / (X.shape[1] * X.var())
-    return KernelSVM(C=C, gamma=gamma), svm.SVC(C=C, gamma=gamma)
+    return KernelSVM(gamma=gamma, **options), svm.SVC(gamma=gamma, **options)
 
 
 def kernel(fashion):
     header("`KernelSVM.fit` against `SVC`", "test accuracy", "objective ratio")
     for name, data, C in [
         ("5,000 images, T-shirt or shirt", images(fashion, 5000, [0, 6]), 1),
-        ("5,000 images, 10 classes", images(fashion, 5000), 1),
         ("8,000 × 50", clusters(8000, 50), 1),
         ("1,000 × 20", clusters(1000, 20), 1),
         ("1,000 × 2, moons", moons(1000), 1),
         ("300 × 10", clusters(300, 10), 1),
         ("100 × 2, moons", moons(100), 1),
         ("20 × 2, moons", moons(20), 1),
-        ("1,000 digits, 10 classes", digits(1000), 1),
         ("wide: 500 × 5,000", clusters(500, 5000), 1),
-        ("30 classes: 3,000 × 30", clusters(3000, 30, 30), 1),
         ("C = 1,000: 4,000 × 10", clusters(4000, 10), 1000),
         ("C = 100,000: 2,000 × 2, moons", moons(2000), 1e5),
         ("20,000 × 20", clusters(20_000, 20), 1),
     ]:
-        compare_fits(name, data, *rbf_pair(data[0], C))
+        compare_fits(name, data, *kernel_pair(data[0], C=C))
+
+
+def multiclass(fashion):
+    header("`KernelSVM.fit` against `SVC`, several classes", "test accuracy", "objective ratio")
+    for name, data, options in [
+        ("5,000 images, 10 classes", images(fashion, 5000), {}),
+        ("1,000 images, 10 classes", images(fashion, 1000), {}),
+        ("1,000 digits, 10 classes", digits(1000), {}),
+        ("the same, linear kernel", digits(1000), {"kernel": "linear"}),
+        ("the same, C = 100", digits(1000), {"C": 100}),
+        ("3 classes: 150 × 6", clusters(150, 6, 3), {}),
+        ("10 classes: 1,000 × 20", clusters(1000, 20, 10), {}),
+        ("10 classes: 5,000 × 20", clusters(5000, 20, 10), {}),
+        ("30 classes: 3,000 × 30", clusters(3000, 30, 30), {}),
+    ]:
+        compare_fits(name, data, *kernel_pair(data[0], **options))
 
 
 def predict(fashion):
@@ -147,8 +182,8 @@ def predict(fashion):
         ("4,000 × 50", clusters(4000, 50)),
         ("4,000 × 2, moons", moons(4000)),
     ]:
-        ours, theirs = (model.fit(X, y) for model in rbf_pair(X))
-        times = [timed(partial(model.predict, X_test)) for model in (ours, theirs)]
+        ours, theirs = (model.fit(X, y) for model in kernel_pair(X))
+        times = timed(*(partial(model.predict, X_test) for model in (ours, theirs)))
         row(name, *times, f"{np.mean(ours.predict(X_test) == theirs.predict(X_test)):.2%}")
 
 
@@ -185,7 +220,7 @@ def perceptron(fashion):
         ours = Perceptron(max_iter=20, standardize=False, pocket=False).fit(X, y)
         theirs = linear_model.Perceptron(max_iter=ours.n_iter_, tol=None)
         default = Perceptron(max_iter=ours.n_iter_)
-        times = [timed(partial(model.fit, X, y)) for model in (ours, theirs, default)]
+        times = timed(*(partial(model.fit, X, y) for model in (ours, theirs, default)))
         scores = [f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs)]
         cells = f"{times[1] / times[2]:.2f}×", f"{ours.n_updates_:,}", " / ".join(scores)
         row(f"{name}, {ours.n_iter_} epochs", *times[:2], *cells)
@@ -201,7 +236,7 @@ def size(fashion):
     ]:
         for n in counts:
             X, y, _, _ = clusters(n, features)
-            seconds = timed(partial(model.fit, X, y))
+            (seconds,) = timed(partial(model.fit, X, y))
             tracemalloc.start()
             model.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1] / 2**20
@@ -211,7 +246,8 @@ def size(fashion):
 
 
 def main():
-    tables = {table.__name__: table for table in (kernel, predict, linear, perceptron, size)}
+    everything = kernel, multiclass, predict, linear, perceptron, size
+    tables = {table.__name__: table for table in everything}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", help="the folder that holds Fashion-MNIST's files")
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}; all by default")
