@@ -203,3 +203,22 @@ def test_balanced_class_weights_are_sample_weights(classifier):
     expected = classifier.fit(X, y, [2 / 3, 2 / 3, 2 / 3, 2]).decision_function(X)
     classifier.set_params(class_weight="balanced")
     assert_allclose(classifier.fit(X, y).decision_function(X), expected)
+
+
+def test_whole_numbers_that_seldom_repeat_may_be_quantities():
+    X = np.arange(44.0)[:, None]
+    with pytest.warns(UserWarning, match=r"22 different values in 44 rows.*MLPRegressor"):
+        KernelSVM().fit(X, 1000 * (X[:, 0] // 2))
+
+
+@pytest.mark.parametrize(("at_fit", "later"), [([0, 1], [-1, 1]), ([-1, 1], [0, 1])])
+def test_score_notices_another_coding_of_two_classes(at_fit, later):
+    model = LinearSVM().fit([[0], [4]], at_fit)
+    with pytest.warns(UserWarning, match="as they were at fit"):
+        assert model.score([[0], [4]], later) == 0.5
+
+
+def test_a_column_of_dates_is_named():
+    X = pd.DataFrame({"size": [1, 2], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
+    with pytest.raises(TypeError, match=r"column 'day'.*Convert it to numbers"):
+        LinearSVM().fit(X, [0, 1])

@@ -120,8 +120,7 @@ class Classifier(Estimator):
         """Return the accuracy: the weighted share of examples predicted right."""
         predicted = self.predict(X)
         labels = inputs.as_labels(y, len(predicted))
-        if isinstance(labels[0], str) != isinstance(predicted[0], str):
-            inputs.positions(labels[:1], self.classes_)  # "1" for 1 is a slip, not a miss
+        inputs.check_coding(labels, self.classes_)
         weights = inputs.as_weights(sample_weight, len(labels))
         return float(np.average(predicted == labels, weights=weights))
 

@@ -89,7 +89,10 @@ def _check_cells(data: Data, name: str) -> None:
         try:
             float(cell)
         except TypeError as error:
-            raise TypeError(f"{name} holds {cell!r}{_place(data, index)}: {error}.") from None
+            raise TypeError(
+                f"{name} holds {cell!r:.60}{_place(data, index)}: {error}. "
+                "Convert it to numbers."
+            ) from None
         except ValueError:
             digits = index
             break
@@ -184,13 +187,38 @@ def encode(labels: Array) -> tuple[Array, Array]:
     except TypeError:  # labels that have no order, such as enums or mixed types
         classes = np.fromiter(sorted(set(labels), key=repr), dtype=object)
         codes = positions(labels, classes)
-    many = len(classes) > max(2, min(len(labels) / 2, 100))
+    _check_discrete(classes, len(labels))
+    return classes, codes
+
+
+def _check_discrete(classes: Array, n: int) -> None:
+    """Refuse n labels that must be quantities, and warn of those that may be."""
+    many = len(classes) > max(2, min(n / 2, 100))
     if many and any(isinstance(c, float | np.floating) and c % 1 for c in classes):
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes)} different values. "
             "Use MLPRegressor for quantities, or give the classes as integers or text."
         )
-    return classes, codes
+    if len(classes) > max(20, n / 3) and classes.dtype.kind in "iuf":
+        warn(
+            f"y has {len(classes)} different values in {n} rows, and each becomes a class. "
+            "If they are quantities, use MLPRegressor.",
+            UserWarning,
+        )
+
+
+def check_coding(labels: Array, classes: Array) -> None:
+    """Catch labels written otherwise than the classes, which would count as misses."""
+    if isinstance(labels[0], str) != isinstance(classes[0], str):
+        positions(labels[:1], classes)
+    if len(classes) == 2:
+        given = set(labels.tolist())
+        if len(given) == 2 and given != set(classes.tolist()):
+            warn(
+                f"y holds {sorted(given, key=repr)}, but the classes are {classes.tolist()}. "
+                "Write the labels as they were at fit.",
+                UserWarning,
+            )
 
 
 def positions(labels: Array, classes: Array) -> Array:

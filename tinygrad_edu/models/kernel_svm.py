@@ -79,7 +79,8 @@ class KernelSVM(SVM):
             points = kernel.points(X)
             if isinstance(kernel, kernels.Custom | kernels.Precomputed):
                 kernels.check_symmetric(kernel, points)
-            self._kernel, tasks = kernel, list(self._tasks(data))
+            self._kernel = kernel
+            tasks = list(self._tasks(data))
             if isinstance(kernel, kernels.Polynomial) and self._needs_map(kernel, points, data):
                 solutions = self._fit_on_features(data, tasks)
             else:
@@ -205,7 +206,8 @@ class KernelSVM(SVM):
         self, data: Examples, tasks: list[Task], points: Array
     ) -> list[Solution]:
         """Solve the dual, and keep what prediction needs."""
-        kernel, solutions = self._kernel, self._solve_duals(data.used_codes(), tasks, points)
+        kernel = self._kernel
+        solutions = self._solve_duals(data.used_codes(), tasks, points)
         self._keep_support(data, tasks, solutions)
         # Prediction wants the support vectors of each class side by side.
         self._order = order = np.argsort(data.codes[self.support_], kind="stable")
