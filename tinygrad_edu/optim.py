@@ -1,5 +1,6 @@
 """Optimizers, with PyTorch's formulas and defaults."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -45,6 +46,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter that has a gradient not yet applied."""
+        moved = False
         for param, state in zip(self.params, self.state, strict=True):
             node = param.node
             total = node.total
@@ -52,7 +54,14 @@ class Optimizer:
                 continue
             new = node.value + self.change(node.value, total.grad, state)
             param.assign(new if new.dtype == node.value.dtype else new.astype(param.dtype))
-            total.applied = True
+            total.applied = moved = True
+        if not moved:
+            warnings.warn(
+                "step() has no new gradient to apply. Call loss.backward() first, and if you "
+                "have built the model again, make a new optimizer for it.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
     def change(self, w: Array, g: Array, state: State) -> Array:
         """What to add to the weights `w`, whose memory is `state`. Edit no array in place."""

@@ -70,7 +70,8 @@ def test_an_optimizer_applies_a_gradient_once():
     (x * x).backward()
     x.data += 1  # an edit between backward and step does not use the gradient up
     optimizer.step()
-    optimizer.step()
+    with pytest.warns(RuntimeWarning, match="no new gradient"):
+        optimizer.step()
     assert x.item() == 2.5
 
 

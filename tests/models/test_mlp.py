@@ -61,7 +61,9 @@ def test_early_stopping_ends_before_the_noise_is_learned():
     model = MLPClassifier(early_stopping=True, validation_fraction=0.3, random_state=0).fit(
         X, y
     )
-    assert model.n_iter_ == np.argmin(model.validation_loss_curve_) + 11
+    assert (
+        model.n_iter_ == np.argmin(model.validation_loss_curve_) + 1 + 50
+    )  # steps of patience
     assert model.score(X, y) < 0.9
 
 
@@ -76,3 +78,12 @@ def test_a_useless_fit_is_not_silent():
     assert "worse than their mean" in str(caught[-1].message)
     with pytest.raises(FloatingPointError, match="learning rate"):
         MLPRegressor(solver="sgd", standardize=False, random_state=0).fit(X * 1e30, X[:, 0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_small_problems_are_not_left_on_a_plateau(seed):
+    points, labels = datasets.moons(100, seed=0)
+    assert MLPClassifier(random_state=seed).fit(points, labels).score(points, labels) == 1
+    x = np.linspace(-3, 3, 100)[:, None]
+    wave = np.sin(2 * x[:, 0])
+    assert MLPRegressor(random_state=seed).fit(x, wave).score(x, wave) > 0.99

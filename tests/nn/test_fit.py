@@ -100,3 +100,17 @@ def test_a_loss_that_pairs_every_example_with_every_other_is_refused():
 def test_only_true_from_a_callback_stops_the_run():
     history = train(network(), epochs=3, callbacks=[lambda model, history: history.loss[-1]])
     assert len(history.loss) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_network_of_one_input_bends_away_from_zero(seed):
+    x = np.linspace(-3, 3, 100)
+    model = nn.MLP([1, 32, 1], seed=seed)
+    adam = optim.Adam(model.parameters(), lr=0.01)
+    history = nn.fit(model, x, np.sin(2 * x), nn.mse, adam, epochs=1000, batch_size=None)
+    assert history.loss[-1] < 0.02  # from biases of 0 it stalls at 0.1
+
+
+def test_given_weights_without_biases_get_none():
+    model = nn.MLP.from_weights([[[1.0, 2.0]], [[1.0], [1.0]]])
+    assert model([3.0]).item() == 9

@@ -81,3 +81,8 @@ def test_cross_entropy_keeps_each_softmax_only_as_long_as_its_graph():
     assert len(SOFTMAX_OF) == known + 2
     del losses
     assert len(SOFTMAX_OF) == known
+
+
+def test_cross_entropy_notices_swapped_arguments():
+    with pytest.raises(ValueError, match="logits first"):
+        nn.cross_entropy([0, 1, 1], T(np.zeros((3, 2))))

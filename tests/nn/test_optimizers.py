@@ -72,3 +72,10 @@ def test_a_parameter_without_a_gradient_stays():
 def test_misuse_is_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_step_without_a_new_gradient_warns():
+    stale = optim.SGD(nn.Linear(2, 1).parameters(), lr=0.1)
+    nn.Linear(2, 1)([1.0, 2.0]).backward()
+    with pytest.warns(RuntimeWarning, match="no new gradient"):
+        stale.step()

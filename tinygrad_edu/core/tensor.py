@@ -57,7 +57,8 @@ class Tensor(NumPyInterface):
         if not root.tracked:
             raise RuntimeError(
                 f"backward() has no graph to follow from {errors.describe(root)}. Create its "
-                "inputs with requires_grad=True, and compute it outside no_grad()."
+                "inputs with requires_grad=True, and compute it outside no_grad() and without "
+                "argmax, comparisons or .numpy(), which give plain arrays."
             )
         seed = starting_gradient(root, gradient)
         if not errors.is_finite(root.value):

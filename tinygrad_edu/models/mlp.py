@@ -33,6 +33,7 @@ class MLPEstimator(Estimator):
         batch_size: Examples per step; None for all of them.
         max_iter: The most epochs. None means 200, or enough for 5,000 steps if that is more.
         tol, n_iter_no_change: Stop once that many epochs have not lowered the loss by `tol`.
+            None means 10, or enough for 50 steps: momentum can overshoot for dozens.
         early_stopping: Hold out `validation_fraction` of the data, stop also when the loss
             there has not fallen for `n_iter_no_change` epochs, and keep the best weights.
         shuffle: Visit the examples in a new order each epoch.
@@ -58,7 +59,7 @@ class MLPEstimator(Estimator):
     batch_size: int | None = 200
     max_iter: int | None = None
     tol: float = 1e-4
-    n_iter_no_change: int = 10
+    n_iter_no_change: int | None = None
     early_stopping: bool = False
     validation_fraction: float = 0.1
     shuffle: bool = True
@@ -103,11 +104,15 @@ class MLPEstimator(Estimator):
             activation = "sigmoid"
         sizes = [X.shape[1], *hidden, targets.shape[1]]
         self.network_ = nn.MLP(sizes, activation, seed=rng, dtype=dtype)
+        if hidden:  # with no bias, every neuron bends at the mean, and can get stuck there
+            reach = math.sqrt(3 / sizes[0])
+            self.network_[0].bias.data = rng.uniform(-reach, reach, hidden[0])
         self._scaling = self._scaling_for(X, weights)
         batch_size = min(self.batch_size or len(X), len(X))
         self._penalty = float(self.alpha / (batch_size * weights.mean()))
         batches = math.ceil(len(X) / batch_size)
         epochs = self.max_iter or max(200, 5000 // batches)
+        patience = self.n_iter_no_change or max(10, math.ceil(50 / batches))
         history = nn.fit(
             self.network_,
             self._scaling.apply(X, dtype),
@@ -119,8 +124,8 @@ class MLPEstimator(Estimator):
             shuffle=self.shuffle,
             seed=int(rng.integers(2**32)),
             validation=float(self.validation_fraction) if self.early_stopping else None,
-            patience=self.n_iter_no_change if self.early_stopping else None,
-            callbacks=[self._has_levelled_off],
+            patience=patience if self.early_stopping else None,
+            callbacks=[lambda _, history: self._has_levelled_off(history.loss, patience)],
             progress=bool(self.verbose),
             jit=_back_end(sizes, batch_size, epochs * batches),
         )
@@ -133,10 +138,9 @@ class MLPEstimator(Estimator):
         inputs.check_choice("solver", self.solver, ["adam", "sgd"])
         inputs.check_number("alpha", self.alpha, zero=True)
         inputs.check_number("tol", self.tol, zero=True)
-        inputs.check_number("n_iter_no_change", self.n_iter_no_change, whole=True)
         for size in np.atleast_1d(self.hidden_layer_sizes).tolist():
             inputs.check_number("Each of hidden_layer_sizes", size, whole=True)
-        for name in ["lr", "batch_size", "max_iter"]:
+        for name in ["lr", "batch_size", "max_iter", "n_iter_no_change"]:
             if getattr(self, name) is not None:
                 inputs.check_number(name, getattr(self, name), whole=name != "lr")
         if self.early_stopping and not 0 < self.validation_fraction < 1:
@@ -156,9 +160,8 @@ class MLPEstimator(Estimator):
             return optim.SGD(self.network_.parameters(), self.lr or 3 * lr, self.momentum)
         return optim.Adam(self.network_.parameters(), self.lr or lr)
 
-    def _has_levelled_off(self, network: nn.Module, history: History) -> bool:
-        recent = history.loss[-self.n_iter_no_change :]
-        earlier = history.loss[: -self.n_iter_no_change]
+    def _has_levelled_off(self, losses: list[float], patience: int) -> bool:
+        earlier, recent = losses[:-patience], losses[-patience:]
         return bool(earlier and min(recent) > min(earlier) - self.tol)
 
     def _report(self, history: History) -> None:

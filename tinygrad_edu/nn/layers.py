@@ -67,7 +67,8 @@ class Layer(Module):
 class Linear(Layer):
     """A layer of neurons: z = x @ W + b, then a = activation(z) if there is one.
 
-    `weight` has shape (n_in, n_out): a column for each neuron.
+    `weight` has shape (n_in, n_out): a column for each neuron. Biases start at 0, unless there
+    is a single input.
 
     >>> Linear(3, 2, activation="tanh", seed=0)(np.ones((5, 3))).shape
     (5, 2)
@@ -82,8 +83,11 @@ class Linear(Layer):
         dtype: Any = np.float64,
     ) -> None:
         check_sizes("Linear", n_in=n_in, n_out=n_out)
-        weight = initial_weights((n_in, n_out), n_in, n_out, as_function(activation), seed)
+        rng = np.random.default_rng(seed)
+        weight = initial_weights((n_in, n_out), n_in, n_out, as_function(activation), rng)
         super().__init__(weight, n_out, activation, dtype)
+        if n_in == 1 < n_out:  # or all the neurons would bend at x = 0, and get stuck there
+            self.bias.data = weight[0] * rng.uniform(-2, 2, n_out)
 
     def forward(self, x: Any) -> Tensor:
         weight = self.weight.node.value
@@ -220,8 +224,7 @@ class MLP(Sequential):
         )
         for i, layer in enumerate(model.layers):
             layer.weight.data = matrices[i]
-            if biases is not None:
-                layer.bias.data = np.squeeze(to_array(biases[i]))
+            layer.bias.data = 0 if biases is None else np.squeeze(to_array(biases[i]))
         return model
 
 

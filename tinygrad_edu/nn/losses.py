@@ -91,6 +91,11 @@ def cross_entropy(logits: Any, labels: Any) -> Tensor:
         )
     if t.shape in (shape[:-1], (*shape[:-1], 1)):
         t = one_hot(values(t).reshape((*shape[:-1], 1)), shape[-1])
+    elif t.ndim > z.ndim and not z.requires_grad:
+        raise ValueError(
+            f"cross_entropy takes the logits first and the labels second, but got the shapes "
+            f"{shape} and {t.shape}. Are they swapped?"
+        )
     elif t.shape != shape:
         raise ValueError(
             f"cross_entropy cannot pair the logits, {describe(z.node)}, with labels of shape "

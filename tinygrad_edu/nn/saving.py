@@ -34,7 +34,10 @@ def save(
     If anything fails on the way, a file that was already there stays whole.
     """
     if not isinstance(model, Module):
-        raise TypeError("The order is save(path, model, optimizer), and model is a Module.")
+        raise TypeError(
+            f"save(path, model, optimizer) takes a Module as model, not "
+            f"{type(model).__name__}. To keep an estimator, use pickle."
+        )
     arrays = {f"model/{key}": tensor.numpy() for key, tensor in model.tensors().items()}
     arrays |= {f"computed/{key}": tensor.numpy() for key, tensor in computed(model).items()}
     generators = model.parts(np.random.Generator)
