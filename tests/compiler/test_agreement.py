@@ -149,6 +149,13 @@ def test_a_float_condition_and_shifts():
     assert_alike(te.jit(f)(x, k), f(x, k))
 
 
+def test_a_power_that_numpy_takes_as_a_root():
+    f = lambda x, p: (x**p + 1, np.power(x, 0.5) + 1)
+    x = np.array([-np.inf, 0, 4])
+    with np.errstate(invalid="ignore"):
+        assert_alike(te.jit(f, "numba")(x, 0.5), f(x, 0.5))
+
+
 def test_a_long_float32_sum_stays_accurate():
     on_numba(lambda x: (x * x).sum(), np.full(10**6, 0.1, np.float32))
 

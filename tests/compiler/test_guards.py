@@ -1,6 +1,7 @@
 """Whatever changes between calls, a compiled function gives what the plain one gives."""
 
 import collections
+import collections.abc
 import contextvars
 import copy
 import dataclasses
@@ -254,6 +255,19 @@ def behind_a_hook_of_a_library_class(v):
     return lambda: (template.format("{a}", found := []), found[0])[1], put
 
 
+def behind_getattr(v):
+    class Settings:
+        def __getattr__(self, name):
+            return self.entries[name]
+
+        def __call__(self):
+            return self.k
+
+    settings = Settings()
+    settings.entries = {"k": v}
+    return lambda: settings(), functools.partial(settings.entries.__setitem__, "k")
+
+
 def behind_a_view_of_a_dict(v):
     box = {"k": v}
     values = box.values()
@@ -297,7 +311,7 @@ PLACES = [
     *(in_context_variable, in_imported_module, in_replaced_function, in_an_op, in_another_jit),
     *(behind_a_class_from_exec, behind_an_attrgetter, behind_a_hook_of_a_library_class),
     *(behind_a_view_of_a_dict, behind_a_decorated_special_method, behind_a_method_of_an_enum),
-    under_no_grad,
+    *(behind_getattr, under_no_grad),
 ]
 
 
@@ -376,7 +390,48 @@ def test_sets_text_and_enums(jit):
         s.on.add(len(s.on))
 
 
+@agrees
+def test_an_object_that_changes_its_outline(jit):
+    class Box:
+        k = 1.0
+
+    class Reloaded:
+        k = property(lambda self: 7.0)
+
+    box, members, named = Box(), {1}, types.SimpleNamespace(hidden="a")
+    box.unused = 0
+    f = jit(lambda x: (x * box.k, x * max(members)))
+    g = jit(lambda x, template: x * len(template.format(named)))
+    for change in [
+        lambda: None,
+        lambda: (delattr(box, "unused"), setattr(box, "k", 3.0)),
+        lambda: setattr(box, "__class__", Reloaded),
+        lambda: (members.clear(), members.add(1.0)),
+        lambda: setattr(named, "hidden", "abc"),
+    ]:
+        change()
+        yield f(np.arange(3)), g(X, "{0.hidden}")
+
+
+@agrees
+def test_a_parameter_that_no_code_names(jit):
+    model = nn.Module()
+    model.first, model.extra, model.more = nn.Parameter([1.0]), None, []
+    f = jit(lambda: np.concatenate(model.parameters()))
+    yield f()
+    model.extra = nn.Parameter([2.0])
+    yield f()
+    model.more.append(nn.Parameter([3.0]))
+    yield f()
+
+
 # Arguments
+
+
+@agrees
+def test_the_order_of_keywords(jit):
+    f = jit(lambda **parts: np.concatenate(list(parts.values())))
+    yield f(a=X, b=2 * X), f(b=2 * X, a=X)
 
 
 @agrees
@@ -384,6 +439,33 @@ def test_new_shapes_dtypes_and_kinds(jit):
     f = jit(lambda x: (x * 2).sum(0) if isinstance(x, np.ndarray) else x * 3)
     for x in (X, X[:2], np.float32(X), np.arange(3), X[::-1], T(X), te.Tensor(X), 2.0, 2, True):
         yield f(x), f(x)
+
+
+def by_pattern(k):
+    match k:
+        case [_, _]:
+            return "pair"
+        case float():
+            return "number"
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda k: type(k).__name__,
+        lambda k: type(k) in (int, float),
+        lambda k: hasattr(k, "__len__"),
+        lambda k: isinstance(k, collections.abc.Iterable),
+        lambda k: (np.sum(k).item() > 2) is True,
+        by_pattern,
+    ],
+)
+def test_a_question_about_the_kind_of_an_argument(question):
+    def script(jit):
+        f = jit(question)
+        yield [f(k) for k in (2.0, 3.0, 1, 3, X, [1, 2], [0, 1], np.float64(1))]
+
+    compare(script)
 
 
 @agrees
@@ -748,6 +830,20 @@ def test_draws_from_pythons_generator(jit):
     yield [f(X) for _ in range(3)]
 
 
+@agrees
+def test_a_seed_that_is_an_argument(jit):
+    f = jit(lambda x, seed: x + np.random.default_rng(seed).normal(size=3))
+    yield [f(X, i % 3) for i in range(12)]
+    yield [f(X, rng) for rng in [np.random.default_rng(0)] * 3]
+
+
+@agrees(gives_up="copies a random generator")
+def test_draws_from_a_copy_of_a_generator(jit):
+    rng = np.random.default_rng(0)
+    f = jit(lambda: copy.deepcopy(rng).normal(size=2))
+    yield f(), f(), rng.random()
+
+
 @agrees(gives_up="seeds")
 def test_seeding_inside(jit):
     f = jit(lambda x: (np.random.seed(0), x + np.random.rand()))  # noqa: NPY002
@@ -816,6 +912,22 @@ def test_items_from_a_queue(jit):
     for i in range(3):
         items.put(i)
         yield f(X)
+
+
+@agrees(gives_up="cannot look into")
+def test_a_ufunc_that_runs_python(jit):
+    read, put = in_closure(1.0)
+    scaled = np.frompyfunc(lambda v: v * read(), 1, 1)
+    f = jit(lambda x: x * scaled(2.0))
+    yield f(X), put(3.0), f(X)
+
+
+@agrees(gives_up="cannot look into")
+def test_a_row_of_a_structured_array(jit):
+    table = np.ones(2, [("k", float)])
+    row = table[0]
+    f = jit(lambda x: x * row["k"])
+    yield f(X), table["k"].fill(3), f(X)
 
 
 @agrees(gives_up="warning")
@@ -942,9 +1054,10 @@ def test_rows_of_a_long_table_of_lists(jit):
 @agrees
 def test_an_input_that_is_laid_out_differently_is_not_overwritten(jit):
     f = jit(lambda x: np.exp(np.asarray(x, order="C") * 2) + x.ravel().reshape(x.shape) * 3)
+    g = jit(lambda x: np.ascontiguousarray(x) * 2)
     for order in "FCF":
         x = np.ones((100, 100), order=order)
-        yield f(x), x
+        yield f(x), g(x), x
 
 
 @agrees(gives_up="another thread")

@@ -233,6 +233,7 @@ def test_momentum_kept_by_id_and_a_copy_of_a_parameter(jit):
         yield twin, twin.grad, state(model)
 
 
+@pytest.mark.filterwarnings("ignore:.*no new gradient")
 @agrees
 def test_backward_inside_and_the_update_outside(jit):
     model = nn.MLP([3, 2], seed=0)
@@ -265,6 +266,21 @@ def test_gradients_that_were_read_stay_as_they_were(backend):
     for i, (gradient, z) in enumerate(seen):
         close(z.grad, [2 + 2 * i, 4 + 2 * i])
         close(gradient, z.grad * (i < 2))  # the last one is w.grad itself
+
+
+@agrees
+def test_a_write_to_a_gradient_that_the_caller_holds(jit):
+    w = T([1, 2])
+
+    @jit
+    def clip():
+        w.grad[0] = 5
+        return w.grad
+
+    for is_held in (True, False, True, False):
+        (w * w).sum().backward()
+        held = w.grad if is_held else None
+        yield clip() is held, copy.copy(held), w.grad.copy()
 
 
 @both_backends

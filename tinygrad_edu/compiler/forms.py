@@ -40,7 +40,7 @@ from .tracer import (
 )
 
 # Whether these give a view depends on how their input lies in memory.
-MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum}
+MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum, np.ascontiguousarray}
 
 # With these, the shapes of the inputs decide that of the result.
 ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at, np.array_equal}

@@ -19,7 +19,15 @@ import numpy as np
 NUMBERS = (int, float, np.integer, np.floating)
 PLAIN = (*NUMBERS, str, bytes, complex, np.generic, range, np.dtype, type(None), type(...))
 OPAQUE = (logging.Logger, io.IOBase, enum.Enum, np.ufunc, random.Random)
-SEALED = (memoryview, queue.SimpleQueue, np.random.BitGenerator, np.random.SeedSequence)
+SEALED = (
+    memoryview,
+    np.void,
+    queue.SimpleQueue,
+    np.random.BitGenerator,
+    np.random.SeedSequence,
+)
+# The builtins that could tell a stand-in from the real thing.
+QUESTIONS = {"id": id, "type": type, "isinstance": isinstance, "hasattr": hasattr}
 CACHED = type(functools.cache(len))
 VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 
@@ -58,6 +66,12 @@ def leads_to_list(thing: Any, keys: tuple[Any, ...]) -> bool:
 def is_frozen(thing: Any) -> bool:
     """Whether `thing` is plain, and cannot be changed."""
     return all(map(is_frozen, thing)) if type(thing) is tuple else isinstance(thing, PLAIN)
+
+
+def is_sealed(thing: Any) -> bool:
+    """Whether `thing` has state that cannot be seen, as a ufunc from np.frompyfunc may."""
+    runs_python = isinstance(thing, np.ufunc) and thing.__name__.endswith("(vectorized)")
+    return runs_python or isinstance(thing, SEALED) or hasattr(type(thing), "__dlpack__")
 
 
 def is_record(thing: Any) -> bool:

@@ -212,11 +212,13 @@ class Lowering:
         function, args, out = step.function, list(step.args), step.out
         if not all(isinstance(arg, Var | int | float | np.number | np.bool_) for arg in args):
             return None
-        if function is operator.pow:
+        if function in (operator.pow, np.power):
             shortcuts = {2: np.square, 0.5: np.sqrt}  # NumPy takes these too
-            function = np.power
-            if type(args[1]) in (int, float) and args[1] in shortcuts:
-                function, args = shortcuts[args[1]], args[:1]
+            function, exponent = np.power, args[1]
+            if isinstance(exponent, Var) and exponent.size == 1 < out.size:
+                return None  # only the call tells whether it does
+            if type(exponent) in (int, float) and exponent in shortcuts:
+                function, args = shortcuts[exponent], args[:1]
         if function is np.where:
             formula, kinds, dtypes = "select({0}, {1}, {2})", "fb", [BOOL, out.dtype, out.dtype]
         elif function is TIMES.forward:

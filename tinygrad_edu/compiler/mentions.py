@@ -1,6 +1,7 @@
 """The names that a piece of code uses, read from its bytecode."""
 
 import dis
+import enum
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -15,12 +16,23 @@ CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 
 # With these, code reaches attributes or globals that it does not name.
 ANY_ATTRIBUTE = {"getattr", "setattr", "hasattr", "vars", "dir", "__dict__", "attrgetter"}
-ANY_ATTRIBUTE |= {"methodcaller", "asdict", "astuple", "replace", "deepcopy", "eval", "exec"}
-ANY_ATTRIBUTE |= {"__getattribute__", "getmembers"}
+ANY_ATTRIBUTE |= {"methodcaller", "asdict", "astuple", "replace", "deepcopy"}
+ANY_ATTRIBUTE |= {"__getattribute__", "getmembers", "format", "format_map"}
 ANY_GLOBAL = {"globals", "eval", "exec"}
 
 # The way to a list: a name, and any constant keys after it, as in `history["loss"]`.
 Route = tuple[Any, ...]
+
+
+class Habit(enum.Flag):
+    """What code may do that calls for more care."""
+
+    NONE = 0
+    ANY_ATTRIBUTE = enum.auto()  # it reads attributes that it does not name
+    ANY_GLOBAL = enum.auto()
+    NEXT = enum.auto()  # it uses what `next` returns
+    IS = enum.auto()  # it has an `is` other than `is None`
+    MATCH_SEQUENCE = enum.auto()  # `case [a, b]`, which no stand-in for a list satisfies
 
 
 @dataclass
@@ -31,19 +43,7 @@ class Mentions:
     attributes: set[str] = field(default_factory=set)
     appended: set[Route] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
-    takes_next: bool = False  # whether it uses what `next` returns
-    compares: bool = False  # whether it has an `is` whose right side is no constant
-    matches_classes: bool = False  # `case Point(x, y)` reads attributes by position
-
-    @property
-    def reads_any_attribute(self) -> bool:
-        """Whether the code may read attributes that it does not name."""
-        return self.matches_classes or bool(ANY_ATTRIBUTE & (self.variables | self.attributes))
-
-    @property
-    def reads_any_global(self) -> bool:
-        """Whether the code may read globals that it does not name."""
-        return bool(ANY_GLOBAL & self.variables)
+    habits: Habit = Habit.NONE
 
 
 @lru_cache(4096)
@@ -62,14 +62,26 @@ def mentions(code: CodeType) -> Mentions:
                     found.appended.add(route)
                 else:
                     names.add(step.argval)
-                found.takes_next |= step.argval in ("next", "__next__") and is_used(steps[i:])
             elif step.opname == "IMPORT_NAME":
                 found.imports.add(step.argval)
-            elif step.opname == "IS_OP":
-                found.compares |= steps[i - 1].opname not in CONSTANTS
-            elif step.opname == "MATCH_CLASS":
-                found.matches_classes = True
+            found.habits |= habit(steps, i)
     return found
+
+
+def habit(steps: list[dis.Instruction], i: int) -> Habit:
+    """What `steps[i]` shows of the code's habits."""
+    kind, name = steps[i].opname, steps[i].argval
+    if kind in VARIABLES and name in ANY_GLOBAL:
+        return Habit.ANY_GLOBAL | Habit.ANY_ATTRIBUTE
+    if kind in VARIABLES or kind in ATTRIBUTES:
+        if name in ("next", "__next__") and is_used(steps[i:]):
+            return Habit.NEXT
+        return Habit.ANY_ATTRIBUTE if name in ANY_ATTRIBUTE else Habit.NONE
+    if kind == "IS_OP" and (steps[i - 1].opname, steps[i - 1].argval) != ("LOAD_CONST", None):
+        return Habit.IS
+    if kind == "MATCH_CLASS":  # `case Point(x, y)` reads attributes by position
+        return Habit.ANY_ATTRIBUTE
+    return Habit.MATCH_SEQUENCE if kind == "MATCH_SEQUENCE" else Habit.NONE
 
 
 def route_to_append(steps: list[dis.Instruction], i: int) -> Route:

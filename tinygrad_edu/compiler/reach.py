@@ -30,7 +30,7 @@ from .kinds import (
     is_table,
     leads_to_list,
 )
-from .mentions import Route
+from .mentions import Habit, Route
 from .places import Holder, Items, Log, Mapping
 from .program import GENERATORS, Untraceable
 from .script import Script, any_coincide
@@ -58,13 +58,11 @@ class Names:
 
     used: set[str] = field(default_factory=set)
     appended: set[Route] = field(default_factory=set)
-    everything: bool = False
-    takes_next: bool = False
-    compares: bool = False  # whether the user's code asks if two things are one object
+    habits: Habit = Habit.NONE  # those of the user's code
 
     def size(self) -> int:
         """A number that grows whenever more is learned."""
-        return len(self.used) + len(self.appended) + self.everything + self.takes_next
+        return len(self.used) + len(self.appended) + self.habits.value
 
 
 class Reach(ABC):
@@ -92,7 +90,7 @@ class Reach(ABC):
                 f"it can reach more than {MOST_OBJECTS:,} objects, such as {path[:80]}; "
                 "keep data in arrays"
             )
-        if isinstance(thing, PLAIN):
+        if isinstance(thing, PLAIN) and not isinstance(thing, np.void):  # a record is a view
             self.visit_plain(thing, code, path, put)
         elif id(thing) in self.codes:
             self.script.miss_if(f"{code} is not {self.codes[id(thing)]}", path)
@@ -126,7 +124,8 @@ class Reach(ABC):
         """Whether `thing` is an input of the program as a whole."""
         if isinstance(thing, (Tensor, np.ndarray, *GENERATORS)) or is_table(thing):
             return True
-        return self.in_arguments and type(thing) is list and is_numbers(thing)
+        is_batch = self.in_arguments and type(thing) is list and is_numbers(thing)
+        return is_batch and Habit.MATCH_SEQUENCE not in self.names.habits
 
     def structure(self, thing: Any, code: str, path: str) -> str:
         """Let any object of the same type stand here. Return its variable."""
@@ -234,7 +233,7 @@ class Reach(ABC):
             self.codes[id(thing)]: None
             for thing in self.kept
             if id(thing) in self.codes and type(thing) in self.interchangeable
-            if self.names.compares or is_record(thing)
+            if Habit.IS in self.names.habits or is_record(thing)
         }
         if len(codes) > 1:
             self.script.miss_if(any_coincide(codes), "which object is which")

@@ -16,7 +16,7 @@ from ..core.data import Data
 from ..core.node import Node, Total
 from ..core.tensor import Tensor
 from ..core.values import Array, to_array
-from .kinds import CACHED, is_plain, is_table
+from .kinds import CACHED, QUESTIONS, is_plain, is_table
 from .program import GENERATORS, Untraceable, Var, find
 from .reach import Leaf, Reach
 from .trace import Trace
@@ -24,6 +24,7 @@ from .tracer import Tracer, active, pinned, record, refuse
 from .tripwires import Tripwires, as_plain, is_unchanged, refill
 
 MAKERS = {"zeros", "ones", "full", "eye", "identity", "empty", "arange", "linspace"}
+MAKERS |= {"ascontiguousarray"}
 
 
 class WatchedTotal(Total):
@@ -100,6 +101,12 @@ def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Ar
     return record(function, data, dtype, **options)
 
 
+def seeded_generator(seed: Any = None) -> Any:
+    """np.random.default_rng. Its draws are constants, so the program checks the seed."""
+    is_ready = isinstance(seed, np.random.Generator)
+    return seed if is_ready else np.random.default_rng(pinned(seed))
+
+
 def from_math(name: str, attribute: Any) -> Any:
     """One of `math`'s functions, as a step. By itself it would take a tracer's value."""
 
@@ -169,6 +176,8 @@ class StandIns:
             return from_math(thing.__name__, thing)
         if thing is id:
             return self.real_id
+        if callable(thing) and thing in QUESTIONS.values():
+            return partial(self.ask, thing)
         if isinstance(thing, CACHED):
             return Cached(thing, self)
         if isinstance(thing, GENERATORS):
@@ -199,6 +208,14 @@ class StandIns:
         self.script.miss_if(f"{code}.shape != {shape}", f"the shape of {path}")
         differs = f"{code}.dtype is not {dtype} and {code}.dtype != {dtype}"
         self.script.miss_if(differs, f"the dtype of {path}")
+
+    def ask(self, question: Any, thing: Any, *more: Any) -> Any:
+        """What `type`, `isinstance` and `hasattr` are meanwhile: they see the real thing."""
+        if type(thing) is Tracer:
+            if question is hasattr and is_table(thing.value):
+                refuse("asks a table for its attributes")
+            thing = self.reals.get(id(thing), thing.value)
+        return question(thing, *more)
 
     def real_id(self, thing: Any) -> int:
         """What `id` is meanwhile. The program then holds only for this very object."""
@@ -270,10 +287,13 @@ class StandIns:
             known = self.totals[id(real)]
             self.script.miss_if(f"{code} is not {self.codes[id(known)]}", name)
             return known
-        loaded: dict[str, Any] = {"handed_out": None}
+        loaded: dict[str, Any] = {}
 
         def load(slot: str) -> Any:
-            if slot not in loaded:
+            if slot == "handed_out" and slot not in loaded:
+                is_old = total.grad is not None and total.grad is loaded.get("grad")
+                loaded[slot] = self.handed_out(real, code, name, total.grad) if is_old else None
+            elif slot not in loaded:
                 loaded[slot] = self.read_total(real, code, name, slot)
             return loaded[slot]
 
@@ -297,6 +317,17 @@ class StandIns:
         self.editable.add(tracer.symbol)
         return tracer
 
+    def handed_out(self, real: Total, code: str, name: str, grad: Tracer) -> Tracer | None:
+        """`grad`, if the caller has read this `.grad`, and so must see a write to it."""
+        is_held, path = real.handed_out is real.grad, f"the gradient of {name}"
+        self.script.miss_if(f"{code}.handed_out is {'not ' * is_held}{code}.grad", path)
+        if not is_held or not grad.shape:
+            return None
+        leaf = Leaf(real.grad, self.inputs[grad.symbol], path)
+        self.arrays.append((leaf, grad, grad.symbol))
+        self.know(grad, leaf.code)
+        return grad
+
     # Randomness
 
     def generator(self, real: Any, code: str, name: str) -> Tracer:
@@ -318,6 +349,8 @@ class StandIns:
         owner = getattr(attribute, "__self__", None)
         if name in ("seed", "set_state"):
             return lambda *args, **options: refuse("seeds a random generator")
+        if name == "default_rng":
+            return seeded_generator
         if not isinstance(owner, GENERATORS):
             return attribute
         return getattr(self.generator(owner, self.script.bind(owner), "rng"), name)

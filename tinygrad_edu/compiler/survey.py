@@ -31,11 +31,12 @@ from .kinds import (
     CACHED,
     OPAQUE,
     PLAIN,
-    SEALED,
+    QUESTIONS,
     VIEWS,
     is_plain,
+    is_sealed,
 )
-from .mentions import Mentions, mentions, routes_from
+from .mentions import Habit, Mentions, mentions, routes_from
 from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items
 from .program import GENERATORS, Untraceable
@@ -55,6 +56,10 @@ WRAPPERS: dict[Any, tuple[str, ...]] = {
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 UNUSED = {"__repr__", "__init_subclass__", "__dict__", "__weakref__", "__doc__", "__module__"}
 
+Follows = Callable[
+    [str, Any], bool
+]  # whether to look at the attribute with this name and value
+
 
 class Survey(Reach):
     """A walk that reads code, to find which globals and attributes need a guard."""
@@ -64,7 +69,7 @@ class Survey(Reach):
         self.classes: set[tuple[type, bool]] = set()
 
     def visit_object(self, thing: Any, code: str, path: str, put: Put | None) -> None:
-        owner = getattr(thing, "__self__", None) if callable(thing) else None
+        owner = thing.__self__ if isinstance(thing, MethodType | BuiltinMethodType) else None
         wrapped = next((WRAPPERS[kind] for kind in type(thing).__mro__ if kind in WRAPPERS), ())
         if (
             any(thing is module for module in (np, np.random, math))
@@ -82,6 +87,8 @@ class Survey(Reach):
         elif isinstance(thing, set | bytearray | array.array):
             self.sets.append((thing, before := copy.copy(thing)))
             self.script.miss_if(f"{code} != {self.script.bind(before)}", path)
+            if isinstance(thing, set):  # equal sets may differ in order, or as 1 and 1.0 do
+                self.guard_items(thing, code, path)
             self.visit_members(thing, path)
         elif isinstance(thing, frozenset):
             self.visit_members(thing, path)
@@ -106,11 +113,11 @@ class Survey(Reach):
                 where = "self" if name == "__self__" else f"{path}.{name}"
                 self.visit(part, self.script.bind(part) if fixed else f"{code}.{name}", where)
         elif isinstance(thing, Iterator) and not isinstance(thing, OPAQUE):
-            if self.names.takes_next or not isinstance(thing, itertools.count):
+            if Habit.NEXT in self.names.habits or not isinstance(thing, itertools.count):
                 raise Untraceable(
                     f"{path} is an iterator; take its items outside, and pass them"
                 )
-        elif isinstance(thing, SEALED) or hasattr(type(thing), "__dlpack__"):
+        elif is_sealed(thing):
             raise Untraceable(f"jit cannot look into {path}; use NumPy's arrays and Generator")
         elif not isinstance(thing, OPAQUE):
             if isinstance(thing, CACHED):
@@ -138,9 +145,7 @@ class Survey(Reach):
             self.visit_place(self.hold(box), "cell_contents", name, routes)
         if not users:
             return
-        self.names.everything |= used.reads_any_attribute
-        self.names.takes_next |= used.takes_next
-        self.names.compares |= used.compares
+        self.names.habits |= used.habits
         self.script.miss_if(
             f"{code}.__code__ is not {self.script.bind(function.__code__)}", path
         )
@@ -156,17 +161,20 @@ class Survey(Reach):
     def visit_globals(self, function: FunctionType, used: Mentions) -> None:
         scope = function.__globals__
         named = sorted(used.variables | {route[0] for route in used.appended})
-        if used.reads_any_global:
+        if reads_all := Habit.ANY_GLOBAL in used.habits:
             named = [name for name in scope if not name.startswith("__")]
         named = [name for name in named if name not in function.__code__.co_freevars]
         holder = self.hold(Globals(scope, self.script.bind(scope), named))
         for name in named:
-            is_read = name in used.variables or used.reads_any_global
+            is_read = name in used.variables or reads_all
             routes = [] if is_read else routes_from(name, used.appended)
             self.visit_place(holder, name, name, routes)
-        if "id" in named and "id" not in scope:  # a global of that name hides the builtin
-            leaf = self.leaves.setdefault(id, Leaf(id, self.script.bind(id), "id"))
-            leaf.puts.append(functools.partial(holder.put, "id"))
+            if name in QUESTIONS and name not in scope:  # a global will hide the builtin
+                builtin = QUESTIONS[name]
+                leaf = self.leaves.setdefault(
+                    name, Leaf(builtin, self.script.bind(builtin), name)
+                )
+                leaf.puts.append(functools.partial(holder.put, name))
 
     def visit_imports(self, imports: set[str], package: str) -> None:
         """The user's modules that a function imports when it runs."""
@@ -194,7 +202,8 @@ class Survey(Reach):
             self.names.used.update(
                 *(vars(kind) for kind in kinds if not is_library_class(kind))
             )
-        self.names.everything |= isinstance(thing, operator.attrgetter | operator.methodcaller)
+        if isinstance(thing, operator.attrgetter | operator.methodcaller):
+            self.names.habits |= Habit.ANY_ATTRIBUTE
 
         def is_followed(name: str, value: Any) -> bool:
             # Other libraries' code is not read, and ours finds parameters without naming them.
@@ -203,6 +212,10 @@ class Survey(Reach):
         self.varying.update(f"{path}.{name}" for name in getattr(type(thing), "jit_inputs", ()))
         if isinstance(getattr(thing, "__dict__", None), dict):
             self.visit_namespace(vars(thing), path, is_followed, f"{code}.__dict__")
+            if "parts" in self.names.used and ours and hasattr(type(thing), "parts"):
+                self.guard_unnamed(thing, code, path, is_followed)
+            if not is_library_class(type(thing)):
+                self.guard_outline(thing, code, path)
         slots = [
             name
             for kind in kinds
@@ -215,11 +228,26 @@ class Survey(Reach):
             self.visit_attributes(holder, slots, is_followed)
         self.visit_class(type(thing), path, constructed=False)
 
+    def guard_unnamed(self, thing: Any, code: str, path: str, is_followed: Follows) -> None:
+        """`Module.parts` would find a parameter that replaces a None, or joins a list."""
+        for name, value in vars(thing).items():
+            if not is_followed(name, value):
+                place = f"{code}.__dict__[{self.script.bind(name)}]"
+                self.script.miss_if(
+                    f"not {self.script.bind(is_plain)}({place})", f"{path}.{name}"
+                )
+
+    def guard_outline(self, thing: Any, code: str, path: str) -> None:
+        """A user's object may trade one attribute for another, or be reloaded."""
+        kind, names = self.script.bind(type(thing)), self.script.bind([*vars(thing)])
+        self.script.miss_if(f"type({code}) is not {kind}", f"the class of {path}")
+        self.script.miss_if(f"[*{code}.__dict__] != {names}", f"the attributes of {path}")
+
     def visit_namespace(
         self,
         namespace: dict[str, Any],
         path: str,
-        is_followed: Callable[[str, Any], bool],
+        is_followed: Follows,
         code: str | None = None,
     ) -> None:
         code = self.script.keep(code or self.script.bind(namespace))
@@ -227,9 +255,7 @@ class Survey(Reach):
         self.script.miss_if(f"len({code}) != {len(namespace)}", f"the attributes of {path}")
         self.visit_attributes(holder, list(namespace), is_followed)
 
-    def visit_attributes(
-        self, holder: Holder, names: list[str], is_followed: Callable[[str, Any], bool]
-    ) -> None:
+    def visit_attributes(self, holder: Holder, names: list[str], is_followed: Follows) -> None:
         for name in names:
             if is_followed(name, holder.original.get(name)):
                 self.visit_place(holder, name, f"{holder.path}.{name}")
@@ -274,7 +300,8 @@ class Survey(Reach):
 
     def is_used(self, name: str, value: Any) -> bool:
         """Whether reachable code may read or write the attribute `name`."""
-        return name in self.names.used or (self.names.everything and not name.startswith("__"))
+        reads_all = Habit.ANY_ATTRIBUTE in self.names.habits
+        return name in self.names.used or (reads_all and not name.startswith("__"))
 
 
 def is_special(name: str, value: Any, constructed: bool) -> bool:
@@ -296,7 +323,8 @@ def survey(function: Any, call: list[Any], names: list[str], varying: set[str]) 
         for i, code in enumerate(script.unpack("args", len(call[0]), "the arguments")):
             reach.visit(call[0][i], code, names[i], functools.partial(args.put, i))
         keywords = reach.hold(Holder(call[1], "keywords", ""))
-        script.miss_if(f"len(keywords) != {len(call[1])}", "the keyword arguments")
+        order = f"[*keywords] != {script.bind([*call[1]])}" if call[1] else "keywords"
+        script.miss_if(order, "the keyword arguments")
         for name in call[1]:
             reach.visit_place(keywords, name, name)
         reach.visit_logs()

@@ -19,8 +19,9 @@ MOST_STEPS = 50_000
 class Trace:
     """Builds a `Program`. Values are computed for real, so every shape and branch is known."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, decides_at_once: bool) -> None:
         self.program = Program(name)
+        self.decides_at_once = decides_at_once  # a tracer for a bool would fail `is True`
         self.origins = Origins()
         self.refusal: str | None = None  # stays set even if the function catches the error
         self.readings: set[str] = set()  # the messages of the checks that `pin` added on data

@@ -32,7 +32,8 @@ def record(function: Any, *args: Any, **options: Any) -> Any:
     """Call `function` as one step of the active trace. Outside a trace, just call it."""
     trace = active.get()
     if trace is not None:
-        return trace.record(function, args, options)
+        result = trace.record(function, args, options)
+        return bool(result) if trace.decides_at_once and isinstance(result, bool) else result
     args, options = substitute(Tracer, Tracer.pin, (args, options))
     return function(*args, **options)
 
@@ -313,6 +314,8 @@ class Tracer(StandIn):
         return format(self)
 
     def __copy__(self) -> Any:
+        if self.symbol.kind in GENERATORS:
+            refuse("copies a random generator")
         return self.as_array(copy=True) if self.symbol.kind is np.ndarray else self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.node import recording
 from .commit import Commit
 from .idioms import in_quick_idioms
+from .mentions import Habit
 from .passes import give_own_memory, optimize
 from .program import GENERATORS, QUIET, Untraceable
 from .reach import Reach
@@ -34,7 +35,7 @@ class Variant:
 
     def __init__(self, function: Callable[..., Any], call: list[Any], reach: Reach) -> None:
         name = getattr(function, "__name__", type(function).__name__)
-        trace = Trace(name)
+        trace = Trace(name, decides_at_once=Habit.IS in reach.names.habits)
         self.program, self.readings = trace.program, trace.readings
         with collector_paused():
             wiring = record_call(function, call, reach, trace)
