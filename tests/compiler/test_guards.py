@@ -425,6 +425,15 @@ def test_a_parameter_that_no_code_names(jit):
     yield f()
 
 
+def test_a_module_that_is_named_like_a_standard_one(monkeypatch, tmp_path):
+    module = types.ModuleType("wave")
+    module.__file__ = str(tmp_path / "wave.py")
+    monkeypatch.setitem(sys.modules, "wave", module)
+    f = te.jit(lambda x: x * module.k)
+    for module.k in (2.0, 5.0):
+        close(f(X), X * module.k)
+
+
 # Arguments
 
 

@@ -5,16 +5,21 @@ import enum
 import functools
 import io
 import logging
+import math
 import operator
 import queue
 import random
 from collections import defaultdict, deque
 from types import (
+    BuiltinMethodType,
+    MethodType,
     SimpleNamespace,
 )
 from typing import Any
 
 import numpy as np
+
+from .program import GENERATORS
 
 NUMBERS = (int, float, np.integer, np.floating)
 PLAIN = (*NUMBERS, str, bytes, complex, np.generic, range, np.dtype, type(None), type(...))
@@ -66,6 +71,18 @@ def leads_to_list(thing: Any, keys: tuple[Any, ...]) -> bool:
 def is_frozen(thing: Any) -> bool:
     """Whether `thing` is plain, and cannot be changed."""
     return all(map(is_frozen, thing)) if type(thing) is tuple else isinstance(thing, PLAIN)
+
+
+def bound_to(thing: Any) -> Any:
+    """The object of a bound method, or the module of a function written in C; else None."""
+    return thing.__self__ if isinstance(thing, MethodType | BuiltinMethodType) else None
+
+
+def is_replaceable(thing: Any) -> bool:
+    """Whether `libraries` has a stand-in for `thing`."""
+    owner = bound_to(thing)
+    is_module = thing is np or thing is np.random or thing is math
+    return is_module or owner is math or isinstance(owner, GENERATORS) or type(thing) is CACHED
 
 
 def is_sealed(thing: Any) -> bool:

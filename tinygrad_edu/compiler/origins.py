@@ -12,7 +12,8 @@ from ..core.tensor import Tensor
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 COMPILER = os.path.dirname(__file__) + os.sep
-LIBRARIES = sys.stdlib_module_names | {
+STANDARD_LIBRARY = os.path.dirname(linecache.__file__) + os.sep
+LIBRARIES = {
     *("numpy", "scipy", "pandas", "sklearn", "numba", "matplotlib", "tqdm"),
     *("torch", "jax", "dask", "hypothesis", "pytest", "_pytest", "IPython"),
 }
@@ -22,6 +23,9 @@ LIBRARIES = sys.stdlib_module_names | {
 def is_library(module: Any) -> bool:
     """Whether `module` names a module whose globals are no part of the user's program."""
     top = str(module).partition(".")[0]
+    if top in sys.stdlib_module_names:  # unless the user has a statistics.py of their own
+        file = getattr(sys.modules.get(top), "__file__", None) or ""
+        return not file.endswith(".py") or file.startswith(STANDARD_LIBRARY)
     return top in LIBRARIES or top == __name__.partition(".")[0]
 
 

@@ -1,13 +1,11 @@
 """Put stand-ins in place of all that a function can reach, and take them out again."""
 
 import copy
-import math
 import random
 from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import Context
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,16 +13,14 @@ import numpy as np
 from ..core.data import Data
 from ..core.node import Node, Total
 from ..core.tensor import Tensor
-from ..core.values import Array, to_array
-from .kinds import CACHED, QUESTIONS, is_plain, is_table
-from .program import GENERATORS, Untraceable, Var, find
+from ..core.values import Array
+from .kinds import bound_to, is_plain, is_replaceable, is_table
+from .libraries import Libraries
+from .program import GENERATORS, Untraceable, Var
 from .reach import Leaf, Reach
 from .trace import Trace
-from .tracer import Tracer, active, pinned, record, refuse
+from .tracer import Tracer, active, refuse
 from .tripwires import Tripwires, as_plain, is_unchanged, refill
-
-MAKERS = {"zeros", "ones", "full", "eye", "identity", "empty", "arange", "linspace"}
-MAKERS |= {"ascontiguousarray"}
 
 
 class WatchedTotal(Total):
@@ -63,60 +59,6 @@ class OutsideOrigin:
         refuse("writes to a view of another tensor")
 
 
-class TracedModule(ModuleType):
-    """What the function's `np` or `math` is meanwhile: some functions know tracers."""
-
-    def __init__(self, module: ModuleType, adapt: Callable[[str, Any], Any]) -> None:
-        super().__init__(module.__name__)
-        self.__getattr__ = lambda name: (  # type: ignore[method-assign]
-            adapt(name, getattr(module, name)) if active.get() else getattr(module, name)
-        )
-
-
-class Cached:
-    """A function under `functools.cache`. The arrays that it makes outlive the trace."""
-
-    def __init__(self, function: Any, stand_ins: "StandIns") -> None:
-        self.function, self.stand_ins = function, stand_ins
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        args, options = pinned((args, options))
-        was_in_cache, self.stand_ins.in_cache = self.stand_ins.in_cache, True
-        try:
-            return self.function(*args, **options)
-        finally:
-            self.stand_ins.in_cache = was_in_cache
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else partial(self, instance)
-
-
-def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Array:
-    """np.array or np.asarray. NumPy itself would turn a tracer into its present value."""
-    if isinstance(data, Tensor) or type(data) is Tracer:
-        if options.keys() <= {"copy"}:
-            return to_array(data, dtype, options.get("copy", function is np.array or None))
-    elif function is not np.array and not find(Tracer, data) + find(Tensor, data):
-        return function(data, dtype, **options)
-    return record(function, data, dtype, **options)
-
-
-def seeded_generator(seed: Any = None) -> Any:
-    """np.random.default_rng. Its draws are constants, so the program checks the seed."""
-    is_ready = isinstance(seed, np.random.Generator)
-    return seed if is_ready else np.random.default_rng(pinned(seed))
-
-
-def from_math(name: str, attribute: Any) -> Any:
-    """One of `math`'s functions, as a step. By itself it would take a tracer's value."""
-
-    def call(*args: Any, **options: Any) -> Any:
-        is_step = find(Tracer, args) and not find(Tensor, args)
-        return record(attribute, *args, **options) if is_step else attribute(*args, **options)
-
-    return call if callable(attribute) else attribute
-
-
 class StandIns:
     """The stand-ins of one trace. Leaving `undo` brings back the state from before."""
 
@@ -132,7 +74,9 @@ class StandIns:
         self.generators: dict[int, Tracer] = {}
         self.kept: list[Any] = []
         self.reals: dict[int, Any] = {}  # by the id of the stand-in
-        self.in_cache = False  # whether a function under `functools.cache` is running
+        self.libraries = Libraries(
+            lambda rng: self.generator(rng, self.script.bind(rng), "rng")
+        )
         self.tripwires = Tripwires(trace, undo)
 
         for holder in reach.holders:
@@ -166,25 +110,14 @@ class StandIns:
 
     def stand_in(self, leaf: Leaf) -> Any:
         thing = leaf.thing
-        if thing is np:
-            return TracedModule(np, self.from_numpy)
-        if thing is np.random:
-            return TracedModule(np.random, self.from_random)
-        if thing is math:
-            return TracedModule(math, from_math)
-        if getattr(thing, "__self__", None) is math:
-            return from_math(thing.__name__, thing)
-        if thing is id:
-            return self.real_id
-        if callable(thing) and thing in QUESTIONS.values():
-            return partial(self.ask, thing)
-        if isinstance(thing, CACHED):
-            return Cached(thing, self)
         if isinstance(thing, GENERATORS):
             return self.generator(thing, leaf.code, leaf.path)
-        if isinstance(getattr(thing, "__self__", None), GENERATORS):
-            self.tripwires.watch_generator(thing.__self__, leaf.path)
-            return self.from_random(thing.__name__, thing)
+        if is_replaceable(thing):
+            if isinstance(bound_to(thing), GENERATORS):
+                self.tripwires.watch_generator(thing.__self__, leaf.path)
+            return self.libraries.stand_in(thing)
+        if callable(thing):  # one of the builtins that ask what a thing is
+            return self.real_id if thing is id else partial(self.ask, thing)
         code = leaf.code
         if isinstance(thing, np.ndarray) and type(thing) is not np.ndarray:
             thing, code = as_plain(thing), f"{self.script.bind(as_plain)}({code})"
@@ -337,20 +270,3 @@ class StandIns:
             twin = Context().run(copy.deepcopy, real)  # outside the trace, as this seeds anew
             self.generators[id(real)] = self.input(twin, code, name)
         return self.generators[id(real)]
-
-    def from_numpy(self, name: str, attribute: Any) -> Any:
-        if name in ("array", "asarray", "asanyarray") and not self.in_cache:
-            return partial(new_array, attribute)
-        if name in MAKERS and not self.in_cache:  # the new array may be written to
-            return partial(record, np.zeros if name == "empty" else attribute)
-        return TracedModule(attribute, self.from_random) if name == "random" else attribute
-
-    def from_random(self, name: str, attribute: Any) -> Any:
-        owner = getattr(attribute, "__self__", None)
-        if name in ("seed", "set_state"):
-            return lambda *args, **options: refuse("seeds a random generator")
-        if name == "default_rng":
-            return seeded_generator
-        if not isinstance(owner, GENERATORS):
-            return attribute
-        return getattr(self.generator(owner, self.script.bind(owner), "rng"), name)

@@ -6,7 +6,6 @@ import enum
 import functools
 import gc
 import itertools
-import math
 import operator
 import random
 import sys
@@ -22,27 +21,17 @@ from types import (
 )
 from typing import Any
 
-import numpy as np
-
 from ..core.node import no_grad
 from ..core.op import Op
 from ..core.tensor import Tensor
-from .kinds import (
-    CACHED,
-    OPAQUE,
-    PLAIN,
-    QUESTIONS,
-    VIEWS,
-    is_plain,
-    is_sealed,
-)
+from .kinds import CACHED, OPAQUE, PLAIN, QUESTIONS, VIEWS, is_plain, is_replaceable, is_sealed
 from .mentions import Habit, Mentions, mentions, routes_from
 from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items
-from .program import GENERATORS, Untraceable
+from .program import Untraceable
 from .reach import Leaf, Names, Put, Reach
 
-# Objects whose state cannot be swapped for tracers, and the attributes that hold it.
+# Wrappers, and the attributes that hold what they wrap.
 WRAPPERS: dict[Any, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
@@ -56,9 +45,9 @@ WRAPPERS: dict[Any, tuple[str, ...]] = {
 CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 UNUSED = {"__repr__", "__init_subclass__", "__dict__", "__weakref__", "__doc__", "__module__"}
 
-Follows = Callable[
-    [str, Any], bool
-]  # whether to look at the attribute with this name and value
+Part = tuple[Any, str, str]  # an object, the code that gives it, and its path
+# Whether to look at the attribute with this name and value.
+Follows = Callable[[str, Any], bool]
 
 
 class Survey(Reach):
@@ -69,62 +58,64 @@ class Survey(Reach):
         self.classes: set[tuple[type, bool]] = set()
 
     def visit_object(self, thing: Any, code: str, path: str, put: Put | None) -> None:
-        owner = thing.__self__ if isinstance(thing, MethodType | BuiltinMethodType) else None
-        wrapped = next((WRAPPERS[kind] for kind in type(thing).__mro__ if kind in WRAPPERS), ())
-        if (
-            any(thing is module for module in (np, np.random, math))
-            or owner is math
-            or isinstance(owner, GENERATORS)
-        ):
-            self.leaves[id(thing)] = Leaf(thing, code, path, [put])
+        if is_replaceable(thing) or isinstance(thing, random.Random):
+            puts = [] if isinstance(thing, random.Random) else [put]
+            self.leaves[id(thing)] = Leaf(thing, code, path, puts)
+            if isinstance(thing, CACHED):
+                self.visit_instance(thing, code, path)
         elif isinstance(thing, FunctionType):
             self.visit_function(thing, code, path)
         elif isinstance(thing, ModuleType):
             if not is_library(thing.__name__):
-                self.visit_namespace(vars(thing), path, self.is_used)
+                self.visit_namespace(vars(thing), path, lambda name, _: self.is_used(name))
         elif isinstance(thing, type):
             self.visit_class(thing, path, constructed=True)
-        elif isinstance(thing, set | bytearray | array.array):
-            self.sets.append((thing, before := copy.copy(thing)))
-            self.script.miss_if(f"{code} != {self.script.bind(before)}", path)
-            if isinstance(thing, set):  # equal sets may differ in order, or as 1 and 1.0 do
-                self.guard_items(thing, code, path)
-            self.visit_members(thing, path)
-        elif isinstance(thing, frozenset):
-            self.visit_members(thing, path)
-        elif isinstance(thing, random.Random):
-            self.leaves[id(thing)] = Leaf(thing, code, path)
         elif isinstance(thing, enum.Enum):  # a member is a constant, but its methods read state
             self.visit_class(type(thing), path, constructed=False)
-        elif isinstance(thing, VIEWS):
-            [viewed] = gc.get_referents(thing)
-            self.visit(viewed, self.script.bind(viewed), path)
-        elif isinstance(thing, weakref.ref):
-            self.visit(thing(), f"{code}()", path)
-        elif isinstance(thing, ContextVar):
-            self.visit(thing.get(None), f"{code}.get(None)", path)
-        elif isinstance(thing, BuiltinMethodType):
-            if owner is not None and not isinstance(owner, ModuleType):
-                self.visit(owner, self.script.bind(owner), path)
-        elif wrapped or hasattr(type(thing), "jit_follows"):
-            for name in wrapped or thing.jit_follows:
-                fixed = isinstance(thing, MethodType | property)  # these cannot be reassigned
-                part = getattr(thing, name)
-                where = "self" if name == "__self__" else f"{path}.{name}"
-                self.visit(part, self.script.bind(part) if fixed else f"{code}.{name}", where)
-        elif isinstance(thing, Iterator) and not isinstance(thing, OPAQUE):
-            if Habit.NEXT in self.names.habits or not isinstance(thing, itertools.count):
-                raise Untraceable(
-                    f"{path} is an iterator; take its items outside, and pass them"
-                )
-        elif is_sealed(thing):
-            raise Untraceable(f"jit cannot look into {path}; use NumPy's arrays and Generator")
-        elif not isinstance(thing, OPAQUE):
-            if isinstance(thing, CACHED):
-                self.leaves[id(thing)] = Leaf(thing, code, path, [put])
+        elif isinstance(thing, set | frozenset | bytearray | array.array):
+            self.visit_members(thing, code, path)
+        elif (parts := self.wrapped_in(thing, code, path)) is not None:
+            for part in parts:
+                self.visit(*part)
+        elif is_sealed(thing) or not isinstance(thing, OPAQUE):
+            self.refuse_hidden_state(thing, path)
             self.visit_instance(thing, code, path)
 
-    def visit_members(self, thing: Any, path: str) -> None:
+    def wrapped_in(self, thing: Any, code: str, path: str) -> list[Part] | None:
+        """What `thing` holds, if it is a wrapper whose parts cannot be swapped for tracers."""
+        bind = self.script.bind
+        if isinstance(thing, VIEWS):
+            return [(viewed, bind(viewed), path) for viewed in gc.get_referents(thing)]
+        if isinstance(thing, weakref.ref):
+            return [(thing(), f"{code}()", path)]
+        if isinstance(thing, ContextVar):
+            return [(thing.get(None), f"{code}.get(None)", path)]
+        if isinstance(thing, BuiltinMethodType):
+            owner = thing.__self__
+            return [] if isinstance(owner, ModuleType | None) else [(owner, bind(owner), path)]
+        known = (WRAPPERS[kind] for kind in type(thing).__mro__ if kind in WRAPPERS)
+        parts = []
+        for name in next(known, getattr(type(thing), "jit_follows", ())):
+            fixed = isinstance(thing, MethodType | property)  # these cannot be reassigned
+            part = getattr(thing, name)
+            where = "self" if name == "__self__" else f"{path}.{name}"
+            parts.append((part, bind(part) if fixed else f"{code}.{name}", where))
+        return parts or None
+
+    def refuse_hidden_state(self, thing: Any, path: str) -> None:
+        """A counter whose numbers nobody uses may stay, as it changes no result."""
+        is_idle = isinstance(thing, itertools.count) and Habit.NEXT not in self.names.habits
+        if isinstance(thing, Iterator) and not is_idle:
+            raise Untraceable(f"{path} is an iterator; take its items outside, and pass them")
+        if is_sealed(thing):
+            raise Untraceable(f"jit cannot look into {path}; use NumPy's arrays and Generator")
+
+    def visit_members(self, thing: Any, code: str, path: str) -> None:
+        if not isinstance(thing, frozenset):
+            self.sets.append((thing, before := copy.copy(thing)))
+            self.script.miss_if(f"{code} != {self.script.bind(before)}", path)
+        if isinstance(thing, set):  # equal sets may differ in order, or as 1 and 1.0 do
+            self.guard_items(thing, code, path)
         for member in thing:
             if not isinstance(member, PLAIN):
                 self.visit(member, self.script.bind(member), path)
@@ -154,7 +145,7 @@ class Survey(Reach):
         for name in defaults:
             self.visit_place(holder, name, f"{path}.{name}")
         if vars(function):
-            self.visit_namespace(vars(function), path, self.is_used)
+            self.visit_namespace(vars(function), path, lambda name, _: self.is_used(name))
         self.visit_globals(function, used)
         self.visit_imports(used.imports, function.__globals__.get("__package__") or "")
 
@@ -207,7 +198,7 @@ class Survey(Reach):
 
         def is_followed(name: str, value: Any) -> bool:
             # Other libraries' code is not read, and ours finds parameters without naming them.
-            return unread or self.is_used(name, value) or (ours and not is_plain(value))
+            return unread or self.is_used(name) or (ours and not is_plain(value))
 
         self.varying.update(f"{path}.{name}" for name in getattr(type(thing), "jit_inputs", ()))
         if isinstance(getattr(thing, "__dict__", None), dict):
@@ -268,7 +259,7 @@ class Survey(Reach):
                 name
                 for name, value in vars(base).items()
                 if name not in UNUSED and not isinstance(value, MemberDescriptorType)
-                if self.is_used(name, value)
+                if self.is_used(name)
                 or routes_from(name, self.names.appended)
                 or is_special(name, value, constructed)
             ]
@@ -298,7 +289,7 @@ class Survey(Reach):
                     self.names.used |= mentions(function.__code__).attributes
                 function = getattr(function, "__wrapped__", None)
 
-    def is_used(self, name: str, value: Any) -> bool:
+    def is_used(self, name: str) -> bool:
         """Whether reachable code may read or write the attribute `name`."""
         reads_all = Habit.ANY_ATTRIBUTE in self.names.habits
         return name in self.names.used or (reads_all and not name.startswith("__"))
