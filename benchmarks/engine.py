@@ -166,12 +166,14 @@ def drawing(sizes):
     loss, their_loss = ours(x).sum(), theirs(torch.tensor(x)).sum()
     loss.backward()
 
+    names = dict(theirs.named_parameters(), loss=their_loss)  # blank names crash Graphviz
+
     def render(graph):
         return b"<svg" in pygraphviz.AGraph(string=graph.source).draw(format="svg", prog="dot")
 
     return {
         "ours": lambda: render(te.draw(loss)),
-        "torchviz": lambda: render(torchviz.make_dot(their_loss)),
+        "torchviz": lambda: render(torchviz.make_dot(their_loss, names)),
     }
 
 
