@@ -215,7 +215,7 @@ def measure(batch, sizes):
         seen += [step().item() for _ in range(6 - len(seen))]
     for name, seen in losses.items():
         np.testing.assert_allclose(seen, losses["by hand"], rtol=1e-4, err_msg=name)
-    times = race(steps, rounds=10)
+    times = race(steps, rounds=30 if (batch, sizes) in SMALL else 10)
     times["jax.jit"] = min(times["jax.jit"], times.pop("jax.jit, donating"))
     return times, compiling
 

@@ -8,7 +8,7 @@ import timeit
 BURSTS = 5
 
 
-def race(contenders, rounds=7, seconds=0.03):
+def race(contenders, rounds=15, seconds=0.03):
     """Return the best time of one call for each name. The contenders take turns.
 
     A turn is a few bursts, of about `seconds` in all, so that some miss the machine's other
