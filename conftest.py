@@ -1,15 +1,21 @@
-"""Run the code blocks of the README and the manual as tests."""
+"""Seed Hypothesis, and run the code blocks of the README and the manual as tests."""
 
 import doctest
+import os
 from importlib.util import find_spec
 
 import pytest
+from hypothesis import settings
 from sybil import Sybil
 from sybil.evaluators.doctest import DocTestEvaluator
 from sybil.parsers.abstract import DocTestStringParser
 from sybil.parsers.myst import CodeBlockParser, PythonCodeBlockParser, SkipParser
 
 collect_ignore_glob = ["docs/*.py"]
+
+# Every run draws the same examples, unless THOROUGH asks for fresh ones.
+settings.register_profile("suite", derandomize=not os.environ.get("THOROUGH"), deadline=None)
+settings.load_profile("suite")
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,8 @@ def test_every_op_compiles_with_its_rules(name, data):
 
             def value_and_pullback(*inputs, constants=constants):
                 out, pull = te.vjp(lambda *x: op(*x, **constants), *inputs)
-                return out, pull(np.cos(out))
+                pattern = np.cos(np.arange(out.size)).reshape(out.shape)
+                return out, pull(pattern + np.tanh(out))
 
             with np.errstate(all="ignore"):
                 yield jit(value_and_pullback)(*inputs)
