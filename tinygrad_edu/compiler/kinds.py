@@ -10,11 +10,7 @@ import operator
 import queue
 import random
 from collections import defaultdict, deque
-from types import (
-    BuiltinMethodType,
-    MethodType,
-    SimpleNamespace,
-)
+from types import BuiltinMethodType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np

@@ -36,10 +36,8 @@ class Var:
 
     def is_like(self, other: "Var") -> bool:
         """Whether both have the same type, shape and dtype."""
-        return (self.kind, self.shape) == (
-            other.kind,
-            other.shape,
-        ) and self.dtype == other.dtype
+        same_kind = self.kind is other.kind and self.shape == other.shape
+        return same_kind and self.dtype == other.dtype
 
 
 class Role(enum.IntEnum):

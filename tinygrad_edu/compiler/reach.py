@@ -11,9 +11,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import (
-    MappingProxyType,
-)
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np

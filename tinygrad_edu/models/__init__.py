@@ -5,7 +5,8 @@ Where to read:
 - `rosenblatt`: the perceptron's rule.
 - `duality`: the SVM's primal and dual objectives, and the gap that proves a solution.
 - `subgradient`, `newton`, `smo`: three ways to solve it, the simplest first.
-- `dual`, `finish`, `screening`, `gram`, `curvature`: what makes those exact and fast.
+- `dual`, `finish`, `screening`, `lockstep`, `gram`, `curvature`: what makes those exact and
+  fast.
 - `kernels`: the kernels, and the polynomial kernel's explicit map.
 """
 
