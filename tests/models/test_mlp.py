@@ -61,9 +61,8 @@ def test_early_stopping_ends_before_the_noise_is_learned():
     model = MLPClassifier(early_stopping=True, validation_fraction=0.3, random_state=0).fit(
         X, y
     )
-    assert (
-        model.n_iter_ == np.argmin(model.validation_loss_curve_) + 1 + 50
-    )  # steps of patience
+    patience = 50  # steps, and here an epoch is one step
+    assert model.n_iter_ == np.argmin(model.validation_loss_curve_) + 1 + patience
     assert model.score(X, y) < 0.9
 
 

@@ -15,8 +15,6 @@ def profile(examples):
     """Settings for a `@given` test that tries `examples` inputs when it is quick."""
     return settings(
         max_examples=examples * (20 if THOROUGH else 1),
-        derandomize=not THOROUGH,
         database=None,
-        deadline=None,
         suppress_health_check=[HealthCheck.too_slow],
     )

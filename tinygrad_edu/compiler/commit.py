@@ -85,9 +85,7 @@ class Commit:
             self.codes[id(node.total or leaf.thing)]: 1 for leaf, node in self.stand_ins.tensors
         }
         if len(keys) > 1:  # the same tensor twice would need another program
-            self.guards.append(
-                (f"len({{{', '.join(keys)}}}) != {len(keys)}", "which tensor is which")
-            )
+            self.guards.append((any_coincide(keys), "which tensor is which"))
         return writes
 
     def total_writes(self, total: Total, code: str) -> list[str]:

@@ -80,10 +80,8 @@ class Compiled:
         except RecursionError:
             return miss, "what it can reach is nested too deeply"
         except Interrupted:
-            return (
-                miss,
-                "it gives a warning again and again" if self.unpaid == MOST_VARIANTS else None,
-            )
+            is_last_try = self.unpaid == MOST_VARIANTS
+            return miss, "it gives a warning again and again" if is_last_try else None
         finally:
             TRACING.release()
 

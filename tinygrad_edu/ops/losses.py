@@ -24,21 +24,24 @@ def total(x: Array) -> Array:
     return np.add.reduce(x, None)
 
 
-# The forward pass of the cross-entropy leaves softmax(z) here, for as long as z lives, and
-# spares the rule that work. This is safe because the arrays in a graph never change.
-SOFTMAX_OF: dict[int, tuple[weakref.ref[Array], Array]] = {}
+# The forward pass of the cross-entropy leaves the two parts of softmax(z) here for its rule,
+# as long as z lives. This is safe because the arrays in a graph never change.
+SOFTMAX_OF: dict[int, tuple[weakref.ref[Array], Array, Array]] = {}
 
 
 def cross_entropy(z: Array, t: Array) -> Array:
     shifted, e, sums = shifted_exp(z, -1)
     if type(z) is np.ndarray:
-        SOFTMAX_OF[id(z)] = weakref.ref(z, partial(SOFTMAX_OF.pop, id(z))), e / sums
+        SOFTMAX_OF[id(z)] = weakref.ref(z, partial(SOFTMAX_OF.pop, id(z))), e, sums
     return total(times(t, np.log(sums) - shifted)) / examples(z)
 
 
 def probabilities(z: Array) -> Array:
-    """softmax(z), which the forward pass has left behind unless z is being recorded."""
-    return SOFTMAX_OF[id(z)][1] if id(z) in SOFTMAX_OF else softmax(z)
+    """softmax(z), from what the forward pass has left behind unless z is being recorded."""
+    if id(z) not in SOFTMAX_OF:
+        return softmax(z)
+    _, e, sums = SOFTMAX_OF[id(z)]
+    return e / sums
 
 
 # One op, because the weights can be many: `(w * w).sum()` passes over them five times.
