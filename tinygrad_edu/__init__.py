@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from .core.node import no_grad
 from .core.op import Op, times
-from .core.tensor import Tensor
-from .core.transforms import grad, jvp, value_and_grad, vjp
-from .jacobians import hessian, jacobian
 from .ops.activations import (
+    gelu,
     leaky_relu,
     log_softmax,
     logsumexp,
@@ -24,6 +22,8 @@ from .ops.activations import (
     softmax,
     softplus,
 )
+from .tensor.tensor import Tensor
+from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from . import datasets, linalg, models, nn, optim, plot, testing
@@ -39,6 +39,7 @@ __all__ = [
     "diagnose",
     "draw",
     "explain",
+    "gelu",
     "grad",
     "hessian",
     "jacobian",

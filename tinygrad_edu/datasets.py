@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .core.values import Array, Seed, to_array
+from .tensor.values import Array, Seed, to_array
 
 __all__ = [
     "blobs",

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .core.values import Array
+from .tensor.values import Array
 
 __all__ = ["Elimination", "Step", "gauss_jordan"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .core.tensor import Tensor
-from .core.values import Array
+from .tensor.tensor import Tensor
+from .tensor.values import Array
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..core.node import Frame, Node, Total, history, next_number
 from ..core.op import Op
-from ..core.tensor import Tensor
-from ..core.views import Alias, Slice
+from ..tensor.tensor import Tensor
+from ..tensor.views import Alias, Slice
 from .kinds import OPAQUE, PLAIN, is_record
 from .origins import has_gradient
 from .places import Items, Log, Mapping

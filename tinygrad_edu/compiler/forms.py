@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import TIMES
-from ..core.values import Array
 from ..ops.indexing import add_at, last_writes, pick, replace_at
+from ..tensor.values import Array
 from .program import (
     ASTYPE,
     REDUCTIONS,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..core.values import Array, to_array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, to_array
 from .kinds import CACHED
 from .program import GENERATORS, find
 from .tracer import Tracer, active, pinned, record, refuse

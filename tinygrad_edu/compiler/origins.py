@@ -8,7 +8,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..core.node import Node, history
-from ..core.tensor import Tensor
+from ..tensor.tensor import Tensor
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 COMPILER = os.path.dirname(__file__) + os.sep

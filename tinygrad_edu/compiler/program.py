@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array, interceptable
+from ..tensor.values import Array, interceptable
 
 
 class Untraceable(BaseException):

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..core.trees import is_numbers
+from ..tensor.tensor import Tensor
+from ..transforms.trees import is_numbers
 from .kinds import (
     NUMBERS,
     PLAIN,

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.data import Data
 from ..core.node import Node, Total
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.data import Data
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .kinds import bound_to, is_plain, is_replaceable, is_table
 from .libraries import Libraries
 from .program import GENERATORS, Untraceable, Var

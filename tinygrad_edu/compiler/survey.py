@@ -23,7 +23,7 @@ from typing import Any
 
 from ..core.node import no_grad
 from ..core.op import Op
-from ..core.tensor import Tensor
+from ..tensor.tensor import Tensor
 from .kinds import CACHED, OPAQUE, PLAIN, QUESTIONS, VIEWS, is_plain, is_replaceable, is_sealed
 from .mentions import Habit, Mentions, mentions, routes_from
 from .origins import PACKAGE, is_library, is_library_class, is_users

@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..core.values import Array, read_only, to_array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, read_only, to_array
 from .forms import MAY_VIEW, has_fixed_shape
 from .kinds import is_table
 from .origins import Origins

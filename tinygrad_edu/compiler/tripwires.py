@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.data import plain
-from ..core.values import Array
+from ..tensor.data import plain
+from ..tensor.values import Array
 from .trace import Trace
 from .tracer import active, refuse
 

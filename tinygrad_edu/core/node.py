@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .values import Array
+from ..tensor.values import Array
 
 if TYPE_CHECKING:
     from .op import Op

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .errors import explain_failure
-from .guards import guarded_forward
+from ..tensor.errors import explain_failure
+from ..tensor.guards import guarded_forward
+from ..tensor.tensor import Tensor, wrap
+from ..tensor.values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, to_array
 from .node import Node, recording
-from .tensor import Tensor, wrap
-from .values import NUMBERS, PLAIN, Array, Symbolic, frozen, interceptable, to_array
 
 Rule = Callable[..., Array]
 

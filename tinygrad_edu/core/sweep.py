@@ -6,10 +6,10 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from .errors import impossible_gradient
-from .guards import guarded_rule
+from ..tensor.errors import impossible_gradient
+from ..tensor.guards import guarded_rule
+from ..tensor.values import Array
 from .node import Node
-from .values import Array
 
 # Called for each edge with (node, position of the input, upstream, contribution, running sum).
 Watcher = Callable[[Node, int, Array, Array, Array], None]

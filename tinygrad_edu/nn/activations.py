@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.values import Array, Seed
 from ..ops.activations import leaky_relu, relu, sgn, sigmoid, softmax, softplus
+from ..tensor.values import Array, Seed
 
 Activation: TypeAlias = str | Callable[[Any], Any] | None
 

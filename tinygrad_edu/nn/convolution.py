@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import describe
-from ..core.tensor import Tensor
-from ..core.values import Seed
 from ..ops.windows import CONV2D, MAX_POOL2D
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor
+from ..tensor.values import Seed
 from .activations import Activation, as_function, initial_weights
 from .layers import Layer, as_input, check_sizes
 from .module import Module

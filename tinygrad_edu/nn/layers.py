@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.errors import check_count, describe
 from ..core.node import Frame
-from ..core.tensor import Tensor
-from ..core.values import Array, Seed, to_array
 from ..ops.products import linear
+from ..tensor.errors import check_count, describe
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, Seed, to_array
 from .activations import Activation, as_function, initial_weights, name_of
 from .module import Module, Parameter
 

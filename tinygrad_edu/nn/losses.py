@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import describe
-from ..core.tensor import Tensor
-from ..core.values import Array, to_array
 from ..ops import losses as ops
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, to_array
 
 
 def as_prediction(loss: str, prediction: Any) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ..core.node import Frame, next_number
-from ..core.tensor import Tensor
+from ..tensor.tensor import Tensor
 
 T = TypeVar("T")
 

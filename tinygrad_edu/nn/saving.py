@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..core.values import Array
 from ..optim import Optimizer, State
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .layers import Apply, Layer
 from .module import Module
 

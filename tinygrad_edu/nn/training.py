@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import check_count, is_finite, non_finite_story
 from ..core.node import history as ancestors
 from ..core.node import no_grad, set_recording
-from ..core.tensor import Tensor
-from ..core.values import Array, Seed, to_array
 from ..datasets import train_test_split
 from ..optim import Adam, Optimizer
+from ..tensor.errors import check_count, is_finite, non_finite_story
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, Seed, to_array
 from .losses import as_numbers, mse, values
 from .module import Module
 

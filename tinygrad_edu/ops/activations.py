@@ -1,11 +1,12 @@
 """Activation functions, written so that large inputs do not overflow."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..core.op import times
-from ..core.values import Array
+from ..tensor.values import Array
 from .arithmetic import LN2, flat
 from .reductions import keep_axes
 from .registry import Builtin, implements, ufunc
@@ -68,6 +69,26 @@ SOFTPLUS = Builtin(
 def softplus(x: Any) -> Array:
     """log(1 + exp(x)): a smooth relu."""
     return SOFTPLUS(x)
+
+
+def gelu_gate(x: Array) -> Array:
+    """The part of x that `gelu` lets through: nearly the normal distribution's Φ(x)."""
+    return 0.5 + 0.5 * np.tanh(x * (GELU_LINEAR + GELU_CUBIC * (x * x)))
+
+
+def gelu_rule(g: Array, out: Array, x: Array) -> Array:
+    gate, inner_slope = gelu_gate(x), GELU_LINEAR + 3 * GELU_CUBIC * (x * x)
+    return times(g, gate + times(2 * gate * (1 - gate), x * inner_slope))
+
+
+GELU_LINEAR = math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
+GELU = Builtin("gelu", lambda x: x * gelu_gate(x), gelu_rule, elementwise=True)
+
+
+def gelu(x: Any) -> Array:
+    """½ x (1 + tanh(√(2/π) (x + 0.044715 x³))): the smooth relu that transformers use."""
+    return GELU(x)
 
 
 SGN = Builtin("sgn", lambda x: np.sign(x) + (x == 0), flat, elementwise=True)

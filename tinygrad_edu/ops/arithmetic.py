@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import unwrap
 from ..core.op import COPY, Op, has_nan, times
-from ..core.tensor import Tensor
-from ..core.values import PLAIN, Array
+from ..tensor.dispatch import unwrap
+from ..tensor.tensor import Tensor
+from ..tensor.values import PLAIN, Array
 from .registry import POSITIVE, Builtin, implements, operand, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)

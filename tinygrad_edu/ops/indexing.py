@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import unwrap
 from ..core.op import Op
-from ..core.tensor import Tensor
-from ..core.values import Array, interceptable, is_basic
-from ..core.views import Slice
+from ..tensor.dispatch import unwrap
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, interceptable, is_basic
+from ..tensor.views import Slice
 from .registry import Builtin, implements, operand
 from .shapes import view_of
 

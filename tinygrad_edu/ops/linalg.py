@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.dispatch import unwrap
 from ..core.op import times
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.dispatch import unwrap
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .arithmetic import over
 from .reductions import axes_of, keep_axes
 from .registry import Builtin, implements, operand

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..core.op import times
-from ..core.values import Array
+from ..tensor.values import Array
 from .activations import log_softmax, shifted_exp, sigmoid, softmax, softplus
 from .registry import Builtin
 

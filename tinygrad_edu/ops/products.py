@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Op, TrustedOp, times
-from ..core.values import Array
+from ..tensor.values import Array
 from .registry import OPS, Builtin, implements, operand
 from .shapes import view_of
 

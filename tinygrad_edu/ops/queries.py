@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import unwrap
-from ..core.tensor import Tensor
+from ..tensor.dispatch import unwrap
+from ..tensor.tensor import Tensor
 from .registry import implements
 
 QUERIES = """

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .reductions import part
 from .registry import implements, operand
 

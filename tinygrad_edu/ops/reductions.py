@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Op, times
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .arithmetic import over
 from .registry import Builtin, implements, operand
 

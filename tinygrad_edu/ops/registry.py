@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.dispatch import TABLE
 from ..core.op import COPY, TIMES, Op, Rule, TrustedOp
-from ..core.tensor import Tensor
-from ..core.values import Array, to_array
+from ..tensor.dispatch import TABLE
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, to_array
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Op, TrustedOp
-from ..core.tensor import Tensor
-from ..core.values import Array
-from ..core.views import Alias
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
+from ..tensor.views import Alias
 from .reductions import part
 from .registry import OPS, Builtin, implements, operand
 

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.op import Op, plain_times, times
-from ..core.values import Array, interceptable
+from ..tensor.values import Array, interceptable
 from .reductions import share_of_extreme
 from .registry import Builtin, implements
 from .shapes import view_of

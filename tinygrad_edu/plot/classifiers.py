@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .points import Points, read_points
 from .scores import Scorer
 from .space import draw_box

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..core.transforms import grad
-from ..core.values import Array
 from ..nn.activations import Activation, as_function, name_of
 from ..nn.convolution import Conv2d
 from ..nn.module import Module
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
+from ..transforms.gradients import grad
 from .networks import name_of_activation
 from .style import (
     BLUE,

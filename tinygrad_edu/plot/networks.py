@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.values import Array
 from ..nn.activations import name_of
 from ..nn.layers import Apply, Layer, Linear
 from ..nn.module import Module
+from ..tensor.values import Array
 from .style import (
     BLUE,
     GREY,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.node import no_grad
-from ..core.values import Array
+from ..tensor.values import Array
 from .style import INK, MARKERS, Axes, colour, key, literal, numbers
 
 CLOUD = 2000  # points

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..core.node import no_grad
-from ..core.values import Array
 from ..nn.module import Module
 from ..nn.training import in_mode
 from ..ops.activations import sigmoid
+from ..tensor.values import Array
 from .points import Points
 
 CHUNK = 8192  # rows at a time, so that a wide network needs little memory

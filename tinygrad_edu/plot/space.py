@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core.values import Array
 from ..extras import require
+from ..tensor.values import Array
 from .style import GREY, Axes, flat, grid_over
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
 from ..linalg import augmented, gauss_jordan, vector
+from ..tensor.values import Array
 from .style import (
     DASHES,
     INK,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..core import node
-from ..core.tensor import Tensor, wrap
-from ..core.values import Array
 from ..nn.module import Module
 from ..nn.training import History
+from ..tensor.tensor import Tensor, wrap
+from ..tensor.values import Array
 from .style import (
     DASHES,
     GREY,

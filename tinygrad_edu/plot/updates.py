@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .classifiers import TINT
 from .points import Points, read_points
 from .style import (

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..core.node import Node, no_grad
 from ..core.op import Op
-from ..core.tensor import Tensor, wrap
-from ..core.trees import is_numbers, leaves, map_leaves, refill
-from ..core.values import Array, to_array
+from ..tensor.tensor import Tensor, wrap
+from ..tensor.values import Array, to_array
+from ..transforms.trees import is_numbers, leaves, map_leaves, refill
 from .layouts import duplicate
 from .names import argument_names, op_behind, paths
 from .state import is_module

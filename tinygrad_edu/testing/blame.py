@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.node import Node
 from ..core.op import Op
-from ..core.values import Array
+from ..tensor.values import Array
 from .binding import lone_op
 from .examine import Mismatch, examine, random_upstream
 from .report import Report

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.trees import leaves, leaves_like, map_leaves
-from ..core.values import Array
+from ..tensor.values import Array
+from ..transforms.trees import leaves, leaves_like, map_leaves
 from .binding import Call, numbers_in
 from .state import is_module
 from .subject import Misbehaviour, Subject

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import check_count, non_finite_story
-from ..core.trees import leaves, refill
-from ..core.values import Array, to_array
+from ..tensor.errors import check_count, non_finite_story
+from ..tensor.values import Array, to_array
+from ..transforms.trees import leaves, refill
 from .binding import Call, takes_arguments
 from .by_hand import by_hand
 from .examine import Mismatch, examine, probe_at, random_upstream

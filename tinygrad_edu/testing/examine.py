@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .probe import Probe
 from .report import Report, Tally
 from .subject import Misbehaviour, Subject

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .examine import probe_at, random_upstream
 from .subject import Subject
 from .survey import MAX_ELEMENTS, axis

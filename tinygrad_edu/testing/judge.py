@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .kinks import MAX_FLIPS, Neighbourhood
 from .probe import AGREEMENT, Probe, terms_along
 from .quotients import SAFETY, Ladder, Slopes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .blame import Blame, blame
 from .examine import Mismatch
 from .hints import hint

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Op
-from ..core.trees import is_numbers
+from ..transforms.trees import is_numbers
 
 
 def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .quotients import EPSILON, Ladder
 
 AGREEMENT = 1e-7  # numbers this close, relatively, are the same number

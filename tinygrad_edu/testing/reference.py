@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .messages import Case
 from .names import op_behind, title
 from .probe import AGREEMENT

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.op import Op
-from ..core.values import Array
+from ..tensor.values import Array
 from .verdicts import Comparison, Verdict
 
 

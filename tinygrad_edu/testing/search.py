@@ -16,9 +16,9 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, configuration
 from hypothesis import strategies as st
 
-from ..core.errors import check_count
 from ..core.op import Op
-from ..core.values import Array
+from ..tensor.errors import check_count
+from ..tensor.values import Array
 from .binding import Call
 from .check import check_repeatable, require_comparisons
 from .examine import Mismatch, examine

@@ -15,8 +15,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .layouts import LAYOUTS, lay_out
 from .palettes import LARGEST, SMALLEST, Interval, intervals, palettes
 from .programs import Program, programs

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..core.node import Node, dependents, history, next_number, set_recording
 from ..core.op import Op
-from ..core.pullback import as_tensor
 from ..core.sweep import sweep
-from ..core.tensor import Tensor, wrap
-from ..core.transforms import vjp
-from ..core.trees import leaves
-from ..core.values import Array, to_array
+from ..tensor.tensor import Tensor, wrap
+from ..tensor.values import Array, to_array
+from ..transforms.gradients import vjp
+from ..transforms.pullback import as_tensor
+from ..transforms.trees import leaves
 from .layouts import duplicate
 from .names import argument_names
 from .palettes import Interval

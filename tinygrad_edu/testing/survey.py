@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 from .judge import compare
 from .kinks import joint_directions
 from .probe import Probe, terms_along

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..core.node import Node
-from ..core.values import Array
+from ..tensor.values import Array
 from .folding import Box
 from .graph import Graph
 from .labels import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.sweep import sweep
-from ..core.tensor import Tensor
+from ..tensor.tensor import Tensor
 from . import mistakes, symptoms
 from .findings import Finding, Findings
 from .graph import Graph, root_of

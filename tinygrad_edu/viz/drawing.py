@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import is_finite
 from ..core.node import Node
 from ..core.sweep import sweep
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.errors import is_finite
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .boxes import Painter
 from .folding import MAX_BOXES, Folding
 from .graph import Graph, root_of

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from ..core.errors import check_count
 from ..core.node import Node
+from ..tensor.errors import check_count
 from .graph import Graph, Scope
 from .numbers import counted
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.node import Node
 from ..core.sweep import conform
-from ..core.values import Array, read_only
+from ..tensor.values import Array, read_only
 from .symbols import TOO_LARGE, Symbol, call, plain, unusual, written
 
 POWERS = {"2": "²", "3": "³"}

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.node import Node, history
-from ..core.tensor import Tensor
-from ..core.values import StandIn
+from ..tensor.tensor import Tensor
+from ..tensor.values import StandIn
 from . import formulas
 
 LONGEST_EXPRESSION = 80  # characters

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..core.node import Node
-from ..core.tensor import Tensor
-from ..core.values import Array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .findings import Finding
 from .network import Network, op_name
 from .numbers import counted, number

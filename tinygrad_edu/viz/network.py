@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.node import Node
-from ..core.values import Array
+from ..tensor.values import Array
 from .graph import Graph
 
 REARRANGING = ("reshape", "copy", "astype", "index", "transpose")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.values import Array
+from ..tensor.values import Array
 
 MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 8, 8, 36
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.errors import first_non_finite, is_finite
 from ..core.node import Node
 from ..core.sweep import sweep
-from ..core.values import Array
+from ..tensor.errors import first_non_finite, is_finite
+from ..tensor.values import Array
 from .graph import Edge, Graph
 
 

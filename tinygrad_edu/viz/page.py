@@ -9,7 +9,7 @@ from string import Template
 import numpy as np
 
 from ..core.node import Node
-from ..core.values import Array
+from ..tensor.values import Array
 from .boxes import Painter
 from .folding import Box, Folding
 from .labels import BACKWARD, INK, edge_label, minus, numbers_table, printable

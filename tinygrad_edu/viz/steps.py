@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.op import plain_times
 from ..core.sweep import conform
-from ..core.values import Array
+from ..tensor.values import Array
 from . import formulas
 from .graph import Edge, Graph
 from .labels import printable

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core.op import TIMES, Op
-from ..core.values import Array, Symbolic
+from ..tensor.values import Array, Symbolic
 
 ARITHMETIC: dict[Any, ast.operator] = {
     np.add: ast.Add(),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.errors import is_finite
+from ..tensor.errors import is_finite
 from .findings import Finding
 from .network import Layer, Network, op_name
 from .numbers import counted, number, rms

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.errors import describe
 from ..core.node import Node
 from ..core.sweep import sweep
-from ..core.tensor import Tensor, starting_gradient
-from ..core.values import Array, read_only
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor, starting_gradient
+from ..tensor.values import Array, read_only
 from .folding import MAX_BOXES, Folding
 from .graph import Edge, Graph, root_of
 from .labels import printable

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.node import Node, recording
 from .errors import would_drop_gradient
-from .node import Node, recording
 from .values import Array, read_only
 
 if TYPE_CHECKING:

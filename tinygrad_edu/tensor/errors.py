@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .node import Node, history
+from ..core.node import Node, history
 from .values import Array
 
 WAYS_OUT = "To leave the graph on purpose, use .item(), .numpy(), .data or .detach()."

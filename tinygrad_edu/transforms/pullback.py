@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .errors import describe
-from .node import Node, dependents, history, next_number, recording, set_recording
-from .op import COPY
-from .sweep import sweep
-from .tensor import Tensor, wrap
+from ..core.node import Node, dependents, history, next_number, recording, set_recording
+from ..core.op import COPY
+from ..core.sweep import sweep
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor, wrap
+from ..tensor.values import Array, to_array
 from .trees import leaves, leaves_like, map_leaves, refill
-from .values import Array, to_array
 
 Function = Callable[..., Any]
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.node import Node, Total, history, recording
+from ..core.sweep import sweep
 from . import errors
 from .data import Data, Mirror
 from .dispatch import TABLE, NumPyInterface
-from .node import Node, Total, history, recording
-from .sweep import sweep
 from .values import Array, StandIn, read_only, to_array
 from .views import Alias, Slice
 

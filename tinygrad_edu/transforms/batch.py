@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core.op import TIMES
-from ..core.values import Array, StandIn, is_basic
 from ..ops.indexing import add_at, pick
 from ..ops.reductions import axes_of
+from ..tensor.values import Array, StandIn, is_basic
 
 
 class Batch(StandIn, NDArrayOperatorsMixin):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import describe
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor
 from .pullback import Function, Pullback
-from .tensor import Tensor
 from .trees import map_leaves
 
 Argnums = int | Sequence[int]

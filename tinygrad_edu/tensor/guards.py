@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .node import Node
+from ..core.node import Node
 from .values import Array, read_only
 
 

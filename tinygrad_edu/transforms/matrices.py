@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..core.node import Node
-from ..core.pullback import Function, Pullback
 from ..core.sweep import sweep
-from ..core.transforms import Argnums, pullback_at, pushforward
-from ..core.trees import refill
-from ..core.values import Array, StandIn
+from ..tensor.values import Array, StandIn
 from .batch import Batch
+from .gradients import Argnums, pullback_at, pushforward
+from .pullback import Function, Pullback
+from .trees import refill
 
 BATCH_ELEMENTS = 1 << 20  # how many numbers the gradients of one batched sweep may hold
 

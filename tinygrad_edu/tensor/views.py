@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from .node import recording, set_recording
+from ..core.node import recording, set_recording
 
 if TYPE_CHECKING:
     from .tensor import Tensor

@@ -1,0 +1,1 @@
+"""`Tensor`: the engine with the manners of a NumPy array."""
