@@ -15,13 +15,13 @@ from ..core.op import Op
 from ..tensor.tensor import Tensor
 from ..tensor.views import Alias, Slice
 from .kinds import OPAQUE, PLAIN, is_record
-from .origins import has_gradient
 from .places import Items, Log, Mapping
-from .program import Role, Untraceable, Var
 from .script import any_coincide
 from .spelling import identifier
 from .stand_ins import StandIns
-from .tracer import Tracer
+from .trace.labels import has_gradient
+from .trace.program import Role, Untraceable, Var
+from .trace.tracer import Tracer
 
 
 def no_graph(*args: Any) -> None:

@@ -11,10 +11,10 @@ from typing import Any, overload
 
 from ..extras import require
 from .kinds import is_same
-from .program import Untraceable
 from .script import Miss
 from .survey import survey
-from .tracer import active
+from .trace.program import Untraceable
+from .trace.tracer import active
 from .variant import Interrupted, Variant, argument_names
 
 BACKENDS = ("numpy", "numba")

@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .mentions import mentions
-from .origins import PACKAGE
+from .trace.labels import PACKAGE
 
 
 @cache

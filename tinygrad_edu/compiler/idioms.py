@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .program import Method, Program, Step, Var
+from .trace.program import Instruction, Method, Program, Var
 
 ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.where}
 MANY_ROWS = 32
@@ -27,10 +27,10 @@ class Idioms:
 
     def __init__(self, program: Program) -> None:
         self.uses = Counter(var for step in program.steps for var in step.inputs)
-        self.steps: list[Step] = []
+        self.steps: list[Instruction] = []
         self.known: dict[Any, Var] = {}
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Instruction) -> None:
         if step.function in ARITHMETIC and step.out.shape and not step.options:
             step = self.with_arrays_for_numbers(step)
         elif step.function in (Method("sum"), Method("max")) and not step.check:
@@ -40,7 +40,7 @@ class Idioms:
     def constant(self, value: Any, name: str) -> Var:
         return self.known.setdefault((name, value.shape, value.dtype), Var(value, name, True))
 
-    def with_arrays_for_numbers(self, step: Step) -> Step:
+    def with_arrays_for_numbers(self, step: Instruction) -> Instruction:
         """NumPy converts a Python number at each use, which costs more than the arithmetic."""
         dtypes = {var.dtype for var in step.inputs if var.is_numpy and var.dtype != bool}
         if len(dtypes) != 1 or (dtype := dtypes.pop()).kind != "f":
@@ -54,11 +54,13 @@ class Idioms:
             elif isinstance(arg, Var) and arg.kind is float and self.uses[arg] > 2:
                 if (arg, dtype) not in self.known:
                     self.known[arg, dtype] = array = Var(np.zeros((), dtype))
-                    self.steps.append(Step(np.array, (arg, dtype), {}, array, step.label))
+                    self.steps.append(
+                        Instruction(np.array, (arg, dtype), {}, array, step.label)
+                    )
                 args[i] = self.known[arg, dtype]
         return replace(step, args=tuple(args))
 
-    def reduction(self, step: Step) -> Step:
+    def reduction(self, step: Instruction) -> Instruction:
         """NumPy reduces a matrix row by row, which is slow when there are many short rows."""
         x, axis, out = step.args[0], step.options.get("axis"), step.out
         if (
@@ -79,6 +81,8 @@ class Idioms:
         if step.function.name == "max" and has_short_rows and len(step.args) == 1:
             # By columns, the same maximum takes a few long passes.
             columns = Var(np.broadcast_to(np.zeros((), x.dtype), x.shape))
-            self.steps.append(Step(np.asfortranarray, (x,), {}, columns, step.label, (x,)))
+            self.steps.append(
+                Instruction(np.asfortranarray, (x,), {}, columns, step.label, (x,))
+            )
             return replace(step, args=(columns,))
         return step

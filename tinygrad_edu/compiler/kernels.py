@@ -12,19 +12,18 @@ import numpy as np
 from . import intrinsics
 from .loops import Kernel
 from .lowering import Lowering, dtype_of
-from .program import Program, Step, Var, expect
-from .script import indented
 from .source import LARGE
-from .spelling import Speller
+from .spelling import Speller, indented
+from .trace.program import Instruction, Program, Var, expect
 
 FEWEST_STEPS = 2  # one step alone is quicker in NumPy
 MOST_STEPS = 150  # in one kernel: numba's time grows faster than a function's length
 MOST_KERNELS = 16  # what remains after these runs in NumPy
 
 
-def plan(program: Program, lowering: Lowering) -> dict[int, list[Step]]:
+def plan(program: Program, lowering: Lowering) -> dict[int, list[Instruction]]:
     """Sort the steps into turns, each as early as it can go. Odd turns are kernels."""
-    turns: dict[int, list[Step]] = {}
+    turns: dict[int, list[Instruction]] = {}
     ready: Counter[Any] = Counter()  # the turn in which each value is made
     last_draw = 0
     for step in program.steps:
@@ -75,7 +74,7 @@ class Driver:
             backwards += [f"del {', '.join(sorted(spent))}", line] if spent else [line]
         return backwards[::-1]
 
-    def numpy(self, steps: list[Step], needed: set[Var]) -> list[str]:
+    def numpy(self, steps: list[Instruction], needed: set[Var]) -> list[str]:
         speller, lines = self.speller, list[str]()
         for step in reversed(steps):
             if step.out not in needed and not step.has_effect:
@@ -87,7 +86,7 @@ class Driver:
                 lines.append(f"{speller.name(step.out)} = {speller.expression(step)[0]}")
         return lines[::-1]
 
-    def kernel(self, steps: list[Step], needed: set[Var]) -> list[str]:
+    def kernel(self, steps: list[Instruction], needed: set[Var]) -> list[str]:
         work = [item for step in steps for item in self.lowering.work[step]]
         kernel = Kernel(work, [step.out for step in steps if step.out in needed])
         needed.update(kernel.given)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .program import GENERATORS
+from .trace.program import GENERATORS
 
 NUMBERS = (int, float, np.integer, np.floating)
 PLAIN = (*NUMBERS, str, bytes, complex, np.generic, range, np.dtype, type(None), type(...))

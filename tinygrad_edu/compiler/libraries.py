@@ -14,8 +14,8 @@ import numpy as np
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, to_array
 from .kinds import CACHED
-from .program import GENERATORS, find
-from .tracer import Tracer, active, pinned, record, refuse
+from .trace.program import GENERATORS, find
+from .trace.tracer import Tracer, active, pinned, record, refuse
 
 MAKERS = {"zeros", "ones", "full", "eye", "identity", "empty", "arange", "linspace"}
 MAKERS |= {"ascontiguousarray"}

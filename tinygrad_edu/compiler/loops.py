@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .lowering import BOOL, FLOAT64, FORMULAS, Access, Item, Product, Shape, Work, dtype_of
-from .program import Var
-from .script import indented
-from .spelling import dtype_name, scalar
+from .spelling import dtype_name, indented, scalar
+from .trace.program import Var
 
 ALIGNMENT = 64  # bytes
 

@@ -16,7 +16,17 @@ from ..core.op import TIMES
 from ..ops.indexing import add_at
 from ..ops.windows import windows
 from .passes import is_elementwise
-from .program import ASTYPE, REDUCTIONS, RESHAPE, TRANSPOSE, Program, Step, Var, expect, find
+from .trace.program import (
+    ASTYPE,
+    REDUCTIONS,
+    RESHAPE,
+    TRANSPOSE,
+    Instruction,
+    Program,
+    Var,
+    expect,
+    find,
+)
 
 Shape = tuple[int, ...]
 
@@ -141,7 +151,7 @@ class Lowering:
 
     def __init__(self, program: Program) -> None:
         self.views: dict[Var, Access] = {}
-        self.work: dict[Step, Work] = {}
+        self.work: dict[Instruction, Work] = {}
         self.made: set[Var] = set()
         for step in program.steps:
             if step.function is not expect and (step.check or step.is_random):
@@ -163,12 +173,12 @@ class Lowering:
         with np.errstate(all="ignore"):
             return dtype.type(arg), dtype
 
-    def is_worthwhile(self, step: Step) -> bool:
+    def is_worthwhile(self, step: Instruction) -> bool:
         """A loop needs contiguous arrays, and copying a large one costs more than it gains."""
         given = {self.access(var).root for var in step.inputs} - self.made
         return not any(root.is_strided and root.size > WORTH_A_COPY for root in given)
 
-    def view(self, step: Step) -> Access | None:
+    def view(self, step: Instruction) -> Access | None:
         """Let NumPy find the strides of a view, by taking it of an array with no contents."""
         source = step.args[0]
         if step.inputs != [source] or not step.out.size or step.out.dtype != source.dtype:
@@ -182,7 +192,7 @@ class Lowering:
         strides = tuple(s * (n != 1) for s, n in zip(view.strides, view.shape, strict=True))
         return Access(base.root, view.ctypes.data - memory.ctypes.data, strides)
 
-    def lower(self, step: Step) -> Work | None:
+    def lower(self, step: Instruction) -> Work | None:
         function, source = step.function, step.args[0]
         if function is expect:
             if not source.is_numpy:
@@ -208,7 +218,7 @@ class Lowering:
             return self.indexing(step)
         return None
 
-    def elementwise(self, step: Step) -> Work | None:
+    def elementwise(self, step: Instruction) -> Work | None:
         function, args, out = step.function, list(step.args), step.out
         if not all(isinstance(arg, Var | int | float | np.number | np.bool_) for arg in args):
             return None
@@ -240,14 +250,14 @@ class Lowering:
         ]
         return [Item(out.shape, formula, operands, contiguous(out))]
 
-    def copy(self, step: Step) -> Work | None:
+    def copy(self, step: Instruction) -> Work | None:
         source, out = step.args[0], step.out
         if source.size != out.size or (dtype_of(source).kind == "f" and out.dtype.kind in "iu"):
             return None  # what NaN becomes as an integer is up to the processor
         operand = self.access(source), out.dtype
         return [Item(source.shape, "{0}", [operand], contiguous(out, source.shape))]
 
-    def concatenation(self, step: Step) -> Work | None:
+    def concatenation(self, step: Instruction) -> Work | None:
         parts, *rest = step.args
         if step.options or len(rest) != 1 or type(rest[0]) is not int or len(parts) > 8:
             return None
@@ -263,7 +273,7 @@ class Lowering:
             start += part.shape[rest[0]]
         return work
 
-    def reduction(self, step: Step) -> Work | None:
+    def reduction(self, step: Instruction) -> Work | None:
         source, out = step.args[0], step.out
         counts = step.function is np.count_nonzero
         options = {"axis": tuple(range(len(source.shape)))} if counts else step.options
@@ -284,7 +294,7 @@ class Lowering:
         place = contiguous(out, kept)
         return [Item(source.shape, "{0}", [operand], place, combine, out.dtype.type(start))]
 
-    def product(self, step: Step) -> Work | None:
+    def product(self, step: Instruction) -> Work | None:
         (left, right), out = step.args, step.out
         if not (left.dtype == right.dtype == out.dtype and out.dtype.kind == "f"):
             return None
@@ -307,7 +317,7 @@ class Lowering:
         numbers = (b.offset, a.offset, 0, first[0], second[0], n, m, k, first[1], second[1])
         return [Product([b, a], c, numbers)]
 
-    def indexing(self, step: Step) -> Work | None:
+    def indexing(self, step: Instruction) -> Work | None:
         """`x[i, j]` with integer arrays for the first axes, and its reverse, `add_at`."""
         source, out, scatters = step.args[0], step.out, step.function is add_at
         index = step.options.get("index") if scatters else step.args[1]

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..core.op import TIMES
-from .program import ASTYPE, RESHAPE, TRANSPOSE, Program, Role, Step, Var, substitute
+from .trace.program import (
+    ASTYPE,
+    RESHAPE,
+    TRANSPOSE,
+    Instruction,
+    Program,
+    Role,
+    Var,
+    substitute,
+)
 
 SMALL = 4096  # larger constants are not compared with each other
 SMALL_MASK = 256  # on more elements, multiplying is quicker than choosing
@@ -17,7 +26,7 @@ def optimize(program: Program) -> None:
     """Simplify each step, do repeated work once, and drop what nothing uses."""
     replaced: dict[Var, Var] = {}
     known: dict[Any, Var] = {}
-    makers: dict[Var, Step] = {}
+    makers: dict[Var, Instruction] = {}
     current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
     steps = []
     for step in program.steps:
@@ -67,7 +76,7 @@ def fingerprint(nest: Any) -> Any:
     return type(nest), repr(nest)
 
 
-def is_elementwise(step: Step) -> bool:
+def is_elementwise(step: Instruction) -> bool:
     """Whether `step` broadcasts its arguments, and computes each element from theirs."""
     if step.options or not step.out.is_numpy:
         return False
@@ -81,7 +90,7 @@ def constant_of(arg: Any) -> Any:
     return arg.constant if isinstance(arg, Var) else arg
 
 
-def simplify(step: Step, makers: dict[Var, Step]) -> None:
+def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
     """Rewrite an elementwise step in place, to a cheaper one."""
     if not is_elementwise(step) or step.function is operator.pow:
         return
@@ -99,7 +108,7 @@ def simplify(step: Step, makers: dict[Var, Step]) -> None:
             select_by_mask(step, makers)
 
 
-def select_by_mask(step: Step, makers: dict[Var, Step]) -> None:
+def select_by_mask(step: Instruction, makers: dict[Var, Instruction]) -> None:
     """Turn `times(g, mask)` into `np.where(mask, g, 0)`, which need not look for NaN."""
     for mask, other in (step.args, step.args[::-1]):
         maker = makers.get(mask) if isinstance(mask, Var) else None
@@ -112,7 +121,7 @@ def select_by_mask(step: Step, makers: dict[Var, Step]) -> None:
             return
 
 
-def unstretched(arg: Any, makers: dict[Var, Step]) -> Any:
+def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
     """What broadcasts to `arg`: the one number of a uniform constant, or a smaller array."""
     if not isinstance(arg, Var):
         return arg
@@ -128,7 +137,7 @@ def unstretched(arg: Any, makers: dict[Var, Step]) -> Any:
     return arg
 
 
-def unchanged_input(step: Step) -> Var | None:
+def unchanged_input(step: Instruction) -> Var | None:
     """The input that `step` merely hands on, if it does: x * 1, or a reshape to x's shape."""
     function, args, candidate = step.function, step.args, None
     if step.check or step.options:
@@ -167,6 +176,6 @@ def give_own_memory(program: Program, roles: list[Role], editable: Collection[Va
         if not is_own:
             copy = Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
             label = program.steps[-1].label if program.steps else ""
-            program.steps.append(Step(np.array, (var,), {}, copy, label))
+            program.steps.append(Instruction(np.array, (var,), {}, copy, label))
             program.outputs[i] = var = copy
         taken |= roots(var)

@@ -30,8 +30,8 @@ from .kinds import (
 )
 from .mentions import Habit, Route
 from .places import Holder, Items, Log, Mapping
-from .program import GENERATORS, Untraceable
 from .script import Script, any_coincide
+from .trace.program import GENERATORS, Untraceable
 
 MOST_OBJECTS = 20_000
 LONG = 32  # a longer container of plain values is guarded by one comparison

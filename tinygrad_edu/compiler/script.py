@@ -72,8 +72,3 @@ class Script:
 def any_coincide(codes: Collection[str]) -> str:
     """The source of the test that two of the variables in `codes` hold one object."""
     return f"len({{{', '.join(f'id({code})' for code in codes)}}}) != {len(codes)}"
-
-
-def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
-    """`lines`, moved in by `depth` levels."""
-    return ["    " * depth + line if line else line for line in lines]

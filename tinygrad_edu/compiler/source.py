@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .passes import is_elementwise
-from .program import Program, Step, Var, expect
-from .script import indented
-from .spelling import INFIX, Speller, array_literal, with_plain_numbers
+from .spelling import INFIX, Speller, array_literal, indented, with_plain_numbers
+from .trace.program import Instruction, Program, Var, expect
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 LONGEST_INLINED = 48  # characters
@@ -59,7 +58,7 @@ class Source:
         head = wrapped(f"def {speller.function}(", inputs, "):")
         return head + indented(body[1:] if not body[0] else body)
 
-    def is_inlined(self, step: Step, reader: Step | None) -> bool:
+    def is_inlined(self, step: Instruction, reader: Instruction | None) -> bool:
         """Write a step inside its only reader, unless it has a name or touches large arrays."""
         out = step.out
         if step.has_effect or out.name or self.uses[out] != 1 or reader is None:
@@ -76,13 +75,13 @@ class Source:
         self.speller.inlined[out] = text
         return True
 
-    def spent(self, step: Step, position: int) -> list[Var]:
+    def spent(self, step: Instruction, position: int) -> list[Var]:
         """The program's own large arrays that nothing needs after `step`."""
         roots = dict.fromkeys(root for var in step.inputs for root in self.roots(var))
         large = [root for root in roots if root in self.own and root.size >= LARGE]
         return [root for root in large if self.last_use[root] == position]
 
-    def plan_reuse(self) -> dict[Step, Var]:
+    def plan_reuse(self) -> dict[Instruction, Var]:
         """For each step that can, choose a spent input to put the result in."""
         targets = {}
         for position, step in enumerate(self.program.steps):
@@ -97,7 +96,7 @@ class Source:
             self.wishes[var] = var.name or self.wishes.get(step.out) or step.out.name
         return targets
 
-    def statements(self, step: Step, position: int) -> list[str]:
+    def statements(self, step: Instruction, position: int) -> list[str]:
         speller, target = self.speller, self.targets.get(step)
         if step.function is expect:
             return [speller.check(step)]
@@ -111,7 +110,7 @@ class Source:
         freed = sorted(speller.name(v) for v in self.spent(step, position) if v is not target)
         return [*lines, f"del {', '.join(freed)}"] if freed else lines
 
-    def in_place(self, step: Step, target: Var) -> str:
+    def in_place(self, step: Instruction, target: Var) -> str:
         speller, args = self.speller, list(with_plain_numbers(step))
         call = speller.arguments(args, {"out": target})
         call = f"{speller.function_name(step.function)}({call})"

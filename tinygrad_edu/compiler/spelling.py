@@ -8,17 +8,17 @@ import operator
 import re
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from .helpers import definitions
-from .program import (
+from .trace.program import (
     TRANSPOSE,
+    Instruction,
     Method,
     Program,
-    Step,
     Untraceable,
     Var,
     expect,
@@ -170,7 +170,7 @@ class Speller:
         keywords = [f"{key}={self.operand(value)}" for key, value in options.items()]
         return ", ".join([*map(self.operand, args), *keywords])
 
-    def expression(self, step: Step) -> Text:
+    def expression(self, step: Instruction) -> Text:
         """The right-hand side of `step`."""
         function, args = step.function, with_plain_numbers(step)
         on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
@@ -193,7 +193,7 @@ class Speller:
             return self.method_call(step), ATOM
         return f"{self.function_name(function)}({self.arguments(args, step.options)})", ATOM
 
-    def method_call(self, step: Step) -> str:
+    def method_call(self, step: Instruction) -> str:
         owner, *args = step.args
         options = dict(step.options)
         if step.function is TRANSPOSE and list(args[0]) == sorted(args[0], reverse=True):
@@ -225,7 +225,7 @@ class Speller:
         self.objects[name] = function
         return name
 
-    def check(self, step: Step) -> str:
+    def check(self, step: Instruction) -> str:
         """The assertion that the program still holds after `step`."""
         if step.function is expect:
             condition, outcome = step.args
@@ -244,14 +244,14 @@ def negated(condition: str) -> str:
     return f"{simple[1]} == {simple[2]}" if simple else f"not {condition}"
 
 
-def is_small_product(step: Step) -> bool:
+def is_small_product(step: Instruction) -> bool:
     """Whether `step` multiplies small matrices or vectors."""
     a, b = step.args
     plain = not step.options and len(a.shape) <= 2 >= len(b.shape)
     return plain and a.size + b.size < SMALL_PRODUCT
 
 
-def with_plain_numbers(step: Step) -> tuple[Any, ...]:
+def with_plain_numbers(step: Instruction) -> tuple[Any, ...]:
     """The arguments, with 0.5 for np.float32(0.5) where another one sets the same dtype."""
     if not isinstance(step.function, np.ufunc) or step.options:
         return step.args
@@ -319,3 +319,8 @@ def array_literal(array: Any) -> str:
     return (
         f"np.full({array.shape}, {text}, {dtype})" if uniform else f"np.array({text}, {dtype})"
     )
+
+
+def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
+    """`lines`, moved in by `depth` levels."""
+    return ["    " * depth + line if line else line for line in lines]

@@ -16,10 +16,10 @@ from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .kinds import bound_to, is_plain, is_replaceable, is_table
 from .libraries import Libraries
-from .program import GENERATORS, Untraceable, Var
 from .reach import Leaf, Reach
-from .trace import Trace
-from .tracer import Tracer, active, refuse
+from .trace.program import GENERATORS, Untraceable, Var
+from .trace.recording import Trace
+from .trace.tracer import Tracer, active, refuse
 from .tripwires import Tripwires, as_plain, is_unchanged, refill
 
 

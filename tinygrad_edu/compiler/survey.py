@@ -26,10 +26,10 @@ from ..core.op import Op
 from ..tensor.tensor import Tensor
 from .kinds import CACHED, OPAQUE, PLAIN, QUESTIONS, VIEWS, is_plain, is_replaceable, is_sealed
 from .mentions import Habit, Mentions, mentions, routes_from
-from .origins import PACKAGE, is_library, is_library_class, is_users
 from .places import Attributes, Globals, Holder, Items
-from .program import Untraceable
 from .reach import Leaf, Names, Put, Reach
+from .trace.labels import PACKAGE, is_library, is_library_class, is_users
+from .trace.program import Untraceable
 
 # Wrappers, and the attributes that hold what they wrap.
 WRAPPERS: dict[Any, tuple[str, ...]] = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..tensor.data import plain
 from ..tensor.values import Array
-from .trace import Trace
-from .tracer import active, refuse
+from .trace.recording import Trace
+from .trace.tracer import active, refuse
 
 GLOBAL_NUMPY_RANDOM: Any = np.random.random.__self__  # type: ignore[attr-defined]
 GLOBAL_PYTHON_RANDOM: Any = random.random.__self__  # type: ignore[attr-defined]

@@ -13,13 +13,14 @@ from .commit import Commit
 from .idioms import in_quick_idioms
 from .mentions import Habit
 from .passes import give_own_memory, optimize
-from .program import GENERATORS, QUIET, Untraceable
 from .reach import Reach
-from .script import Miss, Script, indented
+from .script import Miss, Script
 from .source import Source
+from .spelling import indented
 from .stand_ins import StandIns
-from .trace import Trace
-from .tracer import OTHER_THREAD, Tracer, active
+from .trace.program import GENERATORS, QUIET, Untraceable
+from .trace.recording import Trace
+from .trace.tracer import OTHER_THREAD, Tracer, active
 from .tripwires import set_state, state_of
 
 

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import TIMES
-from ..ops.indexing import add_at, last_writes, pick, replace_at
-from ..tensor.values import Array
+from ...core.op import TIMES
+from ...ops.indexing import add_at, last_writes, pick, replace_at
+from ...tensor.values import Array
 from .program import (
     ASTYPE,
     REDUCTIONS,
     RESHAPE,
     TRANSPOSE,
+    Instruction,
     Method,
-    Step,
     Var,
     find,
     is_interceptable,
@@ -54,7 +54,7 @@ FIXED = {
 }
 
 
-def has_fixed_shape(step: Step) -> bool:
+def has_fixed_shape(step: Instruction) -> bool:
     """Whether the result has the same type and shape whatever the values of the inputs."""
     function, args = step.function, step.args
     changing = [var for var in step.inputs if var.constant is None]

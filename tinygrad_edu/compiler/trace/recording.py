@@ -5,12 +5,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..tensor.tensor import Tensor
-from ..tensor.values import Array, read_only, to_array
+from ...tensor.tensor import Tensor
+from ...tensor.values import Array, read_only, to_array
+from ..kinds import is_table
 from .forms import MAY_VIEW, has_fixed_shape
-from .kinds import is_table
-from .origins import Origins
-from .program import QUIET, Program, Step, Untraceable, Var, expect, find, substitute
+from .labels import Origins
+from .program import QUIET, Instruction, Program, Untraceable, Var, expect, find, substitute
 from .tracer import PYTHON_NUMBERS, Tracer, values_of
 
 MOST_STEPS = 50_000
@@ -65,7 +65,7 @@ class Trace:
             return Tracer(self, Var(result, constant=True), result, viewed[0])
 
         args, options = substitute(Tracer, lambda tracer: tracer.symbol, (args, options))
-        step = Step(function, args, options, Var(result))
+        step = Instruction(function, args, options, Var(result))
         step.views = tuple(tracer.symbol for tracer in viewed)
         if not has_fixed_shape(step):
             step.check = f"a shape in {self.origins.place()}"
@@ -103,7 +103,7 @@ class Trace:
         name = getattr(function, "__name__", getattr(function, "name", "a function"))
         self.refuse(f"calls {name}, whose result is not made of numbers")
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Instruction) -> None:
         """Append `step`, with a note of where it came from."""
         if len(self.program.steps) == MOST_STEPS:
             self.refuse(f"takes more than {MOST_STEPS:,} steps; use arrays in place of loops")
@@ -115,7 +115,9 @@ class Trace:
         outcome = bool(values_of(condition))
         if type(condition) is Tracer and condition.fresh().symbol.constant is None:
             message = message or f"a branch in {self.origins.place()}"
-            self.add(Step(expect, (condition.symbol, outcome), {}, Var(None), check=message))
+            self.add(
+                Instruction(expect, (condition.symbol, outcome), {}, Var(None), check=message)
+            )
         return outcome
 
     def pin(self, tracer: Tracer) -> Any:

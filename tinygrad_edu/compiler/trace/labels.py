@@ -7,11 +7,11 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from ..core.node import Node, history
-from ..tensor.tensor import Tensor
+from ...core.node import Node, history
+from ...tensor.tensor import Tensor
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-COMPILER = os.path.dirname(__file__) + os.sep
+COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(COMPILER)) + os.sep
 STANDARD_LIBRARY = os.path.dirname(linecache.__file__) + os.sep
 LIBRARIES = {
     *("numpy", "scipy", "pandas", "sklearn", "numba", "matplotlib", "tqdm"),

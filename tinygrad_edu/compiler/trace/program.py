@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.values import Array, interceptable
+from ...tensor.values import Array, interceptable
 
 
 class Untraceable(BaseException):
@@ -59,7 +59,7 @@ class Method:
 
 
 @dataclass(eq=False)
-class Step:
+class Instruction:
     """`out = function(*args, **options)`, with Vars anywhere among the arguments."""
 
     function: Any
@@ -97,7 +97,7 @@ class Program:
 
     name: str
     inputs: list[Var] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Instruction] = field(default_factory=list)
     outputs: list[Var] = field(default_factory=list)
 
     def roots(self) -> Callable[[Var], set[Var]]:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..ops.indexing import replace_at
-from ..tensor.tensor import Tensor
-from ..tensor.values import Array, StandIn, interceptable, is_basic, read_only
-from .kinds import is_table
+from ...ops.indexing import replace_at
+from ...tensor.tensor import Tensor
+from ...tensor.values import Array, StandIn, interceptable, is_basic, read_only
+from ..kinds import is_table
 from .program import ASTYPE, GENERATORS, Method, Var, find, substitute
 
 if TYPE_CHECKING:
-    from .trace import Trace
+    from .recording import Trace
 
 PYTHON_NUMBERS = (bool, int, float)
 OTHER_THREAD = "another thread used its values while it was being traced"
