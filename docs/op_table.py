@@ -5,7 +5,7 @@ import numpy as np
 from tinygrad_edu import Tensor
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.tensor.dispatch import TABLE
-from tinygrad_edu.testing.signature import BATCH, parse
+from tinygrad_edu.testing.inputs.signature import BATCH, parse
 from tinygrad_edu.viz import formulas
 
 LONGEST_RULE = 110

@@ -13,8 +13,8 @@ from testing.effort import SEED, THOROUGH, profile
 import tinygrad_edu as te
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import GradientError, gradcheck, strategies, verify
-from tinygrad_edu.testing.palettes import fit, intervals
-from tinygrad_edu.testing.signature import BATCH, parse
+from tinygrad_edu.testing.inputs.signature import BATCH, parse
+from tinygrad_edu.testing.inputs.value_sets import fit, intervals
 
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=list(OPS))
 RULES = [(name, i) for name, op in OPS.items() for i, rule in enumerate(op.rules) if rule]

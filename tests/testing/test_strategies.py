@@ -5,8 +5,8 @@ from testing.effort import profile
 
 from tinygrad_edu import Op, Tensor
 from tinygrad_edu.testing import strategies, verify
-from tinygrad_edu.testing.layouts import LAYOUTS, SOURCE, lay_out, layout_of
-from tinygrad_edu.testing.palettes import palettes
+from tinygrad_edu.testing.inputs.layouts import LAYOUTS, SOURCE, lay_out, layout_of
+from tinygrad_edu.testing.inputs.value_sets import value_sets
 
 
 @profile(40)
@@ -29,7 +29,7 @@ def test_arrays_lie_in_their_domains(arrays):
     "domain", [(0, np.inf), (-1, 1), (1e6, np.inf), (1e-20, 2e-20), (-1e30, 1e30), (5, 5.001)]
 )
 def test_every_domain_has_many_values(domain):
-    values = {value for palette in palettes(domain) for value in palette}
+    values = {value for value_set in value_sets(domain) for value in value_set}
     assert len(values) > 100 and domain[0] < min(values) and max(values) < domain[1]
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from ..tensor.errors import check_count, non_finite_story
 from ..tensor.values import Array, to_array
 from ..transforms.trees import leaves, refill
-from .binding import Call, takes_arguments
-from .by_hand import by_hand
 from .examine import Mismatch, examine, probe_at, random_upstream
-from .layouts import duplicate
-from .messages import Case, failure
-from .names import title
-from .report import GradientError, Report
-from .state import held_still, is_module
-from .subject import Misbehaviour, Subject, flatten, same
-from .survey import axis
+from .function.by_hand import by_hand
+from .function.call import Call, takes_arguments
+from .function.checked import CheckedFunction, Misbehaviour, flatten, same
+from .function.names import title
+from .function.state import held_still, is_module
+from .inputs.layouts import duplicate
+from .quotients.directions import axis
+from .report.messages import Case, failure
+from .results import GradientError, Report
 
 
 def gradcheck(
@@ -64,40 +64,40 @@ def gradcheck(
     with np.errstate(all="ignore"), held_still(f, leaves(inputs)) as rewind:
         call = Call(f, inputs, rewind)
         try:
-            subject = call.through_engine() if grad is None else by_hand(call, grad)
-            check_value(subject)
-            case.subject, case.upstream = subject, upstream_for(subject, upstream)
-            examine(subject, case.upstream, order, report)
+            checked = call.through_engine() if grad is None else by_hand(call, grad)
+            check_value(checked)
+            case.checked, case.upstream = checked, upstream_for(checked, upstream)
+            examine(checked, case.upstream, order, report)
         except (Mismatch, Misbehaviour) as fault:
             error = failure(case, fault)
             raise error from error.__cause__
         if grad is None and (None in call.places or not takes_arguments(f)):
-            require_use(subject)
-    held = [name for name in call.names if name not in subject.names]
+            require_use(checked)
+    held = [name for name in call.names if name not in checked.names]
     report.notes += [f"Held constant: {', '.join(held)}"] if held else []
     require_comparisons(report, order)
     return report
 
 
-def check_value(subject: Subject) -> None:
+def check_value(checked: CheckedFunction) -> None:
     """Refuse a function that has no value here, or not always the same one."""
-    out = subject.out
+    out = checked.out
     if np.isnan(out).any() or (out.size and not np.isfinite(out).any()):
         story = ""
-        if subject.by_hand is None:
-            roots = subject.record(subject.arrays).outputs
+        if checked.by_hand is None:
+            roots = checked.record(checked.arrays).outputs
             bad = [root for root in roots if not np.isfinite(root.value).all()]
             story = " " + non_finite_story(bad[0]) if bad else ""
         kind = "NaN" if np.isnan(out).any() else "infinite"
         raise GradientError(f"The function is {kind} here, so it has no gradient.{story}")
-    check_repeatable(subject)
+    check_repeatable(checked)
 
 
-def check_repeatable(subject: Subject) -> None:
-    again = flatten(subject.outputs([duplicate(array) for array in subject.arrays]))
+def check_repeatable(checked: CheckedFunction) -> None:
+    again = flatten(checked.outputs([duplicate(array) for array in checked.arrays]))
     # Threads may add up in another order, which changes the last digits.
-    if not same(again, subject.out) and not (
-        again.shape == subject.out.shape and np.allclose(again, subject.out, 1e-13, 0, True)
+    if not same(again, checked.out) and not (
+        again.shape == checked.out.shape and np.allclose(again, checked.out, 1e-13, 0, True)
     ):
         raise GradientError(
             "The function gives another value each time, so it has no difference quotients. "
@@ -105,26 +105,26 @@ def check_repeatable(subject: Subject) -> None:
         )
 
 
-def require_use(subject: Subject) -> None:
+def require_use(checked: CheckedFunction) -> None:
     """A loss that never meets the tensors has a gradient of zero, which proves nothing."""
-    recording = subject.record(subject.arrays)
+    recording = checked.record(checked.arrays)
     if not any(out in recording.graph for out in recording.outputs):
         raise GradientError(
-            f"The function does not use {', '.join(subject.names)}, so there is nothing to "
+            f"The function does not use {', '.join(checked.names)}, so there is nothing to "
             "check. It must compute the loss anew on each call, from this very model."
         )
 
 
-def upstream_for(subject: Subject, given: Any) -> Array:
+def upstream_for(checked: CheckedFunction, given: Any) -> Array:
     """The flat upstream gradient: the one given, or a suitable one."""
-    if subject.by_hand is not None:
-        return np.ones(subject.out.size)
+    if checked.by_hand is not None:
+        return np.ones(checked.out.size)
     if given is None:
-        return random_upstream(subject.out.size)
+        return random_upstream(checked.out.size)
     parts = [
-        to_array(part) for part in ([given] if len(subject.results) == 1 else leaves(given))
+        to_array(part) for part in ([given] if len(checked.results) == 1 else leaves(given))
     ]
-    shapes, wanted = [part.shape for part in parts], [out.shape for out in subject.results]
+    shapes, wanted = [part.shape for part in parts], [out.shape for out in checked.results]
     if shapes != wanted:
         raise ValueError(f"upstream has shape {shapes}, but the output has shape {wanted}.")
     flat = flatten(parts)
@@ -167,17 +167,17 @@ def numerical_grad(f: Callable[..., Any], x: Any, h: float | None = None) -> Any
     with np.errstate(all="ignore"), held_still(f, leaves(x)) as rewind:
         call = Call(f, [x], rewind)
         wanted = [i for i, place in enumerate(call.places) if place is not None or is_module(x)]
-        subject = call.on_arrays(wanted)
+        checked = call.on_arrays(wanted)
         try:
-            size = subject.out.size
+            size = checked.out.size
         except AttributeError:  # it uses a method that only tensors have
-            subject = call.subject(wanted)
-            size = subject.out.size
-        check_repeatable(subject)
-        probe = probe_at(subject, np.ones(size))
-        slopes = np.full(subject.x.size, np.nan)
-        for index in np.flatnonzero(np.isfinite(subject.x) & np.isfinite(subject.out).all()):
-            direction = axis(subject.x, index)
+            checked = call.checked(wanted)
+            size = checked.out.size
+        check_repeatable(checked)
+        probe = probe_at(checked, np.ones(size))
+        slopes = np.full(checked.x.size, np.nan)
+        for index in np.flatnonzero(np.isfinite(checked.x) & np.isfinite(checked.out).all()):
+            direction = axis(checked.x, index)
             slopes[index] = probe.slope(direction) if h is None else probe.central(direction, h)
-    gradients = subject.unflatten(slopes)
+    gradients = checked.unflatten(slopes)
     return gradients if is_module(x) else refill(call.inputs[0], gradients)

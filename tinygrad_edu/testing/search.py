@@ -19,18 +19,18 @@ from hypothesis import strategies as st
 from ..core.op import Op
 from ..tensor.errors import check_count
 from ..tensor.values import Array
-from .binding import Call
 from .check import check_repeatable, require_comparisons
 from .examine import Mismatch, examine
-from .messages import Case, failure
-from .names import argument_names, op_behind, title
-from .palettes import REALS, intervals
-from .reference import compare_forward
-from .report import Report
-from .signature import batch_members, parse
-from .state import held_still
-from .strategies import arrays_by_palette
-from .subject import Misbehaviour
+from .function.call import Call
+from .function.checked import Misbehaviour
+from .function.names import argument_names, op_behind, title
+from .function.state import held_still
+from .inputs.signature import batch_members, parse
+from .inputs.value_sets import REALS, intervals
+from .report.messages import Case, failure
+from .report.reference import compare_forward
+from .results import Report
+from .strategies import arrays_by_value_set
 
 HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
 ROUND = 12  # examples; in a longer run, Hypothesis mostly varies the ones it already has
@@ -160,7 +160,7 @@ class Search:
 
     def run(self, seed: int, examples: int) -> Counterexample | None:
         """Try each kind of values in turn, so that none is left to chance."""
-        kinds = arrays_by_palette(self.signature, self.domain)
+        kinds = arrays_by_value_set(self.signature, self.domain)
         rounds = -(-examples // ROUND)
         if rounds < len(kinds):  # too few to go round, so each round covers several
             kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
@@ -197,37 +197,37 @@ class Search:
         """Check one input, with the upstream gradient of that number."""
         if self.prepare is not None:
             arrays = [np.asarray(x) for x in self.prepare(*arrays)]
-        subject = Call(f, arrays, self.rewind).through_engine()
+        checked = Call(f, arrays, self.rewind).through_engine()
         domains = intervals(self.domain, len(arrays))
         limits = dict(zip(argument_names(f, len(arrays)), domains, strict=True))
-        named = enumerate(subject.names)
-        subject.domains = {i: limits[n] for i, n in named if limits.get(n, REALS) != REALS}
-        subject.hurried = True
-        case = Case(f, arrays, subject, order=self.order)
+        named = enumerate(checked.names)
+        checked.domains = {i: limits[n] for i, n in named if limits.get(n, REALS) != REALS}
+        checked.sample_higher_orders = True
+        case = Case(f, arrays, checked, order=self.order)
         self.report.examples += 1
         try:
             defined = self.evaluate(case)
         except Misbehaviour as fault:
             raise Counterexample(case, fault) from None
         if self.reference is not None:
-            story = compare_forward(subject.results if defined else None, self.reference, case)
+            story = compare_forward(checked.results if defined else None, self.reference, case)
             if story is not None:
-                raise Counterexample(case, Misbehaviour(story, subject.op), forward=True)
-        if not defined or not np.isfinite(subject.out).all():
+                raise Counterexample(case, Misbehaviour(story, checked.op), forward=True)
+        if not defined or not np.isfinite(checked.out).all():
             self.report.skipped += 1
             return
-        check_repeatable(subject)
-        case.upstream = upstream(subject.out.size, choice)
+        check_repeatable(checked)
+        case.upstream = upstream(checked.out.size, choice)
         try:
-            examine(subject, case.upstream, self.order, self.report)
+            examine(checked, case.upstream, self.order, self.report)
         except (Mismatch, Misbehaviour) as fault:
             raise Counterexample(case, fault) from None
 
     def evaluate(self, case: Case) -> bool:
         """Run the function, and say whether it has a value at this input."""
-        assert case.subject is not None
+        assert case.checked is not None
         try:
-            case.subject.results  # noqa: B018 (computed here, and kept)
+            case.checked.results  # noqa: B018 (computed here, and kept)
         except (np.linalg.LinAlgError, ArithmeticError):
             return False
         except Misbehaviour:
@@ -237,7 +237,7 @@ class Search:
                 f"The forward pass of {title(case.f)} failed: {type(error).__name__}: {error}\n"
                 f"If it need not take this input, narrow the signature {self.signature!r} or "
                 "give a domain.",
-                case.subject.op,
+                case.checked.op,
             ) from error
         return True
 

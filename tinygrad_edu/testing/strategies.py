@@ -17,10 +17,10 @@ from hypothesis.extra import numpy as hnp
 
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .layouts import LAYOUTS, lay_out
-from .palettes import LARGEST, SMALLEST, Interval, intervals, palettes
-from .programs import Program, programs
-from .signature import BATCH, Axes, parse
+from .inputs.layouts import LAYOUTS, lay_out
+from .inputs.programs import Program, programs
+from .inputs.signature import BATCH, Axes, parse
+from .inputs.value_sets import LARGEST, SMALLEST, Interval, intervals, value_sets
 
 __all__ = ["Program", "arrays", "programs", "shapes", "tensors"]
 
@@ -79,13 +79,13 @@ def fill_in(
 
 @cache
 def element_strategies(domain: Interval) -> list[st.SearchStrategy[float]]:
-    """One for each palette, and Hypothesis's own floats, which know your code's constants."""
-    found = [st.sampled_from(palette) for palette in palettes(domain)]
+    """One for each value set, and Hypothesis's own floats, which know your code's constants."""
+    found = [st.sampled_from(value_set) for value_set in value_sets(domain)]
     low, high = max(domain[0], -LARGEST), min(domain[1], LARGEST)
 
     def tidy(x: float) -> float:
         x = float(f"{x:.6g}") if abs(x) >= SMALLEST else 0.0
-        return x if domain[0] < x < domain[1] else palettes(domain)[0][0]
+        return x if domain[0] < x < domain[1] else value_sets(domain)[0][0]
 
     return [*found, st.floats(low, high).map(tidy)] if low < high else found
 
@@ -98,10 +98,10 @@ def arrays(
     They include sizes of 1, batch axes, non-contiguous arrays, zeros and ties, and values
     of either sign from 1e-6 to 1e3.
     """
-    return st.one_of(arrays_by_palette(signature, domain, max_side))
+    return st.one_of(arrays_by_value_set(signature, domain, max_side))
 
 
-def arrays_by_palette(
+def arrays_by_value_set(
     signature: str, domain: Any = None, max_side: int = MAX_SIDE
 ) -> list[st.SearchStrategy[tuple[Array, ...]]]:
     """What `arrays` chooses from: one strategy for each kind of values."""
@@ -109,20 +109,20 @@ def arrays_by_palette(
     choices = [element_strategies(d) for d in intervals(domain, len(parse(signature)))]
     count = max(map(len, choices))
     layouts = st.sampled_from(LAYOUTS)
-    # Mostly the inputs share a palette, so that they can tie with each other.
+    # Mostly the inputs share a value set, so that they can tie with each other.
     shifts = st.sampled_from([0] * 2 * count + list(range(1, count)))
 
     @st.composite
-    def draw_arrays(draw: st.DrawFn, palette: int) -> tuple[Array, ...]:
+    def draw_arrays(draw: st.DrawFn, value_set: int) -> tuple[Array, ...]:
         found = []
         layout = draw(layouts)
         for shape, choice in zip(draw(all_shapes), choices, strict=True):
             shift = draw(shifts) if len(choices) > 1 else 0
-            elements = choice[(palette + shift) % len(choice)]
+            elements = choice[(value_set + shift) % len(choice)]
             found.append(lay_out(draw(filled(shape, elements)), layout))
         return tuple(found)
 
-    return [draw_arrays(palette) for palette in range(count)]
+    return [draw_arrays(value_set) for value_set in range(count)]
 
 
 def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 
 MAX_SIZE = 64  # elements in one intermediate value
 LIMIT = 100.0  # a step whose result is larger gets squashed, so that nothing overflows

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 from .judge import compare
 from .kinks import joint_directions
 from .probe import Probe, terms_along
@@ -23,7 +23,7 @@ def element_limit(spans: Sequence[slice]) -> int:
     return max(int(limit), RANDOM_DIRECTIONS)
 
 
-def survey(
+def compare_inputs(
     probe: Probe, spans: Sequence[slice], max_elements: int
 ) -> Iterator[tuple[int | None, Comparison]]:
     """Comparisons for each input, given by its span of the flat x, with the input's number.

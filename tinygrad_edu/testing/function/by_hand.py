@@ -5,26 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.values import Array
-from ..transforms.trees import leaves, leaves_like, map_leaves
-from .binding import Call, numbers_in
+from ...tensor.values import Array
+from ...transforms.trees import leaves, leaves_like, map_leaves
+from .call import Call, numbers_in
+from .checked import CheckedFunction, Misbehaviour
 from .state import is_module
-from .subject import Misbehaviour, Subject
 
 
-def by_hand(call: Call, grad: Any) -> Subject:
-    """The subject for `grad`: a function of the call's inputs, or the result of one."""
+def by_hand(call: Call, grad: Any) -> CheckedFunction:
+    """Check `grad`, which is a function of the inputs, or the result of one."""
 
     def gradients(chosen: Sequence[int], arrays: Sequence[Array]) -> dict[int, Array]:
         return paired(call, call.invoke(grad, chosen, arrays) if callable(grad) else grad)
 
     # A first call shows which inputs it has gradients for.
     passed = call.floats() or list(range(len(call.things)))
-    chosen = list(gradients(passed, call.subject(passed).arrays))
-    subject = call.on_arrays(chosen)
-    subject.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
-    subject.fixed = not callable(grad)
-    return subject
+    chosen = list(gradients(passed, call.checked(passed).arrays))
+    checked = call.on_arrays(chosen)
+    checked.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
+    checked.fixed = not callable(grad)
+    return checked
 
 
 def paired(call: Call, result: Any) -> dict[int, Array]:

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..tensor.values import Array
-from .quotients import EPSILON, Ladder
+from ...tensor.values import Array
+from .ladder import EPSILON, Ladder
 
 AGREEMENT = 1e-7  # numbers this close, relatively, are the same number
 MAX_OUTPUTS = 1024  # more outputs are summed in groups, to keep a ladder small

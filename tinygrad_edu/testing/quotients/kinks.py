@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 from .probe import Probe
 
 MAX_TIES = 8  # groups of equal elements to try, the lowest and the highest among them

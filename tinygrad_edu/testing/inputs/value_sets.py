@@ -1,8 +1,8 @@
 """The values that searches draw from.
 
 Floats drawn at large almost never tie, and almost never are all tiny together. So each
-array takes its elements from one palette, which is made to bring out one kind of fault.
-A palette lists its plainest values first, because Hypothesis shrinks towards the front.
+array takes its elements from one value set, which is made to bring out one kind of fault.
+A value set lists its plainest values first, because Hypothesis shrinks towards the front.
 Sizes stay between 1e-6 and 1e3: enough to overflow `exp`, but not a product.
 """
 
@@ -34,8 +34,8 @@ def grid(limit: float, step: float) -> list[float]:
     return sorted(numbers, key=lambda number: len(f"{number:g}".partition(".")[2]))
 
 
-# Hypothesis draws evenly from up to 256 values. The plainest palettes come first.
-PALETTES = {
+# Hypothesis draws evenly from up to 256 values. The plainest value sets come first.
+VALUE_SETS = {
     "ordinary": signed(grid(3, 0.025)),
     "whole": [1.0, 2.0, 0.0, -1.0, 3.0, -2.0],
     "positive": grid(5, 0.02),
@@ -53,18 +53,20 @@ PALETTES = {
 
 
 @cache
-def palettes(domain: Interval) -> list[list[float]]:
-    """Every palette, fitted to an open interval, and one more that hugs its ends."""
+def value_sets(domain: Interval) -> list[list[float]]:
+    """Every value set, fitted to an open interval, and one more that hugs its ends."""
     low, high = domain
-    fitted = [[fit(value, low, high) for value in palette] for palette in PALETTES.values()]
+    fitted = [
+        [fit(value, low, high) for value in value_set] for value_set in VALUE_SETS.values()
+    ]
     gaps = [min(high - low, 1.0) * gap for gap in decades(-6, -1)]
     ends = [
         float(f"{end + sign * gap:.15g}")
         for gap in gaps
         for end, sign in ((low, 1), (high, -1))
     ]
-    inside = [[x for x in palette if low < x < high] for palette in [*fitted, ends]]
-    return [palette for palette in inside if palette] or [[low / 2 + high / 2]]
+    inside = [[x for x in value_set if low < x < high] for value_set in [*fitted, ends]]
+    return [value_set for value_set in inside if value_set] or [[low / 2 + high / 2]]
 
 
 def fit(value: float, low: float, high: float) -> float:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import Op
-from ..transforms.trees import is_numbers
+from ...core.op import Op
+from ...transforms.trees import is_numbers
+
+PACKAGE = "tinygrad_edu."
 
 
 def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:
@@ -47,7 +49,7 @@ def title(f: Any) -> str:
 def variable_for(thing: Any, otherwise: str) -> str:
     """The name under which the code that called us knows `thing`."""
     frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(PACKAGE):
         frame = frame.f_back
     known = {**frame.f_globals, **frame.f_locals} if frame else {}
     names = [name for name, value in known.items() if value is thing]

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
+from ..function.checked import CheckedFunction, flatten
+from ..function.names import op_behind, title
+from ..quotients.probe import AGREEMENT
 from .messages import Case
-from .names import op_behind, title
-from .probe import AGREEMENT
-from .subject import Subject, flatten
 
 ROUNDING = 1e-13  # two right formulas may differ by this much where a value is nearly zero
 
@@ -23,7 +23,7 @@ def compare_forward(
     def call(*arrays: Array) -> Any:
         return reference(*arrays, **constants)
 
-    trusted = Subject(call, list(case.inputs), [], plain=call)
+    trusted = CheckedFunction(call, list(case.inputs), [], plain=call)
     try:
         expected = trusted.outputs([np.copy(x) for x in case.inputs])
     except (np.linalg.LinAlgError, ArithmeticError):
@@ -53,7 +53,7 @@ def compare_forward(
     )
 
 
-def sensitivity(trusted: Subject, want: Array) -> Array:
+def sensitivity(trusted: CheckedFunction, want: Array) -> Array:
     """How far rounding errors in the inputs could move each output. A jump does not count."""
     rng = np.random.default_rng(0)
     moves = []

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.op import Op
 from ..tensor.values import Array
-from .verdicts import Comparison, Verdict
+from .quotients.verdicts import Comparison, Verdict
 
 
 class GradientError(AssertionError):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 
 # How to write each layout, for an array written as {0}.
 SOURCE = {

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
 RATIO = 3.3  # between rungs; with a power of two, every rung would round alike

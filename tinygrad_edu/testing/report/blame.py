@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.node import Node
-from ..core.op import Op
-from ..tensor.values import Array
-from .binding import lone_op
-from .examine import Mismatch, examine, random_upstream
-from .report import Report
-from .subject import Misbehaviour, Recording, Subject
-from .verdicts import Doubt
+from ...core.node import Node
+from ...core.op import Op
+from ...tensor.values import Array
+from ..examine import Mismatch, examine, random_upstream
+from ..function.call import lone_op
+from ..function.checked import CheckedFunction, Misbehaviour, Recording
+from ..quotients.verdicts import Doubt
+from ..results import Report
 
 MAX_NODES = 200  # of each op; a long loop repeats the same few
 
@@ -25,7 +25,7 @@ class Blame:
     kinked: list[str] = field(default_factory=list)
 
 
-def node_alone(node: Node, recording: Recording) -> Subject:
+def node_alone(node: Node, recording: Recording) -> CheckedFunction:
     """One node's op, as a function of those of its inputs that the gradient flows to."""
     op = node.op
     assert op is not None
@@ -34,21 +34,21 @@ def node_alone(node: Node, recording: Recording) -> Subject:
     return lone_op(op, node.values, node.constants, chosen)
 
 
-def blame(subject: Subject, upstream: Array, order: int) -> Blame:
-    """Check every node of the subject's graph, at the values that it had there."""
-    recording = subject.record(subject.arrays)
+def blame(checked: CheckedFunction, upstream: Array, order: int) -> Blame:
+    """Check every node of the checked function's graph, at the values that it had there."""
+    recording = checked.record(checked.arrays)
     try:
-        recording.pull(subject.shaped(upstream))
+        recording.pull(checked.shaped(upstream))
     except Misbehaviour as fault:
         return Blame(fault.op, fault)
     found = Blame()
-    checked: dict[Op, int] = {}
+    counts: dict[Op, int] = {}
     for node in reversed(recording.graph):
         if node.op is None or node not in recording.upstreams:
             continue
-        checked[node.op] = checked.get(node.op, 0) + 1
+        counts[node.op] = counts.get(node.op, 0) + 1
         alone = node_alone(node, recording)
-        if checked[node.op] > MAX_NODES or not alone.arrays:
+        if counts[node.op] > MAX_NODES or not alone.arrays:
             continue
         g = np.ravel(recording.upstreams[node]).astype(np.float64)
         report = Report(node.op.name)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
+from ..examine import Mismatch
+from ..function.checked import CheckedFunction, Misbehaviour
+from ..function.names import argument_names, op_behind, title, variable_for
+from ..inputs.layouts import SOURCE, layout_of
+from ..quotients.directions import MAX_ELEMENTS
+from ..quotients.verdicts import Comparison
+from ..results import GradientError
 from .blame import Blame, blame
-from .examine import Mismatch
 from .hints import hint
-from .layouts import SOURCE, layout_of
-from .names import argument_names, op_behind, title, variable_for
-from .report import GradientError
-from .subject import Misbehaviour, Subject
-from .survey import MAX_ELEMENTS
-from .verdicts import Comparison
 
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
 
@@ -28,7 +28,7 @@ class Case:
 
     f: Any
     inputs: Sequence[Any]
-    subject: Subject | None = None
+    checked: CheckedFunction | None = None
     upstream: Array = None
     order: int = 1
 
@@ -64,20 +64,22 @@ def reproduction(case: Case, reference: Any = None) -> str:
         return "\n".join([line for line in lines if "gradcheck" not in line] + [check])
     if case.order > 1:
         arguments += f", order={case.order}"
-    if case.subject is not None and case.upstream is not None:
-        parts = [source(part) for part in case.subject.shaped(case.upstream)]
+    if case.checked is not None and case.upstream is not None:
+        parts = [source(part) for part in case.checked.shaped(case.upstream)]
         listed = ", ".join(parts)
         arguments += f", upstream={listed}" if len(parts) == 1 else f", upstream=[{listed}]"
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
-def locate(subject: Subject, index: int | np.integer) -> tuple[int, tuple[int, ...], str]:
+def locate(
+    checked: CheckedFunction, index: int | np.integer
+) -> tuple[int, tuple[int, ...], str]:
     """Which input a flat index lies in, which element of it, and how to write that."""
-    number = next(i for i, span in enumerate(subject.spans) if index < span.stop)
-    flat = index - subject.spans[number].start
-    element = tuple(map(int, np.unravel_index(flat, subject.arrays[number].shape)))
+    number = next(i for i, span in enumerate(checked.spans) if index < span.stop)
+    flat = index - checked.spans[number].start
+    element = tuple(map(int, np.unravel_index(flat, checked.arrays[number].shape)))
     brackets = str(list(element)) if element else ""
-    return number, element, subject.names[number] + brackets
+    return number, element, checked.names[number] + brackets
 
 
 def numbers(comparison: Comparison, who: str) -> list[str]:
@@ -95,26 +97,26 @@ def describe(
     mismatch: Mismatch, name: str, error: GradientError
 ) -> tuple[list[str], int | None]:
     """Say which slope is wrong; also return the number of its input, if it has just one."""
-    subject, comparison = mismatch.subject, mismatch.comparison
+    checked, comparison = mismatch.checked, mismatch.comparison
     moved = np.flatnonzero(comparison.direction)
-    number, element, where = locate(subject, moved[0])
-    one_input = locate(subject, moved[-1])[0] == number
+    number, element, where = locate(checked, moved[0])
+    one_input = locate(checked, moved[-1])[0] == number
     error.claimed, error.measured = comparison.claimed, comparison.measured
-    error.order, error.input = subject.order, subject.names[number] if one_input else None
+    error.order, error.input = checked.order, checked.names[number] if one_input else None
     if len(moved) == 1:
         error.index = element
-        where = f"for {where} = {subject.x[moved[0]]:.9g}"
+        where = f"for {where} = {checked.x[moved[0]]:.9g}"
     elif len(moved) <= 8:
-        steps = [f"{locate(subject, i)[2]} by {comparison.direction[i]:g}" for i in moved]
+        steps = [f"{locate(checked, i)[2]} by {comparison.direction[i]:g}" for i in moved]
         where = f"along a step that moves {' and '.join(steps)}"
     else:
         where = (
             f"along a step that moves {len(moved)} elements of {error.input or 'the inputs'}"
         )
-    what = {1: "gradient", 2: "second derivative"}.get(subject.order)
-    what = what or f"derivative of order {subject.order}"
-    who = "the rule gives" if subject.op else "backward gives"
-    who = "grad gives" if subject.by_hand else who
+    what = {1: "gradient", 2: "second derivative"}.get(checked.order)
+    what = what or f"derivative of order {checked.order}"
+    who = "the rule gives" if checked.op else "backward gives"
+    who = "grad gives" if checked.by_hand else who
     lines = [f"The {what} of {name} is wrong {where}:", *numbers(comparison, who)]
     together = 1 < len(moved) <= MAX_ELEMENTS  # tied elements, and no random direction
     return lines, None if together else number
@@ -134,11 +136,11 @@ def other_cause(found: Blame) -> str:
 def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> list[str]:
     """The lines for a wrong slope: both numbers, the op at fault, and a hint."""
     lines, number = describe(mismatch, title(case.f), error)
-    subject = case.subject
-    assert subject is not None
-    found = Blame(subject.op)
-    if subject.op is None and subject.by_hand is None:
-        found = blame(subject, case.upstream, mismatch.subject.order)
+    checked = case.checked
+    assert checked is not None
+    found = Blame(checked.op)
+    if checked.op is None and checked.by_hand is None:
+        found = blame(checked, case.upstream, mismatch.checked.order)
     error.op = found.op
     if found.op is not None and found.fault is not None:
         lines.append(f"The rule of {found.op.name} is at fault.")
@@ -147,10 +149,10 @@ def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> li
     if found.fault is not None and found.op is not None:
         mismatch = found.fault
         number = describe(mismatch, found.op.name, GradientError())[1]
-    error.hint = hint(mismatch.subject, mismatch.comparison, number)
-    if found.op is None and subject.by_hand is None:
+    error.hint = hint(mismatch.checked, mismatch.comparison, number)
+    if found.op is None and checked.by_hand is None:
         error.hint = f"Each rule is right by itself. {other_cause(found)}"
-    elif subject.order < mismatch.subject.order:
+    elif checked.order < mismatch.checked.order:
         error.hint = f"{error.hint or ''} Does the rule take values out of the graph?".strip()
     return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
 
@@ -159,21 +161,21 @@ def failure(case: Case, fault: Mismatch | Misbehaviour, reference: Any = None) -
     """The error for a fault that was found in `case`."""
     error = GradientError()
     if isinstance(fault, Mismatch):
-        case.order = fault.subject.order
+        case.order = fault.checked.order
         if case.order == 1:
             case.upstream = fault.comparison.upstream
         lines = explain_mismatch(case, fault, error)
     else:
         lines, error.op = [str(fault)], fault.op
         if fault.op is None and case.order > 1 and case.upstream is not None:
-            assert case.subject is not None
-            error.op = blame(case.subject, case.upstream, case.order).op
+            assert case.checked is not None
+            error.op = blame(case.checked, case.upstream, case.order).op
             lines += [f"The rule of {error.op.name} is at fault."] if error.op else []
     error.inputs = tuple(case.inputs)
-    if case.subject is not None and case.upstream is not None:
-        parts = case.subject.shaped(case.upstream)
+    if case.checked is not None and case.upstream is not None:
+        parts = case.checked.shaped(case.upstream)
         error.upstream = parts[0] if len(parts) == 1 else parts
-    by_hand = case.subject is not None and case.subject.by_hand is not None
+    by_hand = case.checked is not None and case.checked.by_hand is not None
     printable = all(isinstance(x, np.ndarray) and x.size <= MAX_PRINTED for x in case.inputs)
     if printable and not by_hand and np.size(case.upstream) <= MAX_PRINTED:
         error.reproduction = reproduction(case, reference)

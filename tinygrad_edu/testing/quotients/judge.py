@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..tensor.values import Array
+from ...tensor.values import Array
 from .kinks import MAX_FLIPS, Neighbourhood
+from .ladder import SAFETY, Ladder, Slopes
 from .probe import AGREEMENT, Probe, terms_along
-from .quotients import SAFETY, Ladder, Slopes
 from .verdicts import Comparison, Doubt, Verdict
 
 USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing

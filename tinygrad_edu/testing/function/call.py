@@ -1,4 +1,4 @@
-"""Turn what the user passed (an op, a function, arrays, tensors, models) into a subject."""
+"""Find the arrays in what the user passed: an op, a function, tensors, lists, models."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node, no_grad
-from ..core.op import Op
-from ..tensor.tensor import Tensor, wrap
-from ..tensor.values import Array, to_array
-from ..transforms.trees import is_numbers, leaves, map_leaves, refill
-from .layouts import duplicate
+from ...core.node import Node, no_grad
+from ...core.op import Op
+from ...tensor.tensor import Tensor, wrap
+from ...tensor.values import Array, to_array
+from ...transforms.trees import is_numbers, leaves, map_leaves, refill
+from ..inputs.layouts import duplicate
+from .checked import CheckedFunction
 from .names import argument_names, op_behind, paths
 from .state import is_module
-from .subject import Subject
 
 
 def numbers_in(leaf: Any) -> Array:
@@ -40,7 +40,7 @@ def as_arrays(tree: Any) -> Any:
 
 def lone_op(
     op: Op, values: Sequence[Any], constants: dict[str, Any], chosen: list[int]
-) -> Subject:
+) -> CheckedFunction:
     """One op, as a function of the chosen ones of its input values."""
 
     def call(f: Callable[..., Any], *new: Any) -> Any:
@@ -52,7 +52,7 @@ def lone_op(
     names = argument_names(op, len(values))
     arrays = [duplicate(values[i]) for i in chosen]
     plain = partial(call, op.forward)
-    return Subject(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
+    return CheckedFunction(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
 
 
 class Call:
@@ -126,9 +126,9 @@ class Call:
             for thing, node in swapped:
                 thing.node = node
 
-    def subject(self, chosen: Sequence[int], **facts: Any) -> Subject:
+    def checked(self, chosen: Sequence[int], **facts: Any) -> CheckedFunction:
         """The call as a function of the chosen candidates."""
-        return Subject(
+        return CheckedFunction(
             lambda *tensors: self.invoke(self.f, chosen, tensors),
             [duplicate(numbers_in(self.things[number])) for number in chosen],
             [self.names[number] for number in chosen],
@@ -138,8 +138,8 @@ class Call:
     def floats(self) -> list[int]:
         return [i for i, thing in enumerate(self.things) if numbers_in(thing).dtype.kind == "f"]
 
-    def through_engine(self) -> Subject:
-        """The subject for the engine's own gradient."""
+    def through_engine(self) -> CheckedFunction:
+        """The checked function for the engine's own gradient."""
         op, constants = op_behind(self.f)
         everything = list(range(len(self.things)))
         if op is not None:
@@ -153,13 +153,13 @@ class Call:
             return lone_op(op, values, constants, [i for i in able if op.rules[i]] or able)
         floats = self.floats()
         whole = [i for i in everything if i not in floats and self.gets_gradient([*floats, i])]
-        return self.subject(sorted(floats + whole) or everything)
+        return self.checked(sorted(floats + whole) or everything)
 
     def gets_gradient(self, chosen: list[int]) -> bool:
         """Whether the last of these, which holds integers, is a value and not an index."""
-        subject = self.subject(chosen)
+        checked = self.checked(chosen)
         try:
-            recording = subject.record(subject.arrays)
+            recording = checked.record(checked.arrays)
         except Exception:
             return False
         last = recording.inputs[-1]
@@ -169,10 +169,10 @@ class Call:
             for source, rule in zip(node.inputs, node.op.rules if node.op else (), strict=True)
         )
 
-    def on_arrays(self, chosen: Sequence[int]) -> Subject:
-        """The subject for a function in plain NumPy."""
+    def on_arrays(self, chosen: Sequence[int]) -> CheckedFunction:
+        """The checked function for a function in plain NumPy."""
         plain = no_grad(lambda *arrays: self.invoke(self.f, chosen, arrays))
-        return self.subject(chosen, plain=plain)
+        return self.checked(chosen, plain=plain)
 
 
 def takes_arguments(f: Callable[..., Any]) -> bool:

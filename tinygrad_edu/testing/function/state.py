@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.tensor import Tensor
+from ...tensor.tensor import Tensor
 
 
 def is_module(thing: Any) -> bool:

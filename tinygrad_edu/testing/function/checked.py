@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node, dependents, history, next_number, set_recording
-from ..core.op import Op
-from ..core.sweep import sweep
-from ..tensor.tensor import Tensor, wrap
-from ..tensor.values import Array, to_array
-from ..transforms.gradients import vjp
-from ..transforms.pullback import as_tensor
-from ..transforms.trees import leaves
-from .layouts import duplicate
+from ...core.node import Node, dependents, history, next_number, set_recording
+from ...core.op import Op
+from ...core.sweep import sweep
+from ...tensor.tensor import Tensor, wrap
+from ...tensor.values import Array, to_array
+from ...transforms.gradients import vjp
+from ...transforms.pullback import as_tensor
+from ...transforms.trees import leaves
+from ..inputs.layouts import duplicate
+from ..inputs.value_sets import Interval
 from .names import argument_names
-from .palettes import Interval
 
 
 class Misbehaviour(Exception):
@@ -30,7 +30,7 @@ class Misbehaviour(Exception):
 
 
 @dataclass
-class Subject:
+class CheckedFunction:
     """A function, and the point at which to check it. The engine supplies the gradient."""
 
     function: Callable[..., Any]  # takes one tensor for each of `arrays`
@@ -42,7 +42,9 @@ class Subject:
     op: Op | None = None  # if the function is this one op and nothing else
     domains: dict[int, Interval] = field(default_factory=dict)
     order: int = 1
-    hurried: bool = False  # one of many points, so that higher orders need only be sampled
+    sample_higher_orders: bool = (
+        False  # one of many points, so that higher orders need only be sampled
+    )
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -113,7 +115,7 @@ class Subject:
             return flatten(self.by_hand(*map(duplicate, arrays))) * upstream.max()
         return flatten(self.record(arrays).pull(self.shaped(upstream)))
 
-    def derivative(self, upstream: Array) -> "Subject":
+    def derivative(self, upstream: Array) -> "CheckedFunction":
         """The backward pass as a function, of our inputs and of the upstream gradient."""
         count = len(self.arrays)
         seeds = self.shaped(upstream)

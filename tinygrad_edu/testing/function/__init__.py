@@ -1,0 +1,1 @@
+"""Turn the user's function, op or model into a function of one flat vector."""

@@ -1,0 +1,1 @@
+"""What a search draws: shapes, values, memory layouts and random programs."""

@@ -1,0 +1,1 @@
+"""Measure slopes. Read in this order: ladder, probe, verdicts, judge, kinks, directions."""

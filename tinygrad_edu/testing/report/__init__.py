@@ -1,0 +1,1 @@
+"""Explain a failure: both numbers, the op at fault, and a hint."""
