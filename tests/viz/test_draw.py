@@ -11,8 +11,9 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, datasets, nn, optim
-from tinygrad_edu.viz.folding import MAX_BOXES
-from tinygrad_edu.viz.numbers import number
+from tinygrad_edu.viz import use_layout
+from tinygrad_edu.viz.draw.folding import MAX_BOXES
+from tinygrad_edu.viz.text import number
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -478,3 +479,21 @@ def test_a_tensor_without_a_graph_says_why():
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         te.draw(**{"t": 2 * T(1.0), **options})
+
+
+def test_pictures_and_pages_take_their_layout_from_one_replaceable_place(tmp_path):
+    calls = []
+
+    def layout(source, format, engine):
+        calls.append((source[:7], format, engine))
+        return "<svg>δ</svg>"
+
+    use_layout(layout)
+    try:
+        te.draw(2 * T(1.0), tmp_path / "g.svg")
+        assert "<svg>δ</svg>" in te.explain(2 * T(1.0)).html()
+    finally:
+        use_layout(None)
+    assert (tmp_path / "g.svg").read_text("utf-8") == "<svg>δ</svg>"
+    assert calls == [("digraph", "svg", "dot")] * 2
+    assert "polygon" in te.draw(2 * T(1.0)).pipe("svg", encoding="utf-8")

@@ -1,10 +1,22 @@
-"""See backpropagation happen: a picture of a graph, a walk through it, and a diagnosis."""
+"""See backpropagation happen: a picture of a graph, a walk through it, and a diagnosis.
 
-from .diagnosis import diagnose
-from .drawing import draw
-from .findings import Finding
-from .picture import Picture
-from .steps import Step
-from .walk import Explanation, explain
+Each of the three has a folder. The files beside this one are what they share.
+"""
 
-__all__ = ["Explanation", "Finding", "Picture", "Step", "diagnose", "draw", "explain"]
+from .diagnose.diagnosis import diagnose
+from .diagnose.findings import Finding
+from .draw.drawing import draw
+from .draw.picture import Picture, use_layout
+from .explain.steps import BackwardStep
+from .explain.walk import Explanation, explain
+
+__all__ = [
+    "BackwardStep",
+    "Explanation",
+    "Finding",
+    "Picture",
+    "diagnose",
+    "draw",
+    "explain",
+    "use_layout",
+]

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..core.node import Node
-from ..tensor.tensor import Tensor
-from ..tensor.values import Array
+from ...core.node import Node
+from ...tensor.tensor import Tensor
+from ...tensor.values import Array
+from ..non_finite import NonFinite
+from ..text import counted, number
 from .findings import Finding
 from .network import Network, op_name
-from .numbers import counted, number
-from .origins import Origin
 
 TOO_LARGE = "Lower the learning rate, and standardise the inputs."
 LOG = (
@@ -38,7 +38,7 @@ SQUASHES = {  # what each of these ops applies to its input
 }
 
 
-def non_finite(net: Network, origin: Origin) -> Finding:
+def non_finite(net: Network, origin: NonFinite) -> Finding:
     """The op that made the first NaN or infinity, and the input that it made it from."""
     graph, (node, kind, edge, _) = net.graph, origin
     if edge is not None:

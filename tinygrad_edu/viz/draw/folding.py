@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from ..core.node import Node
-from ..tensor.errors import check_count
-from .graph import Graph, Scope
-from .numbers import counted
+from ...core.node import Node
+from ...tensor.errors import check_count
+from ..graph import Graph, Scope
+from ..text import counted
 
 MAX_BOXES = 50
 MOST_FORMULAS, MOST_PARAMETERS = 2, 6  # what the box of a folded module has room for

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.node import Node
-from ..tensor.values import Array
-from .graph import Graph
+from ...core.node import Node
+from ...tensor.values import Array
+from ..graph import Graph
 
 REARRANGING = ("reshape", "copy", "astype", "index", "transpose")
 

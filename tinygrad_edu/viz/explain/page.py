@@ -8,15 +8,15 @@ from string import Template
 
 import numpy as np
 
-from ..core.node import Node
-from ..tensor.values import Array
-from .boxes import Painter
-from .folding import Box, Folding
-from .labels import BACKWARD, INK, edge_label, minus, numbers_table, printable
-from .layout import LONGEST_RULE, Link, arrange, arrow_style, links_of
-from .numbers import Grid, grid, number
-from .origins import Origin
-from .steps import Step, Term
+from ...core.node import Node
+from ...tensor.values import Array
+from ..draw.arrangement import LONGEST_RULE, Link, arrange, arrow_style, links_of
+from ..draw.boxes import Painter
+from ..draw.folding import Box, Folding
+from ..draw.labels import BACKWARD, INK, edge_label, minus, numbers_table
+from ..non_finite import NonFinite
+from ..text import Grid, grid, number, visible
+from .steps import BackwardStep, Term
 
 MOST_RESULTS = 24  # gradients in the last scene
 
@@ -40,9 +40,9 @@ class Storyboard(Painter):
     def __init__(
         self,
         folding: Folding,
-        steps: list[Step],
+        steps: list[BackwardStep],
         grads: dict[Node, Array],
-        origin: Origin | None,
+        origin: NonFinite | None,
         digits: int,
     ) -> None:
         super().__init__(folding.graph, digits, grads, origin)
@@ -134,7 +134,7 @@ class Storyboard(Painter):
             if last <= step:
                 scene.states[other.id] = "finished"
 
-    def backward(self, step: Step) -> Scene:
+    def backward(self, step: BackwardStep) -> Scene:
         """A gradient goes back along one edge."""
         source = step.edge.source
         panel = paragraph(step.title(typeset=True)) + paragraph(step.rule(typeset=True), "lead")
@@ -215,7 +215,7 @@ class Storyboard(Painter):
 
 def paragraph(words: str, style: str = "") -> str:
     """`words` as HTML, letter for letter."""
-    return f'<p class="{style}">{html.escape(printable(words))}</p>'
+    return f'<p class="{style}">{html.escape(visible(words))}</p>'
 
 
 def calculation(terms: list[Term], digits: int) -> str:
@@ -239,9 +239,9 @@ def calculation(terms: list[Term], digits: int) -> str:
 
 def page(
     folding: Folding,
-    steps: list[Step],
+    steps: list[BackwardStep],
     grads: dict[Node, Array],
-    origin: Origin | None,
+    origin: NonFinite | None,
     digits: int,
 ) -> str:
     """The whole page."""
@@ -250,7 +250,7 @@ def page(
     scenes = json.dumps([vars(scene) for scene in board.scenes])
     template = files(__package__).joinpath("page.html").read_text("utf-8")
     return Template(template).substitute(
-        title=html.escape(printable(graph.expression() or graph.names[graph.root])),
+        title=html.escape(visible(graph.expression() or graph.names[graph.root])),
         direction="across" if board.across else "down",
         note=html.escape(folding.note),
         picture=svg[svg.index("<svg") :],

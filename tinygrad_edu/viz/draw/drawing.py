@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node
-from ..core.sweep import sweep
-from ..tensor.errors import is_finite
-from ..tensor.tensor import Tensor
-from ..tensor.values import Array
+from ...core.node import Node
+from ...core.sweep import sweep
+from ...tensor.errors import is_finite
+from ...tensor.tensor import Tensor
+from ...tensor.values import Array
+from ..graph import Graph, root_of
+from ..non_finite import NonFinite, find_non_finite, kind_of
+from ..text import check_digits, number
+from .arrangement import LONGEST_RULE, Link, arrange, arrow_style
 from .boxes import Painter
 from .folding import MAX_BOXES, Folding
-from .graph import Graph, root_of
 from .labels import BACKWARD, COLOURS, FAINT, edge_label, legend, minus, text
-from .layout import LONGEST_RULE, Link, arrange, arrow_style
-from .numbers import check_digits, number
-from .origins import Origin, find_origin, kind_of
 from .picture import Picture
 
 
@@ -57,7 +57,7 @@ def draw(
     # same sweep, run again from what arrived at the root, gives this graph's own numbers.
     arrived = root.grad if root.tracked and not blank else None
     grads = {} if arrived is None else sweep({root: arrived})
-    origin = find_origin(graph, grads) or stray_origin(graph)
+    origin = find_non_finite(graph, grads) or discarded_non_finite(graph)
     folding = Folding(graph, depth, max_boxes, [origin.node] if origin else [])
     painter = Painter(graph, digits, grads, origin, blank)
     for box in folding.boxes:
@@ -81,10 +81,10 @@ def draw(
     return picture
 
 
-def stray_origin(graph: Graph) -> Origin | None:
+def discarded_non_finite(graph: Graph) -> NonFinite | None:
     """The oldest NaN or infinity, in a graph that discards them all on the way."""
     node = next((node for node in graph.nodes if not is_finite(node.value)), None)
-    return None if node is None else Origin(node, kind_of(node.value), is_discarded=True)
+    return None if node is None else NonFinite(node, kind_of(node.value), is_discarded=True)
 
 
 def about_total(graph: Graph, leaf: Node, shown: Array, digits: int) -> str:

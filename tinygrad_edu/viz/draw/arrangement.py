@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ..graph import Edge, Scope
+from ..text import is_small
 from .boxes import Painter
 from .folding import Box, Folding
-from .graph import Edge, Scope
 from .labels import BACKWARD, FORWARD, text
-from .numbers import is_small
 from .picture import Picture
 
 LONGEST_RULE = 72  # characters; a longer one would crowd out the boxes

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.sweep import sweep
-from ..tensor.tensor import Tensor
+from ...core.sweep import sweep
+from ...tensor.tensor import Tensor
+from ..graph import Graph, root_of
+from ..non_finite import find_non_finite
 from . import mistakes, symptoms
 from .findings import Finding, Findings
-from .graph import Graph, root_of
 from .network import Network
-from .origins import find_origin
 
 
 def diagnose(
@@ -36,7 +36,7 @@ def diagnose(
     parameters = parameters_of(model)
     graph = Graph(root, names)
     grads = sweep({root: np.ones_like(root.value)}) if root.tracked else {}
-    net, origin = Network(graph, grads), find_origin(graph, grads)
+    net, origin = Network(graph, grads), find_non_finite(graph, grads)
     with np.errstate(all="ignore"):  # the numbers under examination may be anything
         found = [] if origin is None else [mistakes.non_finite(net, origin)]
         if not root.tracked:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..tensor.errors import is_finite
+from ...tensor.errors import is_finite
+from ..text import counted, number, rms
 from .findings import Finding
 from .network import Layer, Network, op_name
-from .numbers import counted, number, rms
 
 SMALLEST_INPUT, LARGEST_INPUT = 1e-3, 30  # the rms of the largest feature
 FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.6  # the slope is relative to its peak

@@ -5,10 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.node import Node
-from ..tensor.values import Array
+from ...core.node import Node
+from ...tensor.values import Array
+from ..graph import Graph
+from ..non_finite import NonFinite
+from ..text import Grid, counted, grid, number, rms
 from .folding import Box
-from .graph import Graph
 from .labels import (
     ALARM,
     BACKWARD,
@@ -22,8 +24,6 @@ from .labels import (
     table,
     text,
 )
-from .numbers import Grid, counted, grid, number, rms
-from .origins import Origin
 
 WIDEST_SIDE_BY_SIDE = 4  # with more columns than this, the gradient goes below the value
 LONGEST_ROW = 6  # ops; a longer formula of scalars runs down the page, as tensors do
@@ -37,7 +37,7 @@ class Painter:
     graph: Graph
     digits: int
     grads: dict[Node, Array]
-    origin: Origin | None = None
+    origin: NonFinite | None = None
     blank: bool = False
     remarks: dict[Node, str] = field(default_factory=dict)
 
@@ -106,7 +106,7 @@ class Painter:
             frame |= {"border": 3, "color": ALARM}
         return f"<{table(rows, cellpadding=0, **frame)}>"
 
-    def alarm(self, box: Box, origin: Origin) -> str:
+    def alarm(self, box: Box, origin: NonFinite) -> str:
         """The words on the box where the first NaN or infinity is."""
         place = self.graph.names[origin.node]
         if origin.edge is not None:

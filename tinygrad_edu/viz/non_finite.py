@@ -11,7 +11,7 @@ from ..tensor.values import Array
 from .graph import Edge, Graph
 
 
-class Origin(NamedTuple):
+class NonFinite(NamedTuple):
     """The node whose value went wrong first; or whose gradient did, and along which edge."""
 
     node: Node
@@ -25,23 +25,23 @@ def kind_of(value: Array) -> str:
     return "NaN" if np.isnan(value).any() else "infinity"
 
 
-def find_origin(graph: Graph, grads: dict[Node, Array]) -> Origin | None:
+def find_non_finite(graph: Graph, grads: dict[Node, Array]) -> NonFinite | None:
     """The start of a NaN or infinity that reaches the result, or the gradient of a leaf."""
     node = first_non_finite(graph.root)
     if node is not None:
         # That search stops at the op which was given a plain array. Here the array has a node.
         given = (edge.source for edge in graph.inputs[node] if not is_finite(edge.source.value))
         node = next(given, node)
-        return Origin(node, kind_of(node.value))
+        return NonFinite(node, kind_of(node.value))
     spoiled = [leaf for leaf in graph.leaves if not is_finite(grads.get(leaf, 0.0))]
     if not spoiled:
         return None
-    blamed: dict[Node, Origin] = {}
+    blamed: dict[Node, NonFinite] = {}
 
     def watch(node: Node, position: int, upstream: Array, part: Array, total: Array) -> None:
         source = node.inputs[position]
         if source is not None and source not in blamed and not is_finite(total):
-            blamed[source] = Origin(source, kind_of(total), Edge(source, node, position))
+            blamed[source] = NonFinite(source, kind_of(total), Edge(source, node, position))
 
     sweep({graph.root: grads[graph.root]}, watch=watch)
     origin = blamed.get(spoiled[0])

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.op import plain_times
-from ..core.sweep import conform
-from ..tensor.values import Array
-from . import formulas
-from .graph import Edge, Graph
-from .labels import printable
-from .numbers import is_small, lines
-from .symbols import Symbol
+from ...core.op import plain_times
+from ...core.sweep import conform
+from ...tensor.values import Array
+from .. import formulas
+from ..graph import Edge, Graph
+from ..symbols import Symbol
+from ..text import is_small, lines, visible
 
 LONGEST_RULE, LONGEST_LOCAL = 200, 60  # characters
 
@@ -30,7 +29,7 @@ class Term(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Step:
+class BackwardStep:
     """What went back along one edge. `print(step)` shows the calculation."""
 
     graph: Graph
@@ -149,7 +148,7 @@ class Step:
             body += ["Paths meet, so their gradients add:"]
             body += side_by_side(self.running_sum(), self.digits)
         indented = (f"   {line}" for line in (*body, self.outcome()))
-        return printable("\n".join([f"{self.number}. {self.title()}", *indented]))
+        return visible("\n".join([f"{self.number}. {self.title()}", *indented]))
 
 
 def side_by_side(terms: list[Term], digits: int) -> list[str]:

@@ -6,19 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.node import Node
-from ..core.sweep import sweep
-from ..tensor.errors import describe
-from ..tensor.tensor import Tensor, starting_gradient
-from ..tensor.values import Array, read_only
-from .folding import MAX_BOXES, Folding
-from .graph import Edge, Graph, root_of
-from .labels import printable
-from .numbers import check_digits
-from .origins import find_origin
+from ...core.node import Node
+from ...core.sweep import sweep
+from ...tensor.errors import describe
+from ...tensor.tensor import Tensor, starting_gradient
+from ...tensor.values import Array, read_only
+from ..draw.folding import MAX_BOXES, Folding
+from ..draw.picture import ending_of
+from ..graph import Edge, Graph, root_of
+from ..non_finite import find_non_finite
+from ..text import check_digits, visible
 from .page import page
-from .picture import ending_of
-from .steps import Step, labelled
+from .steps import BackwardStep, labelled
 
 T = TypeVar("T")
 
@@ -28,15 +27,15 @@ MOST_PRINTED = 300  # entries in each part of the text
 class Explanation:
     """A walk through one backward pass. Print it, or let a notebook show its page.
 
-    `steps` has a `Step` for each edge, and `gradients` the result for each tensor, by name.
+    `steps` has a `BackwardStep` for each edge. `gradients` has each tensor's gradient, by name.
     """
 
     def __init__(
         self, graph: Graph, seed: Array, digits: int, depth: int | None, max_boxes: int
     ) -> None:
         self.graph, self.digits = graph, digits
-        self.steps: list[Step] = []
-        latest: dict[Node, Step] = {}
+        self.steps: list[BackwardStep] = []
+        latest: dict[Node, BackwardStep] = {}
 
         def watch(node: Node, position: int, *arrays: Array) -> None:
             source = node.inputs[position]
@@ -44,7 +43,7 @@ class Explanation:
             upstream, contribution, total = map(read_only, arrays)
             before = latest[source].total if source in latest else None
             edge, number = Edge(source, node, position), len(self.steps) + 1
-            latest[source] = Step(
+            latest[source] = BackwardStep(
                 graph, edge, digits, number, upstream, contribution, before, total
             )
             self.steps.append(latest[source])
@@ -53,7 +52,7 @@ class Explanation:
         for step in latest.values():
             step.is_last = True
         self.gradients = {graph.names[node]: read_only(g) for node, g in self.grads.items()}
-        self.origin = find_origin(graph, self.grads)
+        self.origin = find_non_finite(graph, self.grads)
         self.folding = Folding(
             graph, depth, max_boxes, [self.origin.node] if self.origin else []
         )
@@ -80,7 +79,7 @@ class Explanation:
             "\nResult",
             *abridged(leaves, gradient, "gradients; walk.gradients has them all"),
         ]
-        return printable("\n".join(parts))
+        return visible("\n".join(parts))
 
     def html(self) -> str:
         """The walk as one page, which needs no network."""

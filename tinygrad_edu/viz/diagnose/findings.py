@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass
 
-from .labels import printable
+from ..text import visible
 
 
 @dataclass(frozen=True)
@@ -31,4 +31,4 @@ class Findings(list[Finding]):
             )
             for number, finding in enumerate(self, 1)
         ]
-        return printable("\n".join(paragraphs)) or "[]"
+        return visible("\n".join(paragraphs)) or "[]"

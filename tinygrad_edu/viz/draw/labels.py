@@ -1,10 +1,9 @@
 """Graphviz's HTML-like labels: text that stays text, tables, and the colours."""
 
 import html
-import unicodedata
 from collections.abc import Iterable, Sequence
 
-from .numbers import Grid
+from ..text import Grid, visible
 
 # Fill and outline. They are tints of Okabe and Ito's colours, which the colour-blind can tell
 # apart, and the legend names each one.
@@ -19,19 +18,9 @@ COLOURS = {
 INK, FAINT, FORWARD, BACKWARD, ALARM = "#111111", "#555555", "#777777", "#B34700", "#B00020"
 
 
-def printable(text: str) -> str:
-    """Spell out the control characters that neither XML nor a terminal can show."""
-    return "".join(
-        ascii(c)[1:-1]
-        if c != "\n" and (unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff")
-        else c
-        for c in text
-    )
-
-
 def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> str:
     """`words`, letter for letter. Graphviz reads backslashes even here, and refuses no text."""
-    escaped = html.escape(printable(words).replace("\\", "\\\\")).replace("]", "&#93;")
+    escaped = html.escape(visible(words).replace("\\", "\\\\")).replace("]", "&#93;")
     inside = "<br/>".join(line or " " for line in escaped.split("\n"))
     inside = f"<b>{inside}</b>" if bold else inside
     return f'<font point-size="{size}" color="{colour}">{inside}</font>'

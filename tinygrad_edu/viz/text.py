@@ -1,6 +1,7 @@
-"""Numbers as text: a small tensor in full, and a large one as a summary."""
+"""Numbers and names as text: a small tensor in full, and a large one as a summary."""
 
 import math
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -104,3 +105,13 @@ def lines(value: Array, digits: int) -> list[str]:
 def counted(n: int, noun: str) -> str:
     """Such as "1 op" and "5,000 ops"."""
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def visible(text: str) -> str:
+    """Spell out the control characters that neither XML nor a terminal can show."""
+    return "".join(
+        ascii(c)[1:-1]
+        if c != "\n" and (unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff")
+        else c
+        for c in text
+    )

@@ -1,0 +1,1 @@
+"""`diagnose`: the usual reasons why a network does not learn."""

@@ -1,0 +1,1 @@
+"""`draw`: a picture of a graph."""

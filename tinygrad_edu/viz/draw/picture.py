@@ -1,0 +1,86 @@
+"""A Graphviz graph, and the one place where it is laid out."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
+PNG_DPI = 144  # sharp on a projector
+
+Layout = Callable[[str, str, str], bytes | str]
+
+
+def graphviz_layout(source: str, format: str, engine: str) -> Any:
+    """Render DOT with the Graphviz in pygraphviz's wheel, or else with the system's."""
+    try:
+        import pygraphviz
+    except (ImportError, OSError) as cause:
+        try:
+            return graphviz.pipe(engine, format, source.encode())
+        except (OSError, graphviz.ExecutableNotFound):
+            raise RuntimeError(
+                f"Rendering needs Graphviz, but pygraphviz did not load ({cause}) and there is "
+                "no `dot` on the PATH. Install Graphviz with `apt install graphviz`, `brew "
+                "install graphviz` or `winget install graphviz`, or run `pip install "
+                "'pygraphviz>=2'`. The picture's .source, and .dot files, work without it."
+            ) from None
+    return pygraphviz.AGraph(string=source).draw(format=format, prog=engine)
+
+
+layout: Layout = graphviz_layout
+
+
+def use_layout(function: Layout | None) -> None:
+    """Let `function(dot_source, format, engine)` render all pictures and pages from now on.
+
+    It returns the picture as bytes or text. None goes back to the default.
+    """
+    global layout
+    layout = function or graphviz_layout
+
+
+class Picture(graphviz.Digraph):  # type: ignore[misc]
+    """A `graphviz.Digraph` that renders without a system install of Graphviz."""
+
+    def pipe(
+        self,
+        format: str | None = None,
+        *,
+        engine: str | None = None,
+        encoding: str | None = None,
+        **ignored: Any,
+    ) -> Any:
+        """The rendered picture, as bytes; as text if given an `encoding`."""
+        format, picture = format or self.format, self.copy()
+        if format == "png":
+            picture.graph_attr.setdefault("dpi", str(PNG_DPI))
+        data = layout(picture.source, format, engine or self.engine)
+        data = data.encode() if isinstance(data, str) else data
+        return data if encoding is None else data.decode(encoding)
+
+    def _render(self, engine: str, format: str, source: str, **options: Any) -> str:
+        """What the inherited `render` and `view` call, once they have saved the source."""
+        path = Path(options.get("outfile") or f"{source}.{format}")
+        path.write_bytes(self.pipe(format, engine=engine))
+        return str(path)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Save the picture as SVG, PNG, PDF or DOT, by the ending of `path`."""
+        ending = ending_of(path, FORMATS)
+        is_source = ending in (".dot", ".gv")
+        data = self.source.encode() if is_source else self.pipe(ending[1:])
+        Path(path).expanduser().write_bytes(data)
+
+
+def ending_of(path: str | os.PathLike[str], known: tuple[str, ...]) -> str:
+    """The ending of `path`, which must be a `known` one."""
+    ending = Path(path).suffix.lower()
+    if ending not in known:
+        raise ValueError(
+            f"The ending of {os.fspath(path)!r} chooses the format. "
+            f"Use one of: {', '.join(known)}."
+        )
+    return ending

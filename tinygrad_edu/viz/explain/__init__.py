@@ -1,0 +1,1 @@
+"""`explain`: the backward pass one edge at a time, as text and as a web page."""
