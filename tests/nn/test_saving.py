@@ -15,7 +15,7 @@ def build(seed, width=4, dtype=np.float64, kind=optim.Adam, **settings):
         nn.Linear(2, width, "tanh", seed, dtype),
         nn.BatchNorm(width, dtype=dtype),
         nn.Dropout(0.2, seed),
-        nn.Linear(width, 1, None, seed, dtype),
+        nn.Linear(width, 1, "identity", seed, dtype),
     )
     return model, kind(model.parameters(), **settings)
 

@@ -1,30 +1,48 @@
 """Neural networks: modules, losses, a training loop, and saving."""
 
-from .convolution import Conv2d, Flatten, MaxPool2d
+from .convolution import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .layers import MLP, BatchNorm, Dropout, Linear, Sequential
-from .losses import binary_cross_entropy, cross_entropy, hinge, mse, squared_error
+from .losses import (
+    binary_cross_entropy,
+    cross_entropy,
+    hinge,
+    mse,
+    multiclass_hinge,
+    squared_error,
+)
 from .module import Module, Parameter
+from .recurrent import GRU, LSTM, RNN
 from .saving import load, save
 from .training import History, fit
+from .transformer import Embedding, LayerNorm, SelfAttention, attention
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "MLP",
+    "RNN",
+    "AvgPool2d",
     "BatchNorm",
     "Conv2d",
     "Dropout",
+    "Embedding",
     "Flatten",
     "History",
+    "LayerNorm",
     "Linear",
     "MaxPool2d",
     "Module",
     "Parameter",
+    "SelfAttention",
     "Sequential",
+    "attention",
     "binary_cross_entropy",
     "cross_entropy",
     "fit",
     "hinge",
     "load",
     "mse",
+    "multiclass_hinge",
     "save",
     "squared_error",
 ]

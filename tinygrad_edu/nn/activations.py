@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..ops.activations import leaky_relu, relu, sgn, sigmoid, softmax, softplus
-from ..tensor.values import Array, Seed
+from ..ops.activations import gelu, leaky_relu, relu, sgn, sigmoid, softmax, softplus
+from ..tensor.values import Array
 
 Activation: TypeAlias = str | Callable[[Any], Any] | None
 
@@ -15,6 +15,7 @@ ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
     "identity": None,
     "relu": relu,
     "leaky_relu": leaky_relu,
+    "gelu": gelu,
     "tanh": np.tanh,
     "sigmoid": sigmoid,
     "softplus": softplus,
@@ -26,6 +27,16 @@ RENAMED = {"sgn": "sign", "<lambda>": "custom"}
 
 def as_function(activation: Activation) -> Callable[[Any], Any] | None:
     """The function that `activation` stands for; None for the identity."""
+    if isinstance(activation, bool | np.bool_):
+        raise TypeError(
+            f"The activation is a name or a function, not {activation}. "
+            f"If you meant the bias, write bias={activation}."
+        )
+    if isinstance(activation, type):
+        raise TypeError(
+            f"Expected an activation or a layer, but got the class {activation.__name__}. "
+            f"Write {activation.__name__}(...) to make a layer, or dtype=... for a dtype."
+        )
     if activation is None or callable(activation):
         return activation
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
@@ -44,13 +55,17 @@ def name_of(function: Any) -> str:
 
 
 def initial_weights(
-    shape: tuple[int, ...], fan_in: int, fan_out: int, activation: Any, seed: Seed
+    shape: tuple[int, ...], fans: tuple[int, int], activation: Any, rng: np.random.Generator
 ) -> Array:
     """Random weights under which signals keep their size from layer to layer.
 
-    A rectifier silences half its units, so He's variance 2 / fan_in makes up for that.
-    Otherwise it is Xavier's, 2 / (fan_in + fan_out).
+    `fans` counts a neuron's inputs and the neurons that an input reaches. A rectifier such as
+    relu sets half its units to 0, and He's variance 2 / fan_in makes up for that. A layer with
+    no activation of its own gets it too, since relu often follows. For any other activation,
+    "identity" included, the variance is Xavier's, 2 / (fan_in + fan_out).
     """
-    rectifies = "relu" in name_of(activation) or activation is softplus
-    variance = 2 / fan_in if rectifies else 2 / (fan_in + fan_out)
-    return np.random.default_rng(seed).normal(0, math.sqrt(variance), shape)
+    function = as_function(activation)
+    rectifies = (
+        activation is None or function in (gelu, softplus) or "relu" in name_of(function)
+    )
+    return rng.normal(0, math.sqrt(2 / (fans[0] if rectifies else sum(fans))), shape)

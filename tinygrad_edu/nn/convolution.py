@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.windows import CONV2D, MAX_POOL2D
+from ..ops.windows import CONV2D, MAX_POOL2D, PIXELS, WINDOWS
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
-from .activations import Activation, as_function, initial_weights
-from .layers import Layer, as_input, check_sizes
+from .activations import Activation, initial_weights
+from .arguments import as_generator, as_input, check_sizes, is_whole
+from .layers import Layer
 from .module import Module
 
 Pair = tuple[int, int]
@@ -38,6 +39,8 @@ class Conv2d(Layer):
         activation: Activation = None,
         seed: Seed = None,
         dtype: Any = np.float64,
+        *,
+        bias: bool = True,
     ) -> None:
         check_sizes("Conv2d", in_channels=in_channels, out_channels=out_channels)
         self.kernel_size = as_pair("Conv2d: kernel_size", kernel_size)
@@ -46,14 +49,15 @@ class Conv2d(Layer):
         area = math.prod(self.kernel_size)
         shape = (out_channels, in_channels, *self.kernel_size)
         fans = in_channels * area, out_channels * area
-        weight = initial_weights(shape, *fans, as_function(activation), seed)
-        super().__init__(weight, out_channels, activation, dtype)
+        weight = initial_weights(shape, fans, activation, as_generator(seed))
+        super().__init__(weight, out_channels, activation, dtype, bias)
 
     def forward(self, x: Any) -> Tensor:
         x = as_input(x, self.weight.dtype)
         check_images(self, x, channels=self.weight.shape[1])
         images = x if x.ndim == 4 else x[None]
-        z = CONV2D(images, self.weight, self.bias, stride=self.stride, padding=self.padding)
+        bias = 0 if self.bias is None else self.bias
+        z = CONV2D(images, self.weight, bias, stride=self.stride, padding=self.padding)
         return self.activate(z if x.ndim == 4 else z[0])
 
     def describe(self) -> str:
@@ -61,7 +65,36 @@ class Conv2d(Layer):
         return self.describe_with(in_channels, out_channels, *window_settings(self, (1, 1)))
 
 
-class MaxPool2d(Module):
+class Pool2d(Module):
+    """Base of the layers that turn each window of an image into one number."""
+
+    def __init__(
+        self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
+    ) -> None:
+        name = type(self).__name__
+        self.kernel_size = as_pair(f"{name}: kernel_size", kernel_size)
+        self.stride = as_pair(f"{name}: stride", kernel_size if stride is None else stride)
+        self.padding = as_pair(f"{name}: padding", padding, least=0)
+        if any(p > k // 2 for p, k in zip(self.padding, self.kernel_size, strict=True)):
+            raise ValueError(
+                f"{name}: padding must be at most half of kernel_size={kernel_size}, "
+                f"not {padding}."
+            )
+
+    def pool(self, images: Tensor) -> Any:
+        """The result for a batch of images."""
+        raise NotImplementedError
+
+    def forward(self, x: Any) -> Any:
+        x = as_input(x)
+        check_images(self, x)
+        return self.pool(x) if x.ndim == 4 else self.pool(x[None])[0]
+
+    def describe(self) -> str:
+        return f"{type(self).__name__}({', '.join(window_settings(self, self.kernel_size))})"
+
+
+class MaxPool2d(Pool2d):
     """Keep the largest value of each window. Without a `stride`, windows lie side by side.
 
     Values that tie for a window's maximum share its gradient evenly.
@@ -71,29 +104,25 @@ class MaxPool2d(Module):
              [13., 15.]]]])
     """
 
-    def __init__(
-        self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
-    ) -> None:
-        self.kernel_size = as_pair("MaxPool2d: kernel_size", kernel_size)
-        self.stride = as_pair("MaxPool2d: stride", kernel_size if stride is None else stride)
-        self.padding = as_pair("MaxPool2d: padding", padding, least=0)
-        if any(p > k // 2 for p, k in zip(self.padding, self.kernel_size, strict=True)):
-            raise ValueError(
-                f"MaxPool2d: padding must be at most half of kernel_size={kernel_size}, "
-                f"not {padding}."
-            )
-
-    def forward(self, x: Any) -> Any:
-        x = as_input(x)
-        check_images(self, x)
-        images = x if x.ndim == 4 else x[None]
-        top = MAX_POOL2D(
+    def pool(self, images: Tensor) -> Any:
+        return MAX_POOL2D(
             images, size=self.kernel_size, stride=self.stride, padding=self.padding
         )
-        return top if x.ndim == 4 else top[0]
 
-    def describe(self) -> str:
-        return f"MaxPool2d({', '.join(window_settings(self, self.kernel_size))})"
+
+class AvgPool2d(Pool2d):
+    """Take the mean of each window. The zeros of `padding` count in it, as in PyTorch.
+
+    >>> AvgPool2d(2)(np.arange(16.0).reshape(1, 1, 4, 4)).numpy()
+    array([[[[ 2.5,  4.5],
+             [10.5, 12.5]]]])
+    """
+
+    def pool(self, images: Tensor) -> Any:
+        if any(self.padding):
+            images = np.pad(images, [(width, width) for width in (0, 0, *self.padding)])
+        windows = WINDOWS(images, size=self.kernel_size, axis=PIXELS, stride=self.stride)
+        return windows.mean((-2, -1))
 
 
 class Flatten(Module):
@@ -117,7 +146,7 @@ class Flatten(Module):
 def as_pair(what: str, value: Any, least: int = 1) -> Pair:
     """Read a size that is given for both directions at once, or as (down, across)."""
     pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)
-    if len(pair) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in pair):
+    if len(pair) != 2 or not all(is_whole(n, least) for n in pair):
         raise ValueError(
             f"{what} must be a whole number from {least} up, or a pair of them, not {value!r}."
         )
@@ -134,13 +163,13 @@ def padding_for(padding: Any, size: Pair, stride: Pair) -> Pair:
         raise ValueError(f"Conv2d: padding is a number, 'same' or 'valid', not {padding!r}.")
     if stride != (1, 1) or not (size[0] % 2 and size[1] % 2):
         raise ValueError(
-            "Conv2d: an even border keeps the size only with stride 1 and an odd kernel_size. "
-            "Give padding as a number instead of 'same'."
+            "Conv2d: a border of equal widths keeps the size only with stride 1 and an odd "
+            "kernel_size. Give padding as a number instead of 'same'."
         )
     return size[0] // 2, size[1] // 2
 
 
-def check_images(layer: Conv2d | MaxPool2d, x: Tensor, channels: int | None = None) -> None:
+def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None) -> None:
     """Refuse what is neither a batch of images nor one image, or is too small for a window."""
     if x.ndim not in (3, 4) or channels not in (None, x.shape[-3]):
         cure = "Give flat rows their shape with x.reshape(-1, channels, height, width)."
@@ -162,7 +191,7 @@ def check_images(layer: Conv2d | MaxPool2d, x: Tensor, channels: int | None = No
         )
 
 
-def window_settings(layer: Conv2d | MaxPool2d, usual_stride: Pair) -> list[str]:
+def window_settings(layer: Conv2d | Pool2d, usual_stride: Pair) -> list[str]:
     """The window's size, and its stride and padding where they are not the default."""
 
     def short(pair: Pair) -> str:

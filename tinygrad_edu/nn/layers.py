@@ -7,34 +7,24 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.node import Frame
-from ..ops.products import linear
-from ..tensor.errors import check_count, describe
+from ..ops.products import linear, matmul
+from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from .activations import Activation, as_function, initial_weights, name_of
+from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes
 from .module import Module, Parameter
-
-
-def as_input(x: Any, dtype: Any = None) -> Tensor:
-    """Let data enter a network: as a tensor called x, in the network's precision."""
-    if not isinstance(x, Tensor):
-        return Tensor(x, name="x", dtype=dtype)
-    whole = x.node.value.dtype.kind != "f"
-    return Tensor(x, name=x.name, dtype=dtype) if whole and dtype is not None else x
-
-
-def check_sizes(layer: str, **sizes: Any) -> None:
-    """Refuse a size that is not a positive whole number."""
-    for name, size in sizes.items():
-        check_count(f"{layer}: {name}", size)
 
 
 class Layer(Module):
     """Base of the layers that compute z from weights W and a bias b, then a = activation(z)."""
 
-    def __init__(self, weight: Array, units: int, activation: Activation, dtype: Any) -> None:
+    def __init__(
+        self, weight: Array, units: int, activation: Activation, dtype: Any, bias: bool
+    ) -> None:
+        check_flags(type(self).__name__, bias=bias)
         self.weight = Parameter(weight, "W", dtype)
-        self.bias = Parameter(np.zeros(units), "b", dtype)
+        self.bias: Any = Parameter(np.zeros(units), "b", dtype) if bias else None
         self.activation = as_function(activation)
 
     def activate(self, z: Tensor) -> Tensor:
@@ -48,8 +38,8 @@ class Layer(Module):
 
     def set_tag(self, tag: str) -> None:
         for tensor, letter in ((self.weight, "W"), (self.bias, "b")):
-            if tensor.name == letter + self.tag:  # a name that the user chose stays
-                tensor.name = letter + tag
+            if tensor is not None and tensor.name == letter + self.tag:
+                tensor.name = letter + tag  # a name that the user chose stays
         self.tag = tag
 
     def frame(self, start: int) -> Frame:
@@ -61,6 +51,7 @@ class Layer(Module):
     def describe_with(self, *sizes: object) -> str:
         """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
         parts = sizes if self.activation is None else (*sizes, name_of(self.activation))
+        parts += ("bias=False",) * (self.bias is None)
         return f"{type(self).__name__}({', '.join(map(str, parts))})"
 
 
@@ -68,7 +59,7 @@ class Linear(Layer):
     """A layer of neurons: z = x @ W + b, then a = activation(z) if there is one.
 
     `weight` has shape (n_in, n_out): a column for each neuron. Biases start at 0, unless there
-    is a single input.
+    is a single input. With `bias=False`, `bias` is None and z = x @ W.
 
     >>> Linear(3, 2, activation="tanh", seed=0)(np.ones((5, 3))).shape
     (5, 2)
@@ -81,12 +72,14 @@ class Linear(Layer):
         activation: Activation = None,
         seed: Seed = None,
         dtype: Any = np.float64,
+        *,
+        bias: bool = True,
     ) -> None:
         check_sizes("Linear", n_in=n_in, n_out=n_out)
-        rng = np.random.default_rng(seed)
-        weight = initial_weights((n_in, n_out), n_in, n_out, as_function(activation), rng)
-        super().__init__(weight, n_out, activation, dtype)
-        if n_in == 1 < n_out:  # or all the neurons would bend at x = 0, and get stuck there
+        rng = as_generator(seed)
+        weight = initial_weights((n_in, n_out), (n_in, n_out), activation, rng)
+        super().__init__(weight, n_out, activation, dtype, bias)
+        if bias and n_in == 1 < n_out:  # or all neurons would bend at x = 0, and stay there
             self.bias.data = weight[0] * rng.uniform(-2, 2, n_out)
 
     def forward(self, x: Any) -> Tensor:
@@ -100,6 +93,8 @@ class Linear(Layer):
                 f"{describe(self.weight.node)}), but got {describe(x.node)}. "
                 "Each row of the input is one example."
             )
+        if self.bias is None:
+            return self.activate(matmul(x, self.weight))
         return self.activate(linear(x, self.weight, self.bias))
 
     def describe(self) -> str:
@@ -108,6 +103,8 @@ class Linear(Layer):
 
 class Sequential(Module):
     """Modules and plain functions, each applied to the output of the one before.
+
+    `model[i]` is one layer. `model[:i]` is a `Sequential` that shares these layers.
 
     >>> Sequential(Linear(4, 8, "relu"), Dropout(0.1), Linear(8, 2))
     Sequential                                 58 parameters
@@ -130,8 +127,12 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def __getitem__(self, index: int) -> Any:
-        return self.layers[index]
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return self.layers[index]
+        part = Sequential()  # filled afterwards, so that the layers keep their numbers
+        part.layers, part.training = self.layers[index], self.training
+        return part
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
@@ -144,15 +145,18 @@ class Apply(Module):
     """A plain function, or an activation's name, as a step of a `Sequential`."""
 
     def __init__(self, function: Activation) -> None:
-        if isinstance(function, type):
-            raise TypeError(f"Sequential takes layers, not classes: {function.__name__}(...).")
         self.function: Callable[[Any], Any] = as_function(function) or as_input
 
     def __call__(self, x: Any) -> Any:
-        return self.function(as_input(x))
+        return self.function(x if is_several(x) else as_input(x))
 
     def describe(self) -> str:
         return "identity" if self.function is as_input else name_of(self.function)
+
+
+def is_several(x: Any) -> bool:
+    """Whether `x` is a tuple of results, as a recurrent layer returns."""
+    return type(x) is tuple and any(isinstance(part, Tensor) for part in x)
 
 
 class MLP(Sequential):
@@ -190,8 +194,9 @@ class MLP(Sequential):
                 f"{n_hidden} hidden layer(s) need as many activations, not {len(hidden)}. "
                 "The last layer's is given as output=."
             )
-        rng = np.random.default_rng(seed)
-        layers = zip(pairwise(sizes), [*hidden, output], strict=True)
+        rng = as_generator(seed)
+        functions = ["identity" if f is None else f for f in (*hidden, output)]
+        layers = zip(pairwise(sizes), functions, strict=True)
         super().__init__(*(Linear(*size, function, rng, dtype) for size, function in layers))
 
     @classmethod
@@ -229,13 +234,20 @@ class MLP(Sequential):
 
 
 class Dropout(Module):
-    """In training, silence each value with probability `p`, and scale up the rest to match."""
+    """In training, set each value to 0 with probability `p`, and scale up the rest to match."""
+
+    seeded = True
 
     def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
-        if not 0 <= p < 1:
-            raise ValueError(f"Dropout's p must be at least 0 and below 1, not {p}.")
-        self.p = float(p)
-        self.rng = np.random.default_rng(seed)
+        self.p = as_fraction("Dropout: p", p)
+        self.rng, self.seeded = as_generator(seed), seed is not None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy draws the same masks, unless the layer has no seed and has not been used."""
+        vars(self).update(state)
+        bits: Any = self.rng.bit_generator
+        if not self.seeded and str(bits.state) == str(type(bits)(bits.seed_seq).state):
+            self.rng = np.random.default_rng()
 
     def forward(self, x: Any) -> Any:
         if not self.training or not self.p:
@@ -259,7 +271,8 @@ class BatchNorm(Module):
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64
     ) -> None:
         check_sizes("BatchNorm", features=features)
-        self.eps, self.momentum = float(eps), float(momentum)
+        self.eps = as_fraction("BatchNorm: eps", eps)
+        self.momentum = as_fraction("BatchNorm: momentum", momentum, one=True)
         self.weight = Parameter(np.ones(features), "gamma", dtype)
         self.bias = Parameter(np.zeros(features), "beta", dtype)
         self.running_mean = Tensor(np.zeros(features), dtype=dtype)

@@ -1,13 +1,146 @@
-"""Losses. Each pairs predictions with targets, checks them, and averages over the examples."""
+"""Losses. Each pairs predictions with targets, checks them, and averages over the examples.
+
+`reduction="sum"` adds the losses up instead, and `reduction="none"` returns them one by one.
+The mean is the usual case, so it is a single op.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from ..core.node import Frame, next_number
+from ..core.op import times
 from ..ops import losses as ops
+from ..ops.activations import log_softmax, relu, softplus
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, to_array
+from .arguments import values
+from .module import stamp
+
+
+def squared_error(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The textbook's E = ½‖y − t‖² over the last axis, averaged over the other axes.
+
+    A one-dimensional prediction is one example with several outputs.
+
+    >>> squared_error([3.0, 1.0], [1.0, 0.0]).item()
+    2.5
+    """
+    y, t = paired("squared_error", prediction, target)
+    if is_mean(reduction):
+        return ops.SQUARED_ERROR(y, t)  # type: ignore[no-any-return]
+    return reduced(0.5 * (np.atleast_1d(y - t) ** 2).sum(-1), reduction)
+
+
+def mse(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The mean of (y − t)² over all elements.
+
+    >>> mse([[1.0], [2.0], [4.0]], [1, 2, 1]).item()
+    3.0
+    >>> mse([[1.0], [2.0], [4.0]], [1, 2, 1], reduction="none").numpy()
+    array([0., 0., 9.])
+    """
+    y, t = paired("mse", prediction, target)
+    if is_mean(reduction):
+        return ops.MSE(y, t)  # type: ignore[no-any-return]
+    return reduced((y - t) ** 2, reduction, target)
+
+
+def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
+    """The mean of −log softmax(logits)[label]. It applies the softmax itself.
+
+    The last axis of `logits` runs over the classes. `labels` holds class numbers from 0, or
+    has the shape of `logits` and holds one-hot rows or probabilities.
+
+    >>> round(cross_entropy([[0.0, 0.0]], [1]).item(), 4)
+    0.6931
+    """
+    z, t = with_classes("cross_entropy", logits, labels, single="binary_cross_entropy")
+    if is_mean(reduction):
+        return ops.CROSS_ENTROPY(z, t)  # type: ignore[no-any-return]
+    with np.errstate(invalid="ignore"):  # 0 * inf, for a class that is masked out
+        return reduced(times(t, -log_softmax(z)).sum(-1), reduction)
+
+
+def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor:
+    """The mean of −y log p − (1 − y) log(1 − p), with p = sigmoid(logits) and y from 0 to 1.
+
+    It applies the sigmoid itself.
+    """
+    z, t = paired("binary_cross_entropy", logits, y)
+    if np.count_nonzero((t >= 0) & (t <= 1)) != t.size:
+        raise ValueError(
+            f"binary_cross_entropy needs targets from 0 to 1, but these run from "
+            f"{t.min():g} to {t.max():g}. For labels -1 and +1, pass y > 0."
+        )
+    if is_mean(reduction):
+        return ops.BINARY_CROSS_ENTROPY(z, t)  # type: ignore[no-any-return]
+    with np.errstate(invalid="ignore"):  # 0 * inf, for an infinite logit on the right side
+        return reduced(times(t, softplus(-z)) + times(1 - t, softplus(z)), reduction, y)
+
+
+def hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
+    """The mean of max(0, 1 − d·score). The labels d are −1 and +1, or 0 and 1.
+
+    >>> hinge([0.5, 0.5], [0, 1]).item()
+    1.0
+    """
+    f, t = paired("hinge", scores, labels)
+    t = values(t)
+    negatives = t.size - np.count_nonzero(t == 1)
+    if not (np.count_nonzero(t == -1) == negatives) | (np.count_nonzero(t == 0) == negatives):
+        raise ValueError(
+            f"hinge needs labels -1 and +1, or 0 and 1, but got {np.unique(t)[:10]}. "
+            "Pass labels == positive_class, or use multiclass_hinge."
+        )
+    d = 2 * (t == 1).astype(f.dtype) - 1
+    if is_mean(reduction):
+        return ops.HINGE(f, d)  # type: ignore[no-any-return]
+    return reduced(relu(1 - d * f), reduction, labels)
+
+
+def multiclass_hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
+    """The mean over the examples of Σ max(0, 1 + s_j − s_label), over the wrong classes j.
+
+    The last axis of `scores` runs over the classes. `labels` holds class numbers from 0, or
+    one-hot rows. PyTorch's `multi_margin_loss` is this divided by the number of classes.
+
+    >>> multiclass_hinge([[3.0, 2.5, 0.0]], [0]).item()
+    0.5
+    """
+    start, mean = next_number(), is_mean(reduction)
+    s, t = with_classes("multiclass_hinge", scores, labels, single="hinge")
+    right = values(t) == 1
+    if np.count_nonzero(right) != s.size // s.shape[-1]:
+        raise ValueError(
+            "multiclass_hinge needs one class for each example, not probabilities."
+        )
+    margins = 1 + s - np.where(right, s, 0).sum(-1, keepdims=True)
+    losses = np.where(right, 0, relu(margins)).sum(-1)
+    loss: Tensor = losses.mean() if mean else reduced(losses, reduction)
+    stamp(loss, Frame("multiclass_hinge", start, None))
+    return loss
+
+
+def is_mean(reduction: Any) -> bool:
+    """Check `reduction`, and say whether it asks for the mean."""
+    if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
+        raise ValueError(
+            f"reduction is 'mean', 'sum' or 'none', not {reduction!r}. To weight the examples, "
+            "write (weights * loss(prediction, y, reduction='none')).mean()."
+        )
+    return reduction == "mean"
+
+
+def reduced(losses: Any, reduction: str, target: Any = None) -> Tensor:
+    """The sum of `losses`, or all of them: in the shape of `target`, if there is one."""
+    if reduction == "sum":
+        losses = losses.sum()
+    elif target is not None and np.shape(target) != losses.shape:
+        losses = losses.reshape(np.shape(target))
+    result: Tensor = losses
+    return result
 
 
 def as_prediction(loss: str, prediction: Any) -> Tensor:
@@ -46,110 +179,42 @@ def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
     return y, t.astype(y.dtype, copy=False)
 
 
-def values(t: Array) -> Array:
-    """The numbers in a tensor or an array."""
-    return t.node.value if isinstance(t, Tensor) else t
-
-
-def squared_error(prediction: Any, target: Any) -> Tensor:
-    """The textbook's E = ½‖y − t‖² over the last axis, averaged over the other axes.
-
-    A one-dimensional prediction is one example with several outputs.
-
-    >>> squared_error([3.0, 1.0], [1.0, 0.0]).item()
-    2.5
-    """
-    loss: Tensor = ops.SQUARED_ERROR(*paired("squared_error", prediction, target))
-    return loss
-
-
-def mse(prediction: Any, target: Any) -> Tensor:
-    """The mean of (y − t)² over all elements.
-
-    >>> mse([[1.0], [2.0], [4.0]], [1, 2, 1]).item()
-    3.0
-    """
-    loss: Tensor = ops.MSE(*paired("mse", prediction, target))
-    return loss
-
-
-def cross_entropy(logits: Any, labels: Any) -> Tensor:
-    """The mean of −log softmax(logits)[label]. It applies the softmax itself.
-
-    The last axis of `logits` runs over the classes. `labels` holds class numbers from 0, or
-    has the shape of `logits` and holds one-hot rows or probabilities.
-
-    >>> round(cross_entropy([[0.0, 0.0]], [1]).item(), 4)
-    0.6931
-    """
-    z, t = as_prediction("cross_entropy", logits), as_numbers("cross_entropy", labels)
+def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tensor, Array]:
+    """The scores, and the labels as rows of the same shape that each sum to 1."""
+    z, t = as_prediction(loss, scores), as_numbers(loss, labels)
     shape = z.shape
     if not shape or shape[-1] < 2:
         raise ValueError(
-            f"cross_entropy needs a logit for each of two or more classes, but got "
-            f"{describe(z.node)}. For a single output, use binary_cross_entropy."
+            f"{loss} needs a score for each of two or more classes, but got "
+            f"{describe(z.node)}. For a single output, use {single}."
         )
     if t.shape in (shape[:-1], (*shape[:-1], 1)):
-        t = one_hot(values(t).reshape((*shape[:-1], 1)), shape[-1])
+        t = one_hot(loss, values(t).reshape((*shape[:-1], 1)), shape[-1])
     elif t.ndim > z.ndim and not z.requires_grad:
         raise ValueError(
-            f"cross_entropy takes the logits first and the labels second, but got the shapes "
+            f"{loss} takes the logits first and the labels second, but got the shapes "
             f"{shape} and {t.shape}. Are they swapped?"
         )
     elif t.shape != shape:
         raise ValueError(
-            f"cross_entropy cannot pair the logits, {describe(z.node)}, with labels of shape "
+            f"{loss} cannot pair the logits, {describe(z.node)}, with labels of shape "
             f"{t.shape}. Give one class number for each example: shape {shape[:-1]}."
         )
     elif not (values(t).min() >= 0 and abs(values(t).sum(-1) - 1).max() < 1e-4):
         raise ValueError(
-            "cross_entropy reads labels with the shape of the logits as probabilities, but "
+            f"{loss} reads labels with the shape of the logits as probabilities, but "
             "these are negative or their rows do not sum to 1. Pass class numbers instead."
         )
-    loss: Tensor = ops.CROSS_ENTROPY(z, t.astype(z.dtype, copy=False))
-    return loss
+    return z, t.astype(z.dtype, copy=False)
 
 
-def one_hot(column: Array, classes: int) -> Array:
+def one_hot(loss: str, column: Array, classes: int) -> Array:
     """Turn a column of class numbers into rows with one True each."""
     rows = column == np.arange(classes)
     if np.count_nonzero(rows) != column.size:
         raise ValueError(
-            f"cross_entropy got the label {column[~rows.any(-1)].flat[0]}, but with {classes} "
+            f"{loss} got the label {column[~rows.any(-1)].flat[0]}, but with {classes} "
             f"logits the labels are the whole numbers 0 to {classes - 1}. Renumber them with "
             "np.unique(y, return_inverse=True), or give the model more outputs."
         )
     return rows
-
-
-def binary_cross_entropy(logits: Any, y: Any) -> Tensor:
-    """The mean of −y log p − (1 − y) log(1 − p), with p = sigmoid(logits) and y from 0 to 1.
-
-    It applies the sigmoid itself.
-    """
-    z, t = paired("binary_cross_entropy", logits, y)
-    if np.count_nonzero((t >= 0) & (t <= 1)) != t.size:
-        raise ValueError(
-            f"binary_cross_entropy needs targets from 0 to 1, but these run from "
-            f"{t.min():g} to {t.max():g}. For labels -1 and +1, pass y > 0."
-        )
-    loss: Tensor = ops.BINARY_CROSS_ENTROPY(z, t)
-    return loss
-
-
-def hinge(scores: Any, labels: Any) -> Tensor:
-    """The mean of max(0, 1 − d·score). The labels d are −1 and +1, or 0 and 1.
-
-    >>> hinge([0.5, 0.5], [0, 1]).item()
-    1.0
-    """
-    f, t = paired("hinge", scores, labels)
-    t = values(t)
-    negatives = t.size - np.count_nonzero(t == 1)
-    if not (np.count_nonzero(t == -1) == negatives) | (np.count_nonzero(t == 0) == negatives):
-        raise ValueError(
-            f"hinge needs labels -1 and +1, or 0 and 1, but got {np.unique(t)[:10]}. "
-            "Pass labels == positive_class."
-        )
-    loss: Tensor = ops.HINGE(f, 2 * (t == 1).astype(f.dtype) - 1)
-    return loss

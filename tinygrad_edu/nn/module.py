@@ -19,6 +19,13 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(self, data: Any, name: str | None = None, dtype: Any = None) -> None:
+        if not isinstance(name, str | None):
+            raise TypeError(
+                f"Parameter: name must be text, not {name!r}. "
+                "To freeze a parameter, write p.requires_grad = False."
+            )
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"Parameters hold floats: dtype cannot be {np.dtype(dtype)}.")
         super().__init__(data.detach() if isinstance(data, Tensor) else data, True, name, dtype)
 
 
@@ -47,8 +54,7 @@ class Module:
     def __call__(self, *args: Any, **options: Any) -> Any:
         start = next_number()
         out = self.forward(*args, **options)
-        if isinstance(out, Tensor) and out.node.tracked and out.node.number > start:
-            out.node.frames += (self.frame(start),)
+        stamp(out, self.frame(start))
         return out
 
     def frame(self, start: int) -> Frame:
@@ -123,6 +129,17 @@ class Module:
             rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
+
+
+def stamp(out: Any, frame: Frame) -> None:
+    """Put `frame` on each new tensor in `out`, so that pictures can draw the work as a box."""
+    if isinstance(out, Tensor):
+        node = out.node
+        if node.tracked and node.number > frame.start and frame not in node.frames:
+            node.frames += (frame,)
+    elif isinstance(out, tuple | list):
+        for part in out:
+            stamp(part, frame)
 
 
 def hides_our_own(name: str, value: Any) -> bool:

@@ -15,7 +15,8 @@ from ..optim import Adam, Optimizer
 from ..tensor.errors import check_count, is_finite, non_finite_story
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
-from .losses import as_numbers, mse, values
+from .arguments import values
+from .losses import as_numbers, mse
 from .module import Module
 
 Loss = Callable[[Any, Any], Tensor]

@@ -1,0 +1,68 @@
+"""Checks on arguments, so that a value in the wrong position is refused and never misread."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..tensor.errors import describe
+from ..tensor.tensor import Tensor
+
+
+def is_whole(value: Any, least: int) -> bool:
+    """Whether `value` is a whole number from `least` up. True and False are not."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def check_sizes(owner: str, least: int = 1, **sizes: Any) -> None:
+    """Refuse a size that is not a whole number from `least` up."""
+    for name, size in sizes.items():
+        if not is_whole(size, least):
+            raise ValueError(
+                f"{owner}: {name} must be a whole number from {least} up, not {size!r}."
+            )
+
+
+def check_flags(owner: str, **flags: Any) -> None:
+    """Refuse a switch that is neither True nor False."""
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{owner}: {name} must be True or False, not {flag!r}.")
+
+
+def as_fraction(what: str, value: Any, one: bool = False) -> float:
+    """Check a number from 0 to 1. The number 1 itself passes only with `one`."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and (0 <= value < 1 or (one and value == 1))):
+        top = "at most" if one else "below"
+        raise ValueError(f"{what} must be a number at least 0 and {top} 1, not {value!r}.")
+    return float(value)
+
+
+def as_generator(seed: Any) -> np.random.Generator:
+    """The source of random numbers that `seed` stands for."""
+    if isinstance(seed, bool | np.bool_ | float | str | type):
+        raise TypeError(
+            f"seed must be a whole number or a NumPy Generator, not {seed!r}. "
+            "If you meant another argument, pass it by its name."
+        )
+    return np.random.default_rng(seed)
+
+
+def as_input(x: Any, dtype: Any = None) -> Tensor:
+    """Let data enter a network: as a tensor called x, in the network's precision."""
+    if isinstance(x, Tensor):
+        whole = dtype is not None and x.node.value.dtype.kind != "f"
+        return Tensor(x, name=x.name, dtype=dtype) if whole else x
+    if type(x) is tuple and x and isinstance(x[0], Tensor) and x[0].ndim == 3:
+        raise TypeError(
+            f"Expected one tensor, but got a tuple that starts with {describe(x[0].node)}. "
+            "A recurrent layer returns two things: write outputs, state = layer(x). "
+            "In a Sequential, put `lambda result: result[0]` after it."
+        )
+    return Tensor(x, name="x", dtype=dtype)
+
+
+def values(t: Any) -> Any:
+    """The numbers in a tensor or an array."""
+    return t.node.value if isinstance(t, Tensor) else t
