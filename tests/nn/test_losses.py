@@ -56,6 +56,8 @@ def test_value_and_gradient(loss, prediction, target, value, gradient):
         (nn.cross_entropy, (2, 1), [0, 0], "binary_cross_entropy"),
         (nn.cross_entropy, (2, 2), ["cat", "dog"], "np.unique"),
         (nn.binary_cross_entropy, (2,), [-1, 1], "y > 0"),
+        (nn.multiclass_hinge, (1, 3), [-1], "label -1"),
+        (nn.multiclass_hinge, (1, 2), [[0.5, 0.5]], "not probabilities"),
         (nn.hinge, (2,), [1, 2], "-1 and"),
         (nn.hinge, (3,), [-1, 0, 1], "-1 and"),
     ],
@@ -81,6 +83,59 @@ def test_cross_entropy_keeps_each_softmax_only_as_long_as_its_graph():
     assert len(SOFTMAX_OF) == known + 2
     del losses
     assert len(SOFTMAX_OF) == known
+
+
+LOGITS = np.random.default_rng(0).normal(size=(4, 3))
+CLASSES = np.array([2, 0, 1, 1])
+ROWS = np.eye(3)[CLASSES]
+CHANCES = 1 / (1 + np.exp(-LOGITS))
+RIGHT = LOGITS[np.arange(4), CLASSES]
+
+
+@pytest.mark.parametrize(
+    ("loss", "target", "each"),
+    [
+        (nn.mse, ROWS, (LOGITS - ROWS) ** 2),
+        (nn.squared_error, ROWS, ((LOGITS - ROWS) ** 2).sum(1) / 2),
+        (nn.cross_entropy, CLASSES, np.log(np.exp(LOGITS).sum(1)) - RIGHT),
+        (nn.binary_cross_entropy, ROWS, -np.log(np.where(ROWS, CHANCES, 1 - CHANCES))),
+        (nn.hinge, ROWS, np.maximum(0, 1 - (2 * ROWS - 1) * LOGITS)),
+        (nn.multiclass_hinge, CLASSES, np.maximum(0, 1 + LOGITS - RIGHT[:, None]).sum(1) - 1),
+    ],
+)
+def test_reductions(loss, target, each):
+    mean, total, none = (T(LOGITS) for _ in range(3))
+    for z, how, value in [(mean, "mean", each.mean()), (total, "sum", each.sum())]:
+        result = loss(z, target, reduction=how)
+        result.backward()
+        close(result.item(), value)
+    result = loss(none, target, reduction="none")
+    result.sum().backward()
+    close(result.numpy(), each)
+    close(total.grad, each.size * mean.grad)
+    close(none.grad, total.grad)
+    assert loss(Tensor(LOGITS, dtype=np.float32), target, "none").dtype == np.float32
+    for wrong in ("avg", None, False, np.ones(3)):
+        with pytest.raises(ValueError, match="'mean', 'sum' or 'none'"):
+            loss(mean, target, wrong)
+
+
+@pytest.mark.parametrize("loss", [nn.mse, nn.binary_cross_entropy, nn.hinge])
+def test_single_losses_have_the_shape_of_the_targets(loss):
+    assert loss(np.ones((3, 1)), [0, 1, 1], "none").shape == (3,)
+    assert loss(np.ones(3), [[0], [1], [1]], "none").shape == (3, 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_masked_class_has_no_loss():
+    close(nn.cross_entropy(T([[0, 0, -inf]]), [1], "none").numpy(), [ln2])
+    close(nn.multiclass_hinge(T([[0, 0, -inf]]), [1], "none").numpy(), [1])
+
+
+def test_multiclass_hinge_pushes_the_scores_apart():
+    scores = T([[3, 2.5, 0], [0, 0, 0]])
+    nn.multiclass_hinge(scores, [0, 2]).backward()
+    close(scores.grad, [[-0.5, 0.5, 0], [0.5, 0.5, -1]])
 
 
 def test_cross_entropy_notices_swapped_arguments():

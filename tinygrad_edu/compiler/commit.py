@@ -246,7 +246,7 @@ class Commit:
                 continue
             code = self.codes[id(node)] = self.node(node, frames="()")
             self.kept.append(node)
-            for label, start, output in node.frames:
+            for label, start, output, *_ in node.frames:
                 first = self.codes[id(nodes[bisect.bisect(numbers, start)])]
                 frame = f"{self.spell(label)}, {first}.number, {self.spell(output)}"
                 self.script.lines.append(

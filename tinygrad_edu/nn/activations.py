@@ -65,7 +65,6 @@ def initial_weights(
     "identity" included, the variance is Xavier's, 2 / (fan_in + fan_out).
     """
     function = as_function(activation)
-    rectifies = (
-        activation is None or function in (gelu, softplus) or "relu" in name_of(function)
-    )
-    return rng.normal(0, math.sqrt(2 / (fans[0] if rectifies else sum(fans))), shape)
+    rectifies = function in (gelu, softplus) or "relu" in name_of(function)
+    variance = 2 / fans[0] if rectifies or activation is None else 2 / sum(fans)
+    return rng.normal(0, math.sqrt(variance), shape)

@@ -68,6 +68,8 @@ class Conv2d(Layer):
 class Pool2d(Module):
     """Base of the layers that turn each window of an image into one number."""
 
+    _one_box = True
+
     def __init__(
         self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
     ) -> None:

@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.node import Frame
 from ..ops.products import linear, matmul
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from .activations import Activation, as_function, initial_weights, name_of
 from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes
-from .module import Module, Parameter
+from .module import Frame, Module, Parameter
 
 
 class Layer(Module):
@@ -266,6 +265,8 @@ class BatchNorm(Module):
 
     After `eval()` it uses the running statistics that it gathered in training.
     """
+
+    _one_box = True
 
     def __init__(
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Frame, next_number
+from ..core.node import next_number
 from ..core.op import times
 from ..ops import losses as ops
 from ..ops.activations import log_softmax, relu, softplus
@@ -16,7 +16,7 @@ from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, to_array
 from .arguments import values
-from .module import stamp
+from .module import Frame, stamp
 
 
 def squared_error(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -119,7 +119,7 @@ def multiclass_hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tenso
     margins = 1 + s - np.where(right, s, 0).sum(-1, keepdims=True)
     losses = np.where(right, 0, relu(margins)).sum(-1)
     loss: Tensor = losses.mean() if mean else reduced(losses, reduction)
-    stamp(loss, Frame("multiclass_hinge", start, None))
+    stamp(loss, Frame("multiclass_hinge", start, closed=True))
     return loss
 
 

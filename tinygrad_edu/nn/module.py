@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..core.node import Frame, next_number
+from ..core.node import next_number
 from ..tensor.tensor import Tensor
 
 T = TypeVar("T")
+
+
+class Frame(NamedTuple):
+    """A module's stamp on its output: the nodes numbered from `start` to there are its work."""
+
+    label: str
+    start: int
+    output: str | None = None  # what the module calls its output
+    closed: bool = False  # whether pictures draw it as one box, unless asked for more depth
 
 
 class Parameter(Tensor):
@@ -46,6 +55,7 @@ class Module:
 
     training = True
     tag = ""  # tells the layers of a model apart: 1 in W1 and z1, or an attribute's name
+    _one_box = False  # see `Frame.closed`
 
     def forward(self, *args: Any, **options: Any) -> Any:
         """Compute the output. Call the module itself, so that pictures can frame its work."""
@@ -59,7 +69,8 @@ class Module:
 
     def frame(self, start: int) -> Frame:
         """The stamp that this module puts on its output."""
-        return Frame(f"{type(self).__name__} {self.tag.lstrip('_')}".strip(), start, None)
+        label = f"{type(self).__name__} {self.tag.lstrip('_')}".strip()
+        return Frame(label, start, None, self._one_box)
 
     def set_tag(self, tag: str) -> None:
         """Take a new tag. A layer also names its tensors after it."""

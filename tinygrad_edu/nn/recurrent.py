@@ -25,6 +25,7 @@ class Recurrent(Module):
     """
 
     blocks = 1
+    _one_box = True
 
     def __init__(
         self, n_in: int, n_hidden: int, *, seed: Seed = None, dtype: Any = np.float64

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Frame, next_number
+from ..core.node import next_number
 from ..ops.activations import softmax
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes, values
 from .layers import Linear
-from .module import Module, Parameter, stamp
+from .module import Frame, Module, Parameter, stamp
 
 
 class Embedding(Module):
@@ -20,6 +20,8 @@ class Embedding(Module):
     >>> Embedding(27, 10, seed=0)([[0, 5, 26], [1, 1, 2]]).shape
     (2, 3, 10)
     """
+
+    _one_box = True
 
     def __init__(
         self, n: int, width: int, *, seed: Seed = None, dtype: Any = np.float64
@@ -53,6 +55,8 @@ class LayerNorm(Module):
     array([[-1.,  1.],
            [ 1., -1.]])
     """
+
+    _one_box = True
 
     def __init__(self, features: int, eps: float = 1e-5, *, dtype: Any = np.float64) -> None:
         check_sizes("LayerNorm", features=features)
@@ -103,7 +107,7 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) ->
     if causal:
         scores = scores + penalties(np.tri(*scores.shape[-2:], dtype=bool), scores)
     out: Tensor = softmax(scores).named("attention") @ v
-    stamp(out, Frame("attention", start, None))
+    stamp(out, Frame("attention", start, closed=True))
     return out
 
 
@@ -140,6 +144,8 @@ class SelfAttention(Module):
     >>> SelfAttention(16, heads=4, causal=True, seed=0)(np.ones((5, 20, 16))).shape
     (5, 20, 16)
     """
+
+    _one_box = True
 
     def __init__(
         self,
