@@ -5,7 +5,16 @@ Start with check.py (`gradcheck`) and search.py (`verify`). Both call examine.py
 
 from . import strategies
 from .check import gradcheck, numerical_grad
+from .engines.check import verify_engine
 from .results import GradientError, Report
 from .search import verify
 
-__all__ = ["GradientError", "Report", "gradcheck", "numerical_grad", "strategies", "verify"]
+__all__ = [
+    "GradientError",
+    "Report",
+    "gradcheck",
+    "numerical_grad",
+    "strategies",
+    "verify",
+    "verify_engine",
+]

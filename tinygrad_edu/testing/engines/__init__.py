@@ -1,0 +1,1 @@
+"""`verify_engine`: run small scalar programs on a student's engine and on ours, and compare."""
