@@ -143,11 +143,11 @@ def test_other_columns_are_never_misread(classifier, names):
     [
         ([[0, 1], [2, np.nan]], [0, 1], "NaN in row 1, column 1"),
         (pd.DataFrame({"age": [1, np.inf]}), [0, 1], "infinity in row 1, column 'age'"),
-        (pd.DataFrame({"a": [1, 2], "b": ["3", "n/a"]}), [0, 1], "'n/a' in row 1, column 'b'"),
-        (pd.DataFrame({"a": [1, 2], "b": [1, pd.NA]}), [0, 1], "missing.*row 1, column 'b'"),
-        (pd.DataFrame({"a": [1, 2], "b": pd.Timestamp(0)}), [0, 1], "row 0, column 'b'"),
-        ([[1, 2], [3, "x"]], [0, 1], "'x' in row 1, column 1"),
-        (np.ma.masked_equal([[1], [9]], 9), [0, 1], "missing.*row 1"),
+        (pd.DataFrame({"a": [1, 2], "b": [3, "n/a"]}), [0, 1], "'b' holds 'n/a' in row 1"),
+        (pd.DataFrame({"a": [1, 2], "b": [1, pd.NA]}), [0, 1], "'b'.*row 1.*missing"),
+        (pd.DataFrame({"a": [1, 2], "b": pd.Timestamp(0)}), [0, 1], "'b'.*row 0"),
+        ([[1, 2], [3, "x"]], [0, 1], "1 holds 'x' in row 1"),
+        (np.ma.masked_equal([[1], [9]], 9), [0, 1], "row 1.*missing"),
         ([[1, 2], [3]], [0, 1], "row 1 has 1 values"),
         ([[1], [1e200]], [0, 1], "too large"),
         ([], [], "no rows"),
@@ -211,14 +211,21 @@ def test_whole_numbers_that_seldom_repeat_may_be_quantities():
         KernelSVM().fit(X, 1000 * (X[:, 0] // 2))
 
 
-@pytest.mark.parametrize(("at_fit", "later"), [([0, 1], [-1, 1]), ([-1, 1], [0, 1])])
-def test_score_notices_another_coding_of_two_classes(at_fit, later):
-    model = LinearSVM().fit([[0], [4]], at_fit)
-    with pytest.warns(UserWarning, match="as they were at fit"):
-        assert model.score([[0], [4]], later) == 0.5
+@pytest.mark.parametrize(
+    ("at_fit", "later"), [([0, 1], [-1, 1]), ([-1, 1], [0, 1]), ([0, 1, 2], [1, 2, 3])]
+)
+def test_score_refuses_another_coding_of_the_classes(at_fit, later):
+    X = np.eye(len(at_fit))
+    with pytest.raises(ValueError, match="as they were at fit"):
+        LinearSVM().fit(X, at_fit).score(X, later)
+
+
+def test_a_class_that_fit_never_saw_counts_as_a_mistake():
+    model = LinearSVM().fit(np.eye(3), [0, 1, 2])
+    assert model.score(np.eye(3), [0, 1, 9]) == pytest.approx(2 / 3)
 
 
 def test_a_column_of_dates_is_named():
     X = pd.DataFrame({"size": [1, 2], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
-    with pytest.raises(TypeError, match=r"column 'day'.*Convert it to numbers"):
+    with pytest.raises(TypeError, match=r"only numbers.*'day'"):
         LinearSVM().fit(X, [0, 1])

@@ -13,7 +13,8 @@ from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
 
-from tinygrad_edu.models import ConvergenceWarning, KernelSVM, NotSeparableError, lockstep
+from tinygrad_edu.models import ConvergenceWarning, KernelSVM, NotSeparableError
+from tinygrad_edu.models.solvers import lockstep
 
 pytestmark = pytest.mark.filterwarnings("error")
 

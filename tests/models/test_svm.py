@@ -20,8 +20,8 @@ from tinygrad_edu.models import (
     NotSeparableError,
     kernels,
     polynomial_features,
-    screening,
 )
+from tinygrad_edu.models.solvers import screening
 
 pytestmark = pytest.mark.filterwarnings("error")
 quick = settings(max_examples=40, deadline=None, database=None)
@@ -328,7 +328,7 @@ def test_the_loss_is_a_graph():
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (lambda A, B: np.sum(A * B[0]), "Gram matrix"),
+        (lambda A, B: A @ B.T[:, 0], "Gram matrix"),
         (lambda A, B: A @ (B + 1).T, "symmetric"),
         (lambda A, B: A @ B.T * np.nan, "NaN"),
         ("precomputed", "square"),

@@ -1,13 +1,7 @@
 """The models of the course, as estimators that follow scikit-learn's conventions.
 
-Where to read:
-
-- `rosenblatt`: the perceptron's rule.
-- `duality`: the SVM's primal and dual objectives, and the gap that proves a solution.
-- `subgradient`, `newton`, `smo`: three ways to solve it, the simplest first.
-- `dual`, `finish`, `screening`, `lockstep`, `gram`, `curvature`: what makes those exact and
-  fast.
-- `kernels`: the kernels, and the polynomial kernel's explicit map.
+`perceptron`, `linear_svm` and `kernel_svm` each begin with the model's objective and the
+textbook's training loop. The fast solvers are in `solvers/`.
 """
 
 from .errors import ConvergenceWarning, NotFittedError, NotSeparableError

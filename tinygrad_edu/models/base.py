@@ -1,13 +1,16 @@
 """scikit-learn's conventions for an estimator, kept without depending on it."""
 
+import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from functools import partialmethod
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..core.node import set_recording
+from ..tensor.values import read_only
 from . import inputs
 from .errors import NotFittedError, compatible
 from .inputs import Array, ClassWeight, Data
@@ -18,6 +21,9 @@ class Estimator:
 
     n_features_in_: int
     feature_names_in_: Array
+    max_iter: int | None
+    random_state: Any
+    _read_only: ClassVar[tuple[str, ...]] = ()  # results that prediction does not read
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments by name."""
@@ -43,23 +49,76 @@ class Estimator:
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._read_only:
+            if name in vars(self):
+                raise AttributeError(
+                    f"{name} only reports what fit found, so a new value would not change the "
+                    "predictions. To set weights by hand, use LinearSVM or nn.MLP.from_weights."
+                )
+            is_array = isinstance(value, np.ndarray)
+            value = read_only(value) if is_array else tuple(map(read_only, value))
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():  # pickle forgets that an array is read-only
+            setattr(self, name, value)
+
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this method
+        from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn's metadata routing which methods take `sample_weight`."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        if hasattr(self, "_metadata_request"):  # `sklearn.clone` copies this attribute
+            return copy.deepcopy(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in (request.fit, request.partial_fit, request.score):
+            method.add_request(param="sample_weight", alias=None)
+        return request
+
+    def _request(self, method: str, **aliases: Any) -> Self:
+        self._metadata_request: Any = self.get_metadata_routing()
+        for name, alias in aliases.items():
+            getattr(self._metadata_request, method).add_request(param=name, alias=alias)
+        return self
+
+    set_fit_request = partialmethod(_request, "fit")
+    set_score_request = partialmethod(_request, "score")
+
+    def _check_parameters(self) -> None:
+        """Refuse bad values of the parameters that only this model has."""
+        raise NotImplementedError
+
+    def _check_common_parameters(self) -> None:
+        inputs.check_number("max_iter", self.max_iter, None, -1, whole=True)
+        for name in ("shuffle", "pocket", "record", "early_stopping"):
+            inputs.check_choice(name, getattr(self, name, False), [True, False])
+        if np.isscalar(self.random_state):
+            inputs.check_number("random_state", self.random_state, zero=True, whole=True)
+
     @contextmanager
-    def _fitting(self, X: Data, y: Data) -> Iterator[Array]:
-        """Start afresh on clean X. If the fit fails, the model stays as it was."""
+    def _fitting(
+        self, X: Data, y: Data, resume: bool = False, dtype: Any = np.float64
+    ) -> Iterator[Array]:
+        """Give clean X. Start afresh unless resuming; a failure restores the attributes."""
         if y is None:
             raise ValueError(f"{self!r} requires y to be passed, but the target y is None.")
-        matrix = inputs.as_matrix(X)
+        self._check_common_parameters()
+        self._check_parameters()
         before = vars(self)
-        self.__dict__ = {name: value for name, value in before.items() if name[-1] != "_"}
-        self.n_features_in_ = matrix.shape[1]
-        self._columns = inputs.column_names(X)
-        if self._columns and all(isinstance(name, str) for name in self._columns):
-            self.feature_names_in_ = np.array(self._columns, dtype=object)
+        if resume and hasattr(self, "n_features_in_"):
+            matrix = self._matrix(X)
+            self.__dict__ = before.copy()
+        else:
+            matrix = inputs.as_matrix(X, dtype)
+            self.__dict__ = {name: value for name, value in before.items() if name[-1] != "_"}
+            self.n_features_in_, self._columns = matrix.shape[1], inputs.column_names(X)
+            if self._columns and all(isinstance(name, str) for name in self._columns):
+                self.feature_names_in_ = np.array(self._columns, dtype=object)
         try:
             with set_recording(True):  # the solvers need gradients, even under no_grad
                 yield matrix
@@ -139,7 +198,7 @@ class Classifier(Estimator):
         """Set `classes_`, and return the training data in terms of them."""
         classes, codes = inputs.encode(inputs.as_labels(y, len(X)))
         weights = inputs.as_weights(sample_weight, len(X))
-        by_class = inputs.class_weights(self.class_weight, classes, codes, weights)
+        by_class = inputs.class_weights(self.class_weight, classes, np.bincount(codes, weights))
         weights = weights * by_class[codes]
         present = np.bincount(codes, weights) > 0
         self.classes_, self._class_weights = classes[present], by_class[present]
@@ -150,12 +209,33 @@ class Classifier(Estimator):
             )
         return Examples(X, np.where(present, present.cumsum() - 1, -1)[codes], weights)
 
-    def _examples(self, X: Data, y: Data, sample_weight: Data) -> Examples:
-        """Return any labelled data in terms of the fitted classes."""
-        X = self._matrix(X)
+    def _examples(self, X: Array, y: Data, sample_weight: Data) -> Examples:
+        """Return labelled data in terms of the fitted classes."""
         codes = inputs.positions(inputs.as_labels(y, len(X)), self.classes_)
         weights = inputs.as_weights(sample_weight, len(X)) * self._class_weights[codes]
-        return Examples(X, codes, weights).weighted()
+        return Examples(X, codes, weights)
+
+    def _more_examples(self, X: Array, y: Data, classes: Data, weights: Data) -> Examples:
+        """Return the data of a call to `partial_fit`. The first call sets `classes_`."""
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "partial_fit sees too few rows to balance class_weight: give a dict."
+            )
+        if classes is None and not hasattr(self, "classes_"):
+            raise ValueError(
+                "classes must be passed on the first call to partial_fit, since a batch may "
+                "lack some: write partial_fit(X, y, classes=np.unique(all_labels))."
+            )
+        if classes is not None:
+            classes = inputs.distinct(inputs.as_labels(classes, len(classes)))
+            if not hasattr(self, "classes_"):
+                self.classes_, ones = classes, np.ones(len(classes))
+                self._class_weights = inputs.class_weights(self.class_weight, classes, ones)
+            if len(classes) < 2 or classes.tolist() != self.classes_.tolist():
+                raise ValueError(
+                    f"classes must list two or more, the same in each call, not {classes}."
+                )
+        return self._examples(X, y, weights)
 
     def _positives(self) -> Array:
         """The classes that are each set against the rest: of two, only the second."""
@@ -167,5 +247,5 @@ class Classifier(Estimator):
 
 
 def per_machine(values: list[Any]) -> Any:
-    """Report a figure bare if there is one two-class machine, and as an array otherwise."""
+    """The value itself if there is one two-class machine, and otherwise an array of them."""
     return values[0] if len(values) == 1 else np.array(values)

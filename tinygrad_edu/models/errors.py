@@ -17,8 +17,12 @@ class NotSeparableError(ValueError):
     """A hard margin was asked for, but the classes overlap."""
 
 
+class NotNumericError(ValueError, TypeError):
+    """Data holds something other than numbers."""
+
+
 class ConvergenceWarning(UserWarning):
-    """A solver stopped short of its goal."""
+    """A solver stopped before it reached the optimum."""
 
 
 class DataConversionWarning(UserWarning):
@@ -34,7 +38,7 @@ def compatible(kind: type[E]) -> type[E]:
 
 @functools.cache
 def _both(ours: type, theirs: type) -> type:
-    # A class made at run time cannot be pickled by name, so it travels as ours.
+    # A class made at run time cannot be pickled by name, so it is pickled as ours.
     members = {"__module__": __name__, "__reduce__": lambda self: (ours, self.args)}
     return type(ours.__name__, (ours, theirs), members)
 

@@ -5,13 +5,15 @@ look for them.
 """
 
 import numbers
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import DataConversionWarning, warn
+from ..tensor.values import from_table
+from .errors import DataConversionWarning, NotNumericError, warn
 
 Array: TypeAlias = NDArray[Any]
 Data: TypeAlias = Any  # a list, an array, a DataFrame or a Series
@@ -20,9 +22,9 @@ ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 LARGEST = 1e100  # sums of squares of anything larger may overflow
 
 
-def as_matrix(X: Data) -> Array:
-    """Return X as a float64 matrix of finite numbers, with one row per example."""
-    matrix = as_numbers(X, "X")
+def as_matrix(X: Data, dtype: Any = np.float64) -> Array:
+    """Return X as a matrix of finite numbers, with one row per example."""
+    matrix = as_numbers(X, "X", dtype)
     if matrix.ndim > 0 and len(matrix) == 0:
         raise ValueError(f"X has no rows (shape={matrix.shape}): give at least one example.")
     if matrix.ndim != 2:
@@ -37,18 +39,18 @@ def as_matrix(X: Data) -> Array:
     return matrix
 
 
-def as_numbers(data: Data, name: str) -> Array:
-    """Return `data` as finite float64 numbers. An error names the cell at fault."""
+def as_numbers(data: Data, name: str, dtype: Any = np.float64) -> Array:
+    """Return `data` as finite floats. An error names the cell at fault."""
     array = _as_array(data, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: give {name} as real numbers.")
     if array.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations: convert them to numbers.")
     if array.dtype.kind not in "biuf":
-        _check_cells(data, name)
-    array = np.asarray(array, dtype=np.float64, order="C")
-    if not np.vdot(array, array) < LARGEST**2:  # one fast pass finds that all is well
-        for index in np.argwhere(~(np.abs(array) <= LARGEST))[:1]:
+        array = _from_cells(data, name)
+    array = np.asarray(array, dtype=dtype, order="C")
+    if not float(np.vdot(array, array)) < LARGEST**2:  # one fast pass finds that all is well
+        for index in np.argwhere(~(np.abs(array) <= np.float64(LARGEST)))[:1]:
             value, place = array[tuple(index)], _place(data, tuple(index))
             if np.isfinite(value):
                 raise ValueError(f"{name} holds {value:g}{place}, too large: rescale it.")
@@ -74,36 +76,15 @@ def _as_array(data: Data, name: str) -> Array:
         raise
 
 
-def _check_cells(data: Data, name: str) -> None:
-    """Raise for the first cell that is not a number."""
+def _from_cells(data: Data, name: str) -> Array:
+    """Read data of mixed types. The error names the first cell that is not a number."""
     cells = _as_array(data, name) if np.ma.is_masked(data) else np.asarray(data, dtype=object)
-    if all(issubclass(kind, numbers.Real | np.bool_) for kind in set(map(type, cells.flat))):
-        return
-    digits = None
-    for index, cell in np.ndenumerate(cells):
-        if _is_missing(cell):
-            raise ValueError(
-                f"{name} has a missing value (NaN){_place(data, index)}: "
-                "drop that row or fill it in."
-            )
-        try:
-            float(cell)
-        except TypeError as error:
-            raise TypeError(
-                f"{name} holds {cell!r:.60}{_place(data, index)}: {error}. "
-                "Convert it to numbers."
-            ) from None
-        except ValueError:
-            digits = index
-            break
-        # One word turns a whole column into text, so look on for that word.
-        if digits is None and isinstance(cell, str | bytes):
-            digits = index
-    if digits is not None:
-        raise ValueError(
-            f"{name} holds the text {cells[digits]!r}{_place(data, digits)}: "
-            "convert it to numbers, or one-hot encode it if it is a category."
-        )
+    try:
+        array: Array = from_table(np.atleast_1d(cells), column_names(data) or range(cells.size))
+    except TypeError as error:
+        rule = f"The {name} argument must be free of strings and hold only numbers."
+        raise NotNumericError(f"{rule} {error}") from None
+    return array.reshape(cells.shape)
 
 
 def _is_missing(cell: Any) -> bool:
@@ -181,14 +162,20 @@ def as_labels(y: Data, n: int) -> Array:
 
 def encode(labels: Array) -> tuple[Array, Array]:
     """Return the sorted classes, and each label's position among them."""
-    try:
-        classes = np.unique(labels)
-        codes = np.searchsorted(classes, labels)
-    except TypeError:  # labels that have no order, such as enums or mixed types
-        classes = np.fromiter(sorted(set(labels), key=repr), dtype=object)
-        codes = positions(labels, classes)
+    classes = distinct(labels)
     _check_discrete(classes, len(labels))
-    return classes, codes
+    is_object = classes.dtype == object
+    return classes, positions(labels, classes) if is_object else classes.searchsorted(labels)
+
+
+def distinct(labels: Array) -> Array:
+    """Return the different labels, sorted."""
+    if labels.dtype != object:
+        return np.unique(labels)
+    try:
+        return np.fromiter(sorted(set(labels)), dtype=object)
+    except TypeError:  # labels that have no order, such as enums or mixed types
+        return np.fromiter(sorted(set(labels), key=repr), dtype=object)
 
 
 def _check_discrete(classes: Array, n: int) -> None:
@@ -208,17 +195,16 @@ def _check_discrete(classes: Array, n: int) -> None:
 
 
 def check_coding(labels: Array, classes: Array) -> None:
-    """Catch labels written otherwise than the classes, which would count as misses."""
+    """Refuse labels in another coding than the classes: they would count as mistakes."""
     if isinstance(labels[0], str) != isinstance(classes[0], str):
         positions(labels[:1], classes)
-    if len(classes) == 2:
-        given = set(labels.tolist())
-        if len(given) == 2 and given != set(classes.tolist()):
-            warn(
-                f"y holds {sorted(given, key=repr)}, but the classes are {classes.tolist()}. "
-                "Write the labels as they were at fit.",
-                UserWarning,
-            )
+    given, known = distinct(labels).tolist(), classes.tolist()
+    # With many classes, a split may leave one rare class out of each side. That is allowed.
+    is_recoded = len(known) == 2 or all(map(operator.ne, given, known))
+    if len(given) == len(known) and set(given) != set(known) and is_recoded:
+        raise ValueError(
+            f"y holds {given}, but the classes are {known}. Write them as they were at fit."
+        )
 
 
 def positions(labels: Array, classes: Array) -> Array:
@@ -247,12 +233,11 @@ def as_weights(sample_weight: Data, n: int) -> Array:
     return weights.ravel()
 
 
-def class_weights(choice: ClassWeight, classes: Array, codes: Array, weights: Array) -> Array:
-    """Return one weight per class, for a `class_weight` of None, "balanced" or a dict."""
+def class_weights(choice: ClassWeight, classes: Array, totals: Array) -> Array:
+    """Return each class's factor, given `class_weight` and each class's total weight."""
     if choice is None:
         return np.ones(len(classes))
     if isinstance(choice, str) and choice == "balanced":
-        totals = np.bincount(codes, weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
         return np.where(totals > 0, share / np.maximum(totals, 1e-300), 0)
     if not isinstance(choice, Mapping):
@@ -268,22 +253,31 @@ def class_weights(choice: ClassWeight, classes: Array, codes: Array, weights: Ar
 
 
 def check_number(
-    name: str, value: Any, *, zero: bool = False, whole: bool = False, inf: bool = False
+    name: str, value: Any, *others: Any, zero: bool = False, whole: bool = False
 ) -> None:
-    """Refuse a parameter that is not a positive number; the flags say what else to demand."""
-    kinds: Any = numbers.Integral if whole else numbers.Real
-    if isinstance(value, kinds) and (0 < value < np.inf or (zero and value == 0)):
-        return
-    if inf and isinstance(value, kinds) and value == np.inf:
+    """Refuse a parameter that is neither a positive number nor one of `others`."""
+    kind: Any = numbers.Integral if whole else numbers.Real
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if (is_number and (0 < value < np.inf or (zero and value == 0))) or _among(value, others):
         return
     wanted = f"{'non-negative' if zero else 'positive'} {'integer' if whole else 'number'}"
+    wanted = " or ".join([wanted, *map(repr, others)])
     raise ValueError(f"{name} must be a {wanted}, not {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: list[str]) -> None:
+def check_choice(name: str, value: Any, choices: list[Any]) -> None:
     """Refuse a parameter that is not one of `choices`."""
-    if not (isinstance(value, str) and value in choices):
+    if not _among(value, choices):
         raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def _among(value: Any, choices: Sequence[Any]) -> bool:
+    return (value is None or np.isscalar(value)) and value in choices
+
+
+def limit(max_iter: int | None) -> int | None:
+    """`max_iter`, with None for scikit-learn's -1."""
+    return None if max_iter == -1 else max_iter
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

@@ -1,24 +1,63 @@
-"""The support vector machine with a kernel."""
+"""The support vector machine with a kernel: its two objectives, SMO, and the estimator.
+
+Both objectives are written in β = α·y, for labels y = ±1. Then w = Σ β·φ(x), and with the
+Gram matrix K, ‖w‖² = β·K·β.
+"""
 
 import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from .. import Tensor
-from . import inputs, kernels, lockstep, screening
+from .. import Tensor, relu
+from . import inputs, kernels, linear_svm
 from .base import Examples
-from .duality import Solution
-from .gram import BATCH
 from .inputs import Array, ClassWeight, Data
-from .newton import Newton
 from .scaling import blocks, centred, moments
-from .svm import SVM, Task, linear_graph
+from .solvers import lockstep, screening
+from .solvers.duality import Solution, Task, certify_kernel
+from .solvers.gram import BATCH
+from .solvers.newton import Newton
+from .svm import SVM
 
 
+def primal(beta: Tensor, b: Tensor, K: Tensor, K_X: Tensor, y: Tensor, C: Tensor) -> Tensor:
+    """½‖w‖² + Σ C·max(0, 1 − y·f(x)), to be minimised. K_X has a row for each example."""
+    margins = ((K_X @ beta + b) * y).named("margin")
+    slack: Tensor = relu(1 - margins).named("slack")
+    return 0.5 * (beta @ K @ beta) + (C * slack).sum()
+
+
+def dual(beta: Tensor, K: Tensor, y: Array) -> Tensor:
+    """Σα − ½‖w‖², to be maximised subject to 0 ≤ α ≤ C and Σβ = 0."""
+    return beta @ y - 0.5 * (beta @ K @ beta)
+
+
+def smo(K: Array, y: Array, C: Array, tol: float, max_iter: int) -> Solution:
+    """Sequential minimal optimisation: move an amount from one β to another, so Σβ stays 0."""
+    low, high = np.minimum(y * C, 0), np.maximum(y * C, 0)
+    beta, gram = np.zeros(len(y)), Tensor(K)
+    for step in range(max_iter + 1):
+        solution = certify_kernel(y, C, np.abs(beta), K @ beta, step)
+        if solution.gap <= tol:
+            break
+        point = Tensor(beta, requires_grad=True)
+        dual(point, gram, y).backward()
+        i = np.where(beta < high, point.grad, -np.inf).argmax()  # the best β to raise
+        j = np.where(beta > low, point.grad, np.inf).argmin()  # the best β to lower
+        # Along this pair the dual is a parabola. Go to its top, or to the nearest bound.
+        curvature = max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-100)
+        top = (point.grad[i] - point.grad[j]) / curvature
+        amount = min(top, high[i] - beta[i], beta[j] - low[j])
+        beta[i], beta[j] = min(beta[i] + amount, high[i]), max(beta[j] - amount, low[j])
+    return solution
+
+
+@dataclass(repr=False, eq=False)
 class KernelSVM(SVM):
     """The SVM f(x) = Σ α·y·k(xᵢ, x) + b, found through its dual.
 
@@ -28,16 +67,20 @@ class KernelSVM(SVM):
 
     Args:
         kernel: "linear", x·z; "poly", (gamma·x·z + coef0)^degree; "rbf",
-            exp(−gamma·‖x − z‖²); a function from two matrices to their Gram matrix; or
-            "precomputed", where X holds kernel values against the training examples.
+            exp(−gamma·‖x − z‖²); a function of two vectors, or from two matrices to their
+            Gram matrix; or "precomputed", where X holds kernel values against the training
+            examples.
         C: The price of slack. `np.inf` is the hard margin.
         gamma: A number; "scale" for 1 / (features · variance of X); "auto" for 1 / features.
         degree, coef0: Those of the polynomial kernel.
-        tol: The relative duality gap to reach. Up to 500 examples are solved exactly
-            whatever it is.
-        max_iter: The most steps for each machine; None means 200,000 plus 200 per example.
+        solver: "auto", or "smo" for the textbook's loop on the whole Gram matrix.
+        tol: The relative duality gap to reach. With "auto", up to 500 examples are solved
+            exactly whatever it is.
+        max_iter: The most steps for each machine; None means 200,000 plus 200 per example,
+            or 20,000 for "smo".
         cache_size: The megabytes of kernel values to keep.
         class_weight: A dict from class to a factor on C, or "balanced".
+        random_state: Accepted as in scikit-learn. It has no effect: no solver is random.
 
     >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
     >>> svm = KernelSVM("poly", C=np.inf, degree=2, gamma=1, coef0=1).fit(X, y)
@@ -47,32 +90,23 @@ class KernelSVM(SVM):
     array([1])
     """
 
-    def __init__(
-        self,
-        kernel: str | Callable[[Array, Array], Data] = "rbf",
-        C: float = 1.0,
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0,
-        *,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        cache_size: float = 500,
-        class_weight: ClassWeight = None,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.max_iter = max_iter
-        self.cache_size = cache_size
-        self.class_weight = class_weight
+    kernel: str | Callable[[Array, Array], Data] = "rbf"
+    C: float = 1.0
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0
+    _: KW_ONLY
+    solver: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    cache_size: float = 500
+    class_weight: ClassWeight = None
+    random_state: Any = None
+
+    _read_only = (*SVM._read_only, "coef_", "intercept_")
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Find the widest margin in feature space. An example's weight multiplies its C."""
-        self._check_parameters()
         with self._fitting(X, y) as X:
             data = self._learn_classes(X, y, sample_weight)
             kernel = self._make_kernel(X, inputs.as_weights(sample_weight, len(X)))
@@ -99,10 +133,8 @@ class KernelSVM(SVM):
         super()._check_parameters()
         if not callable(self.kernel):
             inputs.check_choice("kernel", self.kernel, ["linear", "poly", "rbf", "precomputed"])
-        if isinstance(self.gamma, str):
-            inputs.check_choice("gamma", self.gamma, ["scale", "auto"])
-        else:
-            inputs.check_number("gamma", self.gamma)
+        inputs.check_choice("solver", self.solver, ["auto", "smo"])
+        inputs.check_number("gamma", self.gamma, "scale", "auto")
         inputs.check_number("degree", self.degree, whole=True)
         inputs.check_number("cache_size", self.cache_size)
         if not (isinstance(self.coef0, numbers.Real) and math.isfinite(self.coef0)):
@@ -110,7 +142,7 @@ class KernelSVM(SVM):
 
     def _make_kernel(self, X: Array, weights: Array) -> kernels.Kernel:
         if callable(self.kernel):
-            return kernels.Custom(self.kernel)
+            return kernels.Custom(self.kernel, X)
         if self.kernel == "precomputed":
             return kernels.Precomputed(X)
         center, variances = moments(X, weights)
@@ -135,7 +167,7 @@ class KernelSVM(SVM):
         overall = within + float(np.square(means - means.mean()).sum())  # features · X.var()
         if self.gamma == "auto" or overall < 1e-300:
             return 1 / len(means)
-        # Offsets between columns swell X.var(), but mean nothing to distances.
+        # Offsets between columns raise X.var(), but do not change distances.
         return 1 / (within if self.kernel == "rbf" and overall > 10 * within > 0 else overall)
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
@@ -165,7 +197,7 @@ class KernelSVM(SVM):
         n, n_features = data.X.shape
         width = kernels.count_monomials(n_features, kernel.degree, kernel.coef0)
         fits = width <= 2000 and 32 * n * width <= self.cache_size * 2**20
-        if kernel.coef0 < 0 or not (fits or self.kernel == "linear"):
+        if self.solver == "smo" or kernel.coef0 < 0 or not (fits or self.kernel == "linear"):
             return False
         # The steps needed grow with C times the size of the kernel's values.
         size = float(kernel.diagonal(points[:: 1 + n // 64]).mean())
@@ -176,12 +208,12 @@ class KernelSVM(SVM):
         return stiffness > 1e6 or (per_machine > 2 * width and stiffness * per_machine > 3000)
 
     def _fit_on_features(self, data: Examples, tasks: list[Task]) -> list[Solution]:
-        """Solve the same problem as a linear SVM, where no digits go into forming K."""
+        """Solve the same problem as a linear SVM, which avoids the rounding error of K."""
         features = self._kernel.features(data.X)
 
         def solve(task: Task) -> Solution:
             own, center = centred(features[task.rows])
-            solution = Newton(own).solve(task.y, task.C, self.tol, self.max_iter)
+            solution = Newton(own).solve(task.y, task.C, self.tol, inputs.limit(self.max_iter))
             return solution._replace(b=solution.b - center @ solution.w)
 
         solutions = self._solve_each(tasks, solve, cure="a richer kernel")
@@ -192,12 +224,17 @@ class KernelSVM(SVM):
 
     def _solve_duals(self, codes: Array, tasks: list[Task], points: Array) -> list[Solution]:
         """Take pair steps: in all the machines at once, if they are many and small."""
-        kernel, limits = self._kernel, (self.tol, self.max_iter, self.cache_size)
-        if math.isfinite(self.C) and lockstep.pays(points, codes, self.cache_size):
+        kernel, steps = self._kernel, inputs.limit(self.max_iter)
+        limits, is_plain = (self.tol, steps, self.cache_size), self.solver == "smo"
+        if is_plain and 16 * len(points) ** 2 > self.cache_size * 2**20:
+            raise ValueError('The Gram matrix does not fit cache_size: use solver="auto".')
+        if not is_plain and np.inf > self.C and lockstep.pays(points, codes, self.cache_size):
             return lockstep.solve(kernel, points, codes, tasks, *limits)
 
         def solve(task: Task) -> Solution:
             own = points if len(task.rows) == len(points) else points[task.rows]
+            if is_plain:
+                return smo(kernel(own, own), task.y, task.C, self.tol, steps or 20_000)
             return screening.solve(kernel, own, task.y, task.C, *limits)
 
         return self._solve_each(tasks, solve, cure="a richer kernel")
@@ -209,7 +246,7 @@ class KernelSVM(SVM):
         kernel = self._kernel
         solutions = self._solve_duals(data.used_codes(), tasks, points)
         self._keep_support(data, tasks, solutions)
-        # Prediction wants the support vectors of each class side by side.
+        # Prediction needs the support vectors of each class side by side.
         self._order = order = np.argsort(data.codes[self.support_], kind="stable")
         self._points, self._beta = points[self.support_[order]], self.dual_coef_[:, order]
         self._bias = np.array([solution.b for solution in solutions])
@@ -259,11 +296,15 @@ class KernelSVM(SVM):
             votes[:, code] = wins + total / (3 * (np.abs(total) + 1))
         return votes
 
-    def _graph(self, X: Array, machine: int, suffix: str) -> tuple[Tensor, Tensor]:
+    def _own_data(self, X: Array, rows: Array) -> Array:
+        return X[np.ix_(rows, rows)] if self.kernel == "precomputed" else X.take(rows, axis=0)
+
+    def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         kernel = self._kernel
         if self._weights is not None:
-            w, b = self._weights[machine], self.intercept_[machine]
-            return linear_graph(kernel.features(X), w, b, suffix)
+            w = self._leaf("w", machine, self._weights[machine])
+            b = self._leaf("b", machine, self.intercept_[machine])
+            return linear_svm.objective(w, b, Tensor(kernel.features(X), name="X"), y, C)
         plus, minus = self._pairs()[machine]
         codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)
         coefficients = (codes == plus) * self._beta[_slot(plus, minus)]
@@ -272,11 +313,11 @@ class KernelSVM(SVM):
         own = own[np.argsort(self._order[own])]  # the order of `support_`
         support = self._points[own]
         rows = kernel.points(self.support_vectors_[self._order[own]])
-        beta = Tensor(coefficients[own], requires_grad=True, name=f"beta{suffix}")
-        bias = Tensor(self._bias[machine], requires_grad=True, name=f"b{suffix}")
-        among_support = Tensor(kernel(rows, support), name="K(support, support)")
-        against_support = Tensor(kernel(kernel.points(X), support), name="K(X, support)")
-        return beta @ among_support @ beta, against_support @ beta + bias
+        beta = self._leaf("beta", machine, coefficients[own])
+        b = self._leaf("b", machine, self._bias[machine])
+        K = Tensor(kernel(rows, support), name="K(support, support)")
+        K_X = Tensor(kernel(kernel.points(X), support), name="K(X, support)")
+        return primal(beta, b, K, K_X, y, C)
 
 
 def _slot(own: Any, rival: Any) -> Any:

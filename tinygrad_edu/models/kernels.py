@@ -12,6 +12,8 @@ from .inputs import Array, Data
 from .scaling import blocks
 
 MAX_CELLS = 2**30  # polynomial_features refuses to build more numbers than this
+MOST_BY_PAIRS = 3000  # the most rows for a kernel that is called once for each pair
+CURE = "Let it return the Gram matrix of two matrices, as lambda A, B: (1 + A @ B.T)**2 does."
 
 
 def polynomial_features(
@@ -118,7 +120,7 @@ class RBF(Kernel):
         return np.ones(len(points))
 
     def float32_error(self, points: Array) -> float:
-        """An ample allowance for the error of a kernel value computed in float32."""
+        """A generous bound on the error of a kernel value computed in float32."""
         return 5e-7 * (1 - 2 * float(points[:, -1].min()))
 
     @staticmethod
@@ -204,20 +206,41 @@ class Linear(CentredPolynomial):
 
 
 class Custom(Kernel):
-    """A user's function of two matrices."""
+    """A user's function of two matrices, or of two vectors."""
 
-    def __init__(self, function: Callable[[Array, Array], Data]) -> None:
+    takes_vectors = False
+
+    def __init__(self, function: Callable[[Array, Array], Data], X: Array) -> None:
         self.function = function
+        # A function written for vectors may run on matrices too, and give other numbers.
+        A, B = X[np.arange(2) % len(X)], X[-1 - np.arange(3) % len(X)]
+        by_pairs, at_once = _attempt(self._by_pairs, A, B), _attempt(self, A, B)
+        if by_pairs is not None:
+            self.takes_vectors = at_once is None or not np.allclose(at_once, by_pairs, 1e-4, 0)
+        if self.takes_vectors and len(X) > MOST_BY_PAIRS:
+            raise ValueError(f"A kernel of two vectors is too slow for {len(X):,} rows. {CURE}")
+
+    def _by_pairs(self, A: Array, B: Array) -> Array:
+        values = [[self.function(x, z) for z in B] for x in A]
+        return inputs.as_numbers(values, "The kernel's result").reshape(len(A), len(B))
 
     def __call__(self, A: Array, B: Array) -> Array:
+        if self.takes_vectors:
+            return self._by_pairs(A, B)
         gram = inputs.as_numbers(self.function(A, B), "The kernel's result")
         if gram.shape != (len(A), len(B)):
             raise ValueError(
-                f"Given matrices of {len(A)} and {len(B)} rows, the kernel must return their "
-                f"Gram matrix, of shape {(len(A), len(B))}, not {gram.shape}. "
-                "The linear kernel, for example, is lambda A, B: A @ B.T."
+                f"Given matrices of {len(A)} and {len(B)} rows, the kernel returned shape "
+                f"{gram.shape}, not {(len(A), len(B))}. {CURE}"
             )
         return gram
+
+
+def _attempt(kernel: Callable[[Array, Array], Array], A: Array, B: Array) -> Array | None:
+    try:
+        return kernel(A, B)
+    except Exception:  # if neither form works, the first real call shows the error
+        return None
 
 
 class Precomputed(Kernel):
@@ -262,5 +285,5 @@ def check_symmetric(kernel: Kernel, points: Array) -> None:
         i, j = np.unravel_index(error.argmax(), error.shape)
         raise ValueError(
             f"A kernel must be symmetric, but for rows {i * step} and {j * step} it gives "
-            f"{gram[i, j]:g} one way round and {gram[j, i]:g} the other."
+            f"{gram[i, j]:g} in one order and {gram[j, i]:g} in the other."
         )

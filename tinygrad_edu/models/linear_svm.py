@@ -1,20 +1,57 @@
-"""The linear support vector machine."""
+"""The linear support vector machine: its objective, subgradient descent, and the estimator."""
 
 from collections.abc import Iterator
-from typing import Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from .. import Tensor
-from . import inputs, subgradient
+from .. import Tensor, relu
+from . import inputs
 from .base import Examples
-from .duality import Solution
 from .inputs import Array, ClassWeight, Data
-from .newton import Newton
 from .scaling import centred
-from .svm import SVM, Task, linear_graph
+from .solvers.duality import Solution, Task, balance, certify_linear
+from .solvers.newton import Newton
+from .svm import SVM
 
 
+def objective(w: Tensor, b: Tensor, X: Tensor, y: Tensor, C: Tensor) -> Tensor:
+    """½‖w‖² + Σ C·max(0, 1 − y·(w·x + b)), for labels y = ±1."""
+    margins = ((X @ w + b) * y).named("margin")
+    slack: Tensor = relu(1 - margins).named("slack")
+    return 0.5 * (w @ w) + (C * slack).sum()
+
+
+def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) -> Solution:
+    """Subgradient descent with shrinking steps. The result is the average of the path."""
+    data = Tensor(X), Tensor(y), Tensor(C)
+    w, b = Tensor(np.zeros(X.shape[1]), requires_grad=True), Tensor(0.0, requires_grad=True)
+    spread = np.vdot(X, X) / len(X) or 1.0  # a step in w moves a margin this much more than b
+    mean_w, mean_b, mean_alpha = np.zeros(X.shape[1]), 0.0, np.zeros(len(X))
+    for t in range(1, max_iter + 1):
+        loss = objective(w, b, *data)
+        w.zero_grad()
+        b.zero_grad()
+        loss.backward()
+        step = lr / (t / 2 + spread * C.sum() / 10)
+        w.data -= step * w.grad
+        b.data -= step * spread * b.grad
+        # The path jumps back and forth across the hinge's kinks, but its average converges.
+        # So does the average of −∂loss/∂margin, and its limit is the dual's α.
+        share = 3 / (t + 2)
+        mean_w += share * (w.data - mean_w)
+        mean_b += share * (b.item() - mean_b)
+        mean_alpha += share * (-loss.find("margin").grad - mean_alpha)
+        if t % 100 == 0 or t == max_iter:
+            alpha = balance(np.minimum(mean_alpha, C), y, C)
+            solution = certify_linear(X, y, C, mean_w, mean_b, alpha, t)
+            if solution.gap <= tol:
+                break
+    return solution
+
+
+@dataclass(repr=False, eq=False)
 class LinearSVM(SVM):
     """Minimises ½‖w‖² + C·Σ max(0, 1 − y·(w·x + b)), and proves it by the duality gap.
 
@@ -29,6 +66,7 @@ class LinearSVM(SVM):
         max_iter: The most steps to take; None means 1,000, or 5,000 for "sgd".
         lr: A factor on the steps of "sgd".
         class_weight: A dict from class to a factor on C, or "balanced".
+        random_state: Accepted as in scikit-learn. It has no effect: no solver is random.
 
     >>> X = [[0, 0], [-1, -1], [2, 0], [0, 1], [2, 2]]
     >>> svm = LinearSVM(C=np.inf).fit(X, [-1, -1, 1, 1, 1])
@@ -38,37 +76,28 @@ class LinearSVM(SVM):
     array([2.5, 0. , 0.5, 2. , 0. ])
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        solver: str = "newton",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        lr: float = 1.0,
-        class_weight: ClassWeight = None,
-    ) -> None:
-        self.C = C
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.lr = lr
-        self.class_weight = class_weight
+    C: float = 1.0
+    _: KW_ONLY
+    solver: str = "newton"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    lr: float = 1.0
+    class_weight: ClassWeight = None
+    random_state: Any = None
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Find the widest margin. An example's weight multiplies its C."""
-        self._check_parameters()
         with self._fitting(X, y) as X:
             data = self._learn_classes(X, y, sample_weight)
-            # Moving the origin changes only b, and keeps the digits that an offset would take.
+            # Moving the origin changes only b, and avoids the rounding error of an offset.
             X, center = centred(data.weighted().X)
             newton = Newton(X) if self.solver == "newton" else None
 
             def solve(task: Task) -> Solution:
+                steps = inputs.limit(self.max_iter)
                 if newton:
-                    return newton.solve(task.y, task.C, self.tol, self.max_iter)
-                steps = self.max_iter or 5000
-                return subgradient.descend(X, task.y, task.C, self.lr, self.tol, steps)
+                    return newton.solve(task.y, task.C, self.tol, steps)
+                return descend(X, task.y, task.C, self.lr, self.tol, steps or 5000)
 
             tasks = list(self._tasks(data))
             solutions = self._solve_each(tasks, solve, cure="KernelSVM")
@@ -101,5 +130,7 @@ class LinearSVM(SVM):
 
     _machine_scores = _scores
 
-    def _graph(self, X: Array, machine: int, suffix: str) -> tuple[Tensor, Tensor]:
-        return linear_graph(X, self.coef_[machine], self.intercept_[machine], suffix)
+    def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
+        w = self._leaf("w", machine, self.coef_[machine])
+        b = self._leaf("b", machine, self.intercept_[machine])
+        return objective(w, b, Tensor(X, name="X"), y, C)

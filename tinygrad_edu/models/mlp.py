@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from importlib.util import find_spec
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +11,14 @@ import numpy as np
 from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax
 from ..nn.training import History, Loss
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
-from . import inputs
+from . import inputs, penalty
 from .base import Classifier, Estimator
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
-from .scaling import Scaling, blocks, moments
+from .scaling import Scaling, blocks, moments, summarise
+
+BATCH = 200  # the default number of examples in a step
+TRIAL_STEPS = 300  # the length of each trial run that chooses alpha
 
 
 @dataclass(repr=False, eq=False)
@@ -28,12 +30,13 @@ class MLPEstimator(Estimator):
         activation: A name or a function, as `nn.MLP` takes it.
         solver: "adam", or "sgd" with `momentum`.
         lr: The learning rate. None means 0.01 with one batch per epoch, falling to 0.001
-            with a hundred; three times that for "sgd".
-        alpha: The L2 penalty: each batch's summed loss gains ½·alpha·Σ‖W‖².
-        batch_size: Examples per step; None for all of them.
+            with a hundred; 0.003 in `partial_fit`; and three times as much for "sgd".
+        alpha: The L2 penalty: each batch's summed loss gains ½·alpha·Σ‖W‖². None means
+            0.0001, or for a small noisy table the value that does best on held-out rows.
+        batch_size: Examples per step; None for all of them, and "auto" for 200.
         max_iter: The most epochs. None means 200, or enough for 5,000 steps if that is more.
         tol, n_iter_no_change: Stop once that many epochs have not lowered the loss by `tol`.
-            None means 10, or enough for 50 steps: momentum can overshoot for dozens.
+            None means 10, or enough for 50 steps: with momentum the loss can rise for long.
         early_stopping: Hold out `validation_fraction` of the data, stop also when the loss
             there has not fallen for `n_iter_no_change` epochs, and keep the best weights.
         shuffle: Visit the examples in a new order each epoch.
@@ -43,7 +46,8 @@ class MLPEstimator(Estimator):
 
     Attributes:
         network_: The `nn.MLP`. It works in standardised units.
-        coefs_, intercepts_: Its weights and biases, converted to your units.
+        coefs_, intercepts_: Its weights and biases, converted to your units. Read-only.
+        alpha_: The alpha that was used.
         loss_curve_: The mean training loss of each epoch; `loss_` is the last.
         validation_loss_curve_: The same on the held-out data, with `early_stopping`.
         n_iter_, converged_: The number of epochs, and whether it stopped before `max_iter`.
@@ -55,8 +59,8 @@ class MLPEstimator(Estimator):
     solver: str = "adam"
     lr: float | None = None
     momentum: float = 0.9
-    alpha: float = 1e-4
-    batch_size: int | None = 200
+    alpha: float | None = None
+    batch_size: int | str | None = BATCH
     max_iter: int | None = None
     tol: float = 1e-4
     n_iter_no_change: int | None = None
@@ -67,6 +71,7 @@ class MLPEstimator(Estimator):
     random_state: Any = None
     verbose: bool = False
 
+    _read_only = ("coefs_", "intercepts_")
     _mean_loss: ClassVar[Op]  # the mean over the examples of their summed losses, as one op
 
     @staticmethod
@@ -74,91 +79,192 @@ class MLPEstimator(Estimator):
         """Each example's loss for each output."""
         raise NotImplementedError
 
-    def _objective(self) -> Loss:
+    def _estimates(self, outputs: Array) -> Array:
+        """What the outputs say about the targets."""
+        return outputs
+
+    def _groups(self, targets: Array) -> Array:
+        """A number for each example. Each group is split evenly when rows are held out."""
+        return np.zeros(len(targets))
+
+    def _objective(self, network: nn.MLP, strength: float) -> Loss:
         """A batch's weighted mean loss plus the penalty, as a function that `jit` takes."""
-        losses, mean_loss, penalty = self._losses, self._mean_loss, self._penalty
-        matrices = [layer.weight for layer in self.network_.layers]
+        losses, mean_loss = self._losses, self._mean_loss
+        matrices = [layer.weight for layer in network.layers]
 
         def objective(outputs: Tensor, packed: Array) -> Tensor:
             if packed.shape == outputs.shape:
                 loss: Tensor = mean_loss(outputs, packed)
             else:  # the last column holds the weights
                 loss = (losses(outputs, packed[:, :-1]) * packed[:, -1:]).sum() / len(packed)
-            if penalty:
+            if strength:
                 squares = [HALF_SQUARE(W) for W in matrices]
-                loss = loss + penalty * sum(squares[1:], squares[0])
+                loss = loss + strength * sum(squares[1:], squares[0])
             return loss
 
         return objective
 
     def _loss(self, X: Array, targets: Array, weights: Array) -> Tensor:
         outputs = self.network_(self._scaling.apply(X))
-        return self._objective()(outputs, _pack(targets, weights)).named("loss")
+        objective = self._objective(self.network_, self._penalty)
+        return objective(outputs, _pack(targets, weights)).named("loss")
 
-    def _train(self, X: Array, targets: Array, weights: Array, dtype: Any) -> None:
-        self._check_parameters()
+    def _train(self, X: Array, targets: Array, weights: Array) -> None:
+        """Train a new network until its loss stops falling."""
         rng = inputs.as_generator(self.random_state)
-        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
-        activation = self.activation
-        if isinstance(activation, str) and activation == "logistic":  # scikit-learn's name
-            activation = "sigmoid"
-        sizes = [X.shape[1], *hidden, targets.shape[1]]
-        self.network_ = nn.MLP(sizes, activation, seed=rng, dtype=dtype)
-        if hidden:  # with no bias, every neuron bends at the mean, and can get stuck there
-            reach = math.sqrt(3 / sizes[0])
-            self.network_[0].bias.data = rng.uniform(-reach, reach, hidden[0])
-        self._scaling = self._scaling_for(X, weights)
-        batch_size = min(self.batch_size or len(X), len(X))
-        self._penalty = float(self.alpha / (batch_size * weights.mean()))
-        batches = math.ceil(len(X) / batch_size)
-        epochs = self.max_iter or max(200, 5000 // batches)
+        self._set_scalings(X, targets, weights)
+        X, targets = self._scaling.apply(X, X.dtype), self._scaled_targets(targets)
+        self.network_, seed = self._new_network(X, targets, rng), int(rng.integers(2**32))
+        packed, held_out = _pack(targets, weights).astype(X.dtype, copy=False), None
+        batch_size = self._batch_size(len(X))
+        self.alpha_ = self._choose_alpha(X, targets, weights, rng)
+        self._penalty = float(self.alpha_ / (batch_size * weights.mean()))
+        if self.early_stopping:
+            held = penalty.hold_out(self._groups(targets), self.validation_fraction, rng)
+            if not held.any():
+                raise ValueError(
+                    "There are too few rows to hold any out: set early_stopping=False."
+                )
+            held_out, X, packed = (X[held], packed[held]), X[~held], packed[~held]
+        batches = math.ceil(len(weights) / batch_size)
+        epochs = inputs.limit(self.max_iter) or max(200, 5000 // batches)
         patience = self.n_iter_no_change or max(10, math.ceil(50 / batches))
         history = nn.fit(
             self.network_,
-            self._scaling.apply(X, dtype),
-            _pack(targets, weights).astype(dtype, copy=False),
-            loss=self._objective(),
-            optimizer=self._optimizer(batches),
+            X,
+            packed,
+            loss=self._objective(self.network_, self._penalty),
+            optimizer=self._new_optimizer(batches),
             epochs=epochs,
             batch_size=batch_size,
             shuffle=self.shuffle,
-            seed=int(rng.integers(2**32)),
-            validation=float(self.validation_fraction) if self.early_stopping else None,
+            seed=seed,
+            validation=held_out,
             patience=patience if self.early_stopping else None,
             callbacks=[lambda _, history: self._has_levelled_off(history.loss, patience)],
             progress=bool(self.verbose),
-            jit=_back_end(sizes, batch_size, epochs * batches),
+            jit=_back_end(self.network_, batch_size, epochs * batches),
         )
-        if dtype != np.float64:  # so that a prediction does not depend on its batch
+        if X.dtype != np.float64:  # so that a prediction does not depend on its batch
             learned = [parameter.numpy() for parameter in self.network_.parameters()]
-            self.network_ = nn.MLP.from_weights(learned[::2], learned[1::2], activation)
+            self.network_ = nn.MLP.from_weights(learned[::2], learned[1::2], self._activation())
         self._report(history)
+        if not self.converged_:
+            warn(
+                f"{type(self).__name__} did not converge in {self.n_iter_} epochs: the loss "
+                "was still falling. Raise max_iter or lr, or set early_stopping=True."
+            )
+
+    def _train_more(self, X: Array, targets: Array, weights: Array) -> None:
+        """Run one epoch of `partial_fit`, on a new network if there is none."""
+        if self.early_stopping:
+            raise ValueError("partial_fit holds no data out: set early_stopping=False.")
+        is_new, batch_size = not hasattr(self, "network_"), self._batch_size(len(X))
+        # Without a `fit`, the scalings follow the mean and variance of all the rows so far.
+        if is_new or hasattr(self, "_seen_"):
+            table = np.column_stack([X, targets])
+            rows, counts = getattr(self, "_seen_", (table[:0], weights[:0]))
+            self._seen_ = summarise(np.vstack([rows, table]), np.concatenate([counts, weights]))
+            rows, counts = self._seen_
+            self._set_scalings(rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts)
+        if not hasattr(self, "_optimizer_"):
+            self._rng_ = inputs.as_generator(self.random_state)
+            if is_new:
+                self.network_ = self._new_network(X, targets, self._rng_)
+            self._optimizer_ = self._new_optimizer(batches=10)
+        if is_new or self.alpha is not None:
+            self.alpha_ = penalty.WEAKEST if self.alpha is None else self.alpha
+            self._penalty = float(self.alpha_ / (batch_size * weights.mean()))
+        self._optimizer_.lr = self.lr or self._optimizer_.lr
+        history = nn.fit(
+            self.network_,
+            self._scaling.apply(X),
+            _pack(self._scaled_targets(targets), weights),
+            loss=self._objective(self.network_, self._penalty),
+            optimizer=self._optimizer_,
+            epochs=1,
+            batch_size=batch_size,
+            shuffle=self.shuffle,
+            seed=self._rng_,
+            progress=False,
+            jit=len(X) >= 100 * batch_size,
+        )
+        history.loss[:0] = getattr(self, "loss_curve_", [])
+        self._report(history)
+
+    def _choose_alpha(self, X: Array, targets: Array, weights: Array, rng: Any) -> float:
+        if self.alpha is not None:
+            return self.alpha
+        may_choose = self.standardize and not self.early_stopping
+        if not (may_choose and penalty.may_be_noisy(X, 1.0 * targets, weights)):
+            return penalty.WEAKEST
+        held, seed = penalty.hold_out(self._groups(targets), 0.25, rng), rng.integers(2**32)
+        kept = X[~held], _pack(targets, weights)[~held].astype(X.dtype)
+        batch_size = min(BATCH, len(kept[0]))
+        epochs = TRIAL_STEPS // math.ceil(len(kept[0]) / batch_size)
+
+        def trial(alpha: float) -> Array:
+            network = self._new_network(X, targets, np.random.default_rng(seed))
+            loss = self._objective(network, alpha / batch_size)
+            optimizer = optim.Adam(network.parameters(), 0.01)
+            nn.fit(
+                network, *kept, loss, optimizer, epochs, batch_size, progress=False, jit=True
+            )
+            return self._estimates(network(X[held]).numpy())
+
+        alpha, unexplained = penalty.choose(trial, 1.0 * targets[held], weights[held])
+        if isinstance(self, Classifier) and unexplained > 0.85:
+            return penalty.WEAKEST  # the trials found too little to tell a pattern from noise
+        # Give the penalty the same strength with any batch size and any scale of the weights.
+        return float(alpha * weights.mean() * self._batch_size(len(X)) / min(BATCH, len(X)))
 
     def _check_parameters(self) -> None:
         inputs.check_choice("solver", self.solver, ["adam", "sgd"])
-        inputs.check_number("alpha", self.alpha, zero=True)
+        inputs.check_choice("standardize", self.standardize, [True, False])
+        inputs.check_number("lr", self.lr, None)
+        inputs.check_number("alpha", self.alpha, None, zero=True)
         inputs.check_number("tol", self.tol, zero=True)
-        for size in np.atleast_1d(self.hidden_layer_sizes).tolist():
+        inputs.check_number("batch_size", self.batch_size, None, "auto", whole=True)
+        inputs.check_number("n_iter_no_change", self.n_iter_no_change, None, whole=True)
+        for size in np.array(self.hidden_layer_sizes, object).ravel():
             inputs.check_number("Each of hidden_layer_sizes", size, whole=True)
-        for name in ["lr", "batch_size", "max_iter", "n_iter_no_change"]:
-            if getattr(self, name) is not None:
-                inputs.check_number(name, getattr(self, name), whole=name != "lr")
         if self.early_stopping and not 0 < self.validation_fraction < 1:
             raise ValueError(
                 f"validation_fraction must be between 0 and 1, not {self.validation_fraction}."
             )
 
-    def _scaling_for(self, X: Array, weights: Array) -> Scaling:
-        return (
-            Scaling.standard(X, weights) if self.standardize else Scaling.identity(X.shape[1])
-        )
+    def _batch_size(self, n: int) -> int:
+        return min(BATCH if self.batch_size == "auto" else int(self.batch_size or n), n)
 
-    def _optimizer(self, batches: int) -> optim.Optimizer:
+    def _activation(self) -> Any:
+        return "sigmoid" if self.activation == "logistic" else self.activation
+
+    def _new_network(self, X: Array, targets: Array, rng: np.random.Generator) -> nn.MLP:
+        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        sizes = [X.shape[1], *hidden, targets.shape[1]]
+        network = nn.MLP(sizes, self._activation(), seed=rng, dtype=X.dtype)
+        if hidden:  # with zero biases every kink passes through the mean, and training is slow
+            reach = math.sqrt(3 / sizes[0])
+            network[0].bias.data = rng.uniform(-reach, reach, hidden[0])
+        return network
+
+    def _new_optimizer(self, batches: int) -> optim.Optimizer:
         # A full batch has an exact gradient and gets few steps, so it can take long ones.
         lr = max(0.01 / math.sqrt(batches), 0.001)
         if self.solver == "sgd":
             return optim.SGD(self.network_.parameters(), self.lr or 3 * lr, self.momentum)
         return optim.Adam(self.network_.parameters(), self.lr or lr)
+
+    def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
+        self._scaling = self._scaling_for(X, weights)
+
+    def _scaling_for(self, X: Array, weights: Array) -> Scaling:
+        if self.standardize:
+            return Scaling.standard(X, weights)
+        return Scaling.identity(X.shape[1])
+
+    def _scaled_targets(self, targets: Array) -> Array:
+        return targets
 
     def _has_levelled_off(self, losses: list[float], patience: int) -> bool:
         earlier, recent = losses[:-patience], losses[-patience:]
@@ -167,16 +273,20 @@ class MLPEstimator(Estimator):
     def _report(self, history: History) -> None:
         self.loss_curve_, self.validation_loss_curve_ = history.loss, history.val_loss
         self.loss_, self.n_iter_ = history.loss[-1], len(history.loss)
-        self.coefs_ = [np.array(layer.weight.numpy()) for layer in self.network_.layers]
-        self.intercepts_ = [np.array(layer.bias.numpy()) for layer in self.network_.layers]
-        self.coefs_[0] /= self._scaling.scale[:, None]
-        self.intercepts_[0] -= self._scaling.mean @ self.coefs_[0]
         self.converged_ = history.stopped_early
-        if not self.converged_:
-            warn(
-                f"{type(self).__name__} did not converge in {self.n_iter_} epochs: the loss "
-                "was still falling. Raise max_iter or lr, or set early_stopping=True."
-            )
+        W = [layer.weight.numpy() for layer in self.network_.layers]
+        b = [layer.bias.numpy() for layer in self.network_.layers]
+        W[0] = W[0] / self._scaling.scale[:, None]
+        b[0] = b[0] - self._scaling.mean @ W[0]
+        if scaling := getattr(self, "_output_scaling", None):
+            W[-1], b[-1] = W[-1] * scaling.scale, scaling.undo(b[-1])
+        for name in self._read_only:  # `partial_fit` replaces them
+            vars(self).pop(name, None)
+        self.coefs_, self.intercepts_ = W, b
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        defaults = {"alpha_": state["alpha"]} if "network_" in state else {}
+        super().__setstate__(defaults | state)
 
     def _outputs(self, X: Array) -> Array:
         width = max(max(W.shape) for W in self.coefs_)
@@ -186,7 +296,7 @@ class MLPEstimator(Estimator):
 
 
 def _pack(targets: Array, weights: Array) -> Array:
-    """Let the weights travel with the targets, through `nn.fit`'s shuffling and batching."""
+    """Append the weights to the targets, so that `nn.fit` shuffles and batches them too."""
     if (weights == weights[0]).all():
         return targets.astype(np.float64, copy=False)
     return np.column_stack([targets, weights / weights.mean()])
@@ -197,14 +307,17 @@ def _precision(X: Data) -> Any:
     return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
 
 
-def _back_end(sizes: list[int], batch_size: int, steps: int) -> bool | str:
-    """The `jit` argument that repays its start-up time. A clock would make runs differ."""
+def _back_end(network: nn.MLP, batch_size: int, steps: int) -> bool | str:
+    """The fastest `jit` argument, judged by sizes alone so that a seed gives the same run."""
     if steps < 100:
         return False
-    weights = sum(n_in * n_out for n_in, n_out in pairwise(sizes))
+    shapes = [layer.weight.shape for layer in network.layers]
+    weights, units = sum(map(math.prod, shapes)), sum(n_out for _, n_out in shapes)
     # Fusing saves some overhead for each layer, and passes over the weights and activations.
-    nanoseconds = 40_000 * len(sizes) + 4 * weights + 2 * batch_size * sum(sizes[1:])
-    pays = steps * nanoseconds > 1.5e9 * len(sizes)  # about twice numba's time to compile
+    nanoseconds = 40_000 * (len(shapes) + 1) + 4 * weights + 2 * batch_size * units
+    pays = steps * nanoseconds > 1.5e9 * (
+        len(shapes) + 1
+    )  # about twice numba's time to compile
     return "numba" if pays and find_spec("numba") and find_spec("scipy") else "numpy"
 
 
@@ -227,16 +340,24 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
-        dtype = _precision(X)
-        with self._fitting(X, y) as X:
+        with self._fitting(X, y, dtype=_precision(X)) as X:
             X, codes, weights = self._learn_classes(X, y, sample_weight).weighted()
-            self._train(X, self._one_hot(codes), weights, dtype)
+            self._train(X, self._one_hot(codes), weights)
+        return self
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Train for one epoch on these examples. The first call needs all the `classes`."""
+        with self._fitting(X, y, resume=True) as X:
+            X, codes, weights = self._more_examples(X, y, classes, sample_weight).weighted()
+            if len(X):
+                self._train_more(X, self._one_hot(codes), weights)
         return self
 
     def predict_proba(self, X: Data) -> Array:
         """Return each example's probabilities, with a column for each of `classes_`."""
-        probabilities: Array = softmax(self._outputs(self._matrix(X)), axis=1)
-        return probabilities
+        return self._estimates(self._outputs(self._matrix(X)))
 
     def predict(self, X: Data) -> Array:
         """Return the most probable class of each example."""
@@ -246,7 +367,7 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return the mean cross-entropy plus the penalty, as a graph over `network_`."""
-        X, codes, weights = self._examples(X, y, sample_weight)
+        X, codes, weights = self._examples(self._matrix(X), y, sample_weight).weighted()
         return self._loss(X, self._one_hot(codes), weights)
 
     def _one_hot(self, codes: Array) -> Array:
@@ -257,6 +378,14 @@ class MLPClassifier(MLPEstimator, Classifier):
     def _losses(outputs: Tensor, targets: Array) -> Tensor:
         losses: Tensor = log_softmax(outputs, axis=1) * -targets
         return losses
+
+    def _estimates(self, outputs: Array) -> Array:
+        probabilities: Array = softmax(outputs, axis=1)
+        return probabilities
+
+    def _groups(self, targets: Array) -> Array:
+        codes: Array = targets.argmax(axis=1)
+        return codes
 
     def _scores(self, X: Array) -> Array:
         logits = self._outputs(X)
@@ -278,22 +407,20 @@ class MLPRegressor(MLPEstimator):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
-        dtype = _precision(X)
-        with self._fitting(X, y) as X:
-            self._vector = np.ndim(inputs.as_numbers(y, "y")) == 1
-            X, targets, weights = _weighted(X, y, sample_weight)
-            self._target_scaling = scaling = self._scaling_for(targets, weights)
-            # A constant target needs no learning: a scale of 0 predicts it exactly.
-            varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
-            self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
-            self._train(X, scaling.apply(targets), weights, dtype)
-            self.coefs_[-1] *= self._output_scaling.scale
-            self.intercepts_[-1] = self._output_scaling.undo(self.intercepts_[-1])
+        with self._fitting(X, y, dtype=_precision(X)) as X:
+            X, targets, weights = self._examples(X, y, sample_weight)
+            self._train(X, targets, weights)
             if _r_squared(self._predict(X), targets, weights) < 0:
                 warn(
                     "MLPRegressor fits its training data worse than their mean does. "
                     "Try another lr, a higher max_iter or a smaller alpha."
                 )
+        return self
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train for one epoch on these examples."""
+        with self._fitting(X, y, resume=True) as X:
+            self._train_more(*self._examples(X, y, sample_weight))
         return self
 
     def predict(self, X: Data) -> Array:
@@ -303,13 +430,13 @@ class MLPRegressor(MLPEstimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return R², averaged over the targets: 1 is perfect, 0 is as good as the mean."""
-        X, targets, weights = self._examples(X, y, sample_weight)
+        X, targets, weights = self._examples(self._matrix(X), y, sample_weight)
         return _r_squared(self._predict(X), targets, weights)
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return the mean ½‖y − t‖² in standardised units plus the penalty, as a graph."""
-        X, targets, weights = self._examples(X, y, sample_weight)
-        return self._loss(X, self._target_scaling.apply(targets), weights)
+        X, targets, weights = self._examples(self._matrix(X), y, sample_weight)
+        return self._loss(X, self._scaled_targets(targets), weights)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags
@@ -319,12 +446,29 @@ class MLPRegressor(MLPEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _examples(self, X: Data, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        X, targets, weights = _weighted(self._matrix(X), y, sample_weight)
-        expected = len(self.intercepts_[-1])
-        if targets.shape[1] != expected:
+    def _examples(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        """X, the targets as a matrix, and the weights, without the rows of weight zero."""
+        y = inputs.as_numbers(y, "y")
+        inputs.check_length(y, len(X))
+        if y.ndim > 2 or y.size == 0:
+            raise ValueError(f"y must be a vector or a matrix, but its shape is {y.shape}.")
+        targets, weights = y.reshape(len(X), -1), inputs.as_weights(sample_weight, len(X))
+        if not hasattr(self, "network_"):
+            self._vector = y.ndim == 1
+        elif targets.shape[1] != (expected := len(self.intercepts_[-1])):
             raise ValueError(f"y has {targets.shape[1]} targets, but it had {expected} at fit.")
-        return X, targets, weights
+        used = slice(None) if weights.all() else weights > 0
+        return X[used], targets[used], weights[used]
+
+    def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
+        super()._set_scalings(X, targets, weights)
+        self._target_scaling = scaling = self._scaling_for(targets, weights)
+        # A constant target needs no learning: a scale of 0 predicts it exactly.
+        varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
+        self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
+
+    def _scaled_targets(self, targets: Array) -> Array:
+        return self._target_scaling.apply(targets)
 
     @staticmethod
     def _losses(outputs: Tensor, targets: Array) -> Tensor:
@@ -333,17 +477,6 @@ class MLPRegressor(MLPEstimator):
 
     def _predict(self, X: Array) -> Array:
         return self._output_scaling.undo(self._outputs(X))
-
-
-def _weighted(X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-    """X, the targets as a matrix, and the weights, without the rows of weight zero."""
-    targets = inputs.as_numbers(y, "y")
-    inputs.check_length(targets, len(X))
-    if targets.ndim > 2 or targets.size == 0:
-        raise ValueError(f"y must be a vector or a matrix, but its shape is {targets.shape}.")
-    weights = inputs.as_weights(sample_weight, len(X))
-    used = slice(None) if weights.all() else weights > 0
-    return X[used], targets.reshape(len(X), -1)[used], weights[used]
 
 
 def _r_squared(predicted: Array, targets: Array, weights: Array) -> float:

@@ -1,7 +1,9 @@
-"""The perceptron as an estimator."""
+"""The perceptron: its objective, Rosenblatt's rule, and the estimator."""
 
 import itertools
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -10,10 +12,34 @@ from . import inputs
 from .base import Classifier, Examples, per_machine
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
-from .rosenblatt import Rows, Unit, criterion
 from .scaling import Scaling, blocks
+from .solvers.rosenblatt import Pocket, Rows, fast_epoch
+
+PATIENCE = 10_000  # with no limit on epochs, give up after so many updates without progress
 
 
+def objective(scores: Tensor, errors: Array | float) -> Tensor:
+    """−Σ ε·(w·x), with each example's error ε = d − y held constant.
+
+    The gradient is −ε·x, so a step of descent is Rosenblatt's w ← w + α·ε·x. Holding ε
+    constant matters: written with a maximum, the same loss has a kink at w = 0.
+    """
+    return (scores * -errors).sum()
+
+
+def epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
+    """Visit each example once. After each mistake, yield its position and the new w."""
+    for i, x in enumerate(rows.X):
+        d = 1 if rows.positive[i] else -1
+        y = 1 if w @ x >= rows.zero[i] else -1  # sgn(w·x), with sgn(0) = +1
+        if y != d:
+            weights = Tensor(w, requires_grad=True)
+            objective(weights @ x, (d - y) * rows.weights[i]).backward()
+            w = w - lr * weights.grad
+            yield i, w
+
+
+@dataclass(repr=False, eq=False)
 class Perceptron(Classifier):
     """Rosenblatt's rule: w ← w + lr·(d − y)·x, where y = sgn(w·x + b) and sgn(0) = +1.
 
@@ -25,10 +51,11 @@ class Perceptron(Classifier):
         max_iter: The most epochs. None goes on until 10,000 updates, and at least five
             epochs, have brought no epoch with fewer mistakes.
         shuffle: Visit the examples in random order: a new one each epoch, or on large data
-            once there have been enough updates to be worth the copy.
-        standardize: Train on standardised features. Results are in your units regardless.
+            after every few epochs.
+        standardize: Train on standardised features; the results are still in your units.
+            None means yes, unless you give starting weights or begin with `partial_fit`.
         pocket: If it does not converge, keep the best weights seen instead of the last.
-        record: Keep `updates_`.
+        record: Keep `updates_` and `visits_`.
         class_weight: A dict from class to a factor on its updates, or "balanced".
         random_state: A seed or a `Generator` for the shuffling.
 
@@ -39,6 +66,7 @@ class Perceptron(Classifier):
         mistakes_: A list of the number of mistakes in each epoch, summed over the units.
         updates_: One row [epoch, row, w..., b] per update. With more than two classes, a
             list of such arrays.
+        visits_: For each unit, a dict of its data, its start and each epoch's order of rows.
 
     >>> X, d = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]
     >>> unit = Perceptron(lr=0.5, shuffle=False, standardize=False).fit(X, d)
@@ -48,26 +76,18 @@ class Perceptron(Classifier):
     [2, 3, 3, 2, 1, 0]
     """
 
-    def __init__(
-        self,
-        lr: float = 0.5,
-        *,
-        max_iter: int | None = None,
-        shuffle: bool = True,
-        standardize: bool = True,
-        pocket: bool = True,
-        record: bool = False,
-        class_weight: ClassWeight = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.lr = lr
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.standardize = standardize
-        self.pocket = pocket
-        self.record = record
-        self.class_weight = class_weight
-        self.random_state = random_state
+    lr: float = 0.5
+    _: KW_ONLY
+    max_iter: int | None = None
+    shuffle: bool = True
+    standardize: bool | None = None
+    pocket: bool = True
+    record: bool = False
+    class_weight: ClassWeight = None
+    random_state: Any = 0
+
+    visits_ = cast(Sequence[dict[str, Any]], ())
+    _scaling = cast(Scaling | None, None)
 
     def fit(
         self,
@@ -79,21 +99,29 @@ class Perceptron(Classifier):
         intercept_init: Data = None,
     ) -> Self:
         """Train from zero, or from the given w and b. A weight scales an example's update."""
-        inputs.check_number("lr", self.lr)
-        if self.max_iter is not None:
-            inputs.check_number("max_iter", self.max_iter, whole=True)
         with self._fitting(X, y) as X:
             data = self._learn_classes(X, y, sample_weight)
-            scaling = Scaling.identity(X.shape[1])
-            if self.standardize:
-                scaling = Scaling.standard(X, data.weights)
-            starts = _start(coef_init, intercept_init, len(self._positives()), scaling)
-            units = [Unit(w, self.lr, self.pocket, self.record) for w in starts]
-            self._train(units, data, scaling)
-            if self.record:
-                tables = [_table(unit, scaling) for unit in units]
-                self.updates_: Any = tables[0] if len(units) == 1 else tables
-            self._report(units)
+            from_zero = coef_init is None and intercept_init is None
+            self._start(data, coef_init, intercept_init, standardize=from_zero)
+            rng = inputs.as_generator(self.random_state) if self.shuffle else None
+            self._train(data, inputs.limit(self.max_iter), rng, self.pocket)
+            if not self.converged_:
+                warn(
+                    f"Perceptron did not converge in {self.n_iter_} epochs: the data may not "
+                    f"be linearly separable. It kept the {'best' if self.pocket else 'last'} "
+                    "weights seen. Set a higher max_iter, or use an SVM, which allows overlap."
+                )
+        return self
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Visit these examples once, in order. The first call needs all the `classes`."""
+        with self._fitting(X, y, resume=True) as X:
+            data = self._more_examples(X, y, classes, sample_weight)
+            if not hasattr(self, "coef_"):
+                self._start(data, None, None, standardize=False)
+            self._train(data, 1, None, pocket=False)
         return self
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
@@ -101,33 +129,51 @@ class Perceptron(Classifier):
 
         A step down its gradient is the sum of Rosenblatt's updates for these examples.
         """
-        X, codes, weights = self._examples(X, y, sample_weight)
+        X, codes, weights = self._examples(self._matrix(X), y, sample_weight).weighted()
         w = Tensor(per_machine(list(self.coef_)), requires_grad=True, name="w")
         b = Tensor(per_machine(list(self.intercept_)), requires_grad=True, name="b")
         scores = (Tensor(X, name="X") @ (w if w.ndim == 1 else w.T) + b).named("score")
         desired = self._one_vs_rest(codes).T
         errors = weights[:, None] * (desired - np.where(self._scores(X) >= 0, 1, -1))
-        return criterion(scores, errors.reshape(scores.shape)).sum().named("loss")
+        return objective(scores, errors.reshape(scores.shape)).named("loss")
 
-    def _train(self, units: list[Unit], data: Examples, scaling: Scaling) -> None:
-        rng = inputs.as_generator(self.random_state) if self.shuffle else None
+    def _check_parameters(self) -> None:
+        inputs.check_number("lr", self.lr)
+        inputs.check_choice("standardize", self.standardize, [True, False, None])
+
+    def _start(self, data: Examples, coef: Data, intercept: Data, standardize: bool) -> None:
+        """Set the first weights and the scaling. `standardize` is the default for None."""
+        units, width = len(self._positives()), data.X.shape[1]
+        self.coef_ = _first_value("coef_init", coef, (units, width))
+        self.intercept_ = _first_value("intercept_init", intercept, (units,))
+        self.mistakes_: list[int] = []
+        standardize = standardize if self.standardize is None else self.standardize
+        self._scaling = Scaling.standard(data.X, data.weights) if standardize else None
+
+    def _train(self, data: Examples, epochs: int | None, rng: Any, pocket: bool) -> None:
+        """Go on from `coef_` and `intercept_`, with a unit for each of the `_positives`."""
+        scaling = self._scaling or Scaling.identity(data.X.shape[1])
         order = np.flatnonzero(data.weights)
         order = rng.permutation(order) if rng else order
         X = np.empty((len(order), data.X.shape[1] + 1))
         for part in blocks(*X.shape):
             block = data.X.take(order[part], axis=0)
-            X[part, :-1], X[part, -1] = scaling.apply(block) if self.standardize else block, 1
+            X[part, :-1], X[part, -1] = scaling.apply(block) if self._scaling else block, 1
         weights = data.weights[order]
         zero = -1e-14 * self.lr * weights * np.vecdot(X, X)
-        kept = np.array(
-            [
-                unit.train(Rows(X, d > 0, 2 * d * weights, zero, order), self.max_iter, rng)
-                for unit, d in zip(units, self._one_vs_rest(data.codes[order]), strict=True)
-            ]
-        )
-        self.coef_, self.intercept_ = _unscale(kept, scaling)
-        for unit, scores in enumerate(kept @ X.T):
+        W, runs = _scaled(self.coef_, self.intercept_, scaling), []
+        for unit, d in enumerate(self._one_vs_rest(data.codes[order])):
+            runs.append(Run(W[unit].copy(), self.lr, self.record))
+            W[unit] = runs[-1].train(Rows(X, d > 0, weights, zero, order), epochs, rng, pocket)
+        if self.record:
+            self._record(data, runs, scaling)
+        self.coef_, self.intercept_ = _unscaled(W, scaling)
+        for unit, scores in enumerate(W @ X.T):
             self._keep_ties(unit, data.X[order[np.abs(scores) <= -zero]])
+        counts = itertools.zip_longest(*(run.mistakes for run in runs), fillvalue=0)
+        self.mistakes_ += map(sum, counts)
+        self.n_updates_: int = getattr(self, "n_updates_", 0) + sum(r.n_updates for r in runs)
+        self.n_iter_, self.converged_ = len(self.mistakes_), self.mistakes_[-1] == 0
 
     def _scores(self, X: Array) -> Array:
         scores: Array = X @ self.coef_.T + self.intercept_
@@ -140,38 +186,85 @@ class Perceptron(Classifier):
             rounding = 4 * np.spacing(np.abs(tied) @ np.abs(w) + abs(b))
             self.intercept_[unit] += np.max(rounding - (tied @ w + b), initial=0)
 
-    def _report(self, units: list[Unit]) -> None:
-        epochs = itertools.zip_longest(*(unit.mistakes for unit in units), fillvalue=0)
-        self.mistakes_ = [sum(counts) for counts in epochs]
-        self.n_iter_, self.n_updates_ = len(self.mistakes_), sum(self.mistakes_)
-        self.converged_ = self.mistakes_[-1] == 0
-        if not self.converged_:
-            warn(
-                f"Perceptron did not converge in {self.n_iter_} epochs: the data may not be "
-                f"linearly separable. It kept the {'best' if self.pocket else 'last'} weights "
-                "seen. Set a higher max_iter, or use an SVM, which allows for overlap."
-            )
+    def _record(self, data: Examples, runs: list["Run"], scaling: Scaling) -> None:
+        """Set `updates_` and `visits_`, or extend them: rows and epochs are numbered on."""
+        tables, visits, settings = [], [], {"lr": self.lr, "standardized": bool(self._scaling)}
+        for unit, d in enumerate(self._one_vs_rest(data.codes)):
+            table = np.reshape(runs[unit].updates, (-1, 3 + data.X.shape[1]))
+            table = np.column_stack([table[:, :2], *_unscaled(table[:, 2:], scaling)])
+            new: dict[str, Any] = {"X": data.X.copy(), "d": d, "weights": data.weights}
+            new["orders"], start = runs[unit].orders, [*self.coef_[unit], self.intercept_[unit]]
+            if self.visits_:
+                old = self.visits_[unit]
+                table[:, :2] += len(old["orders"]), len(old["X"])
+                earlier = self.updates_[unit] if len(runs) > 1 else self.updates_
+                table, start = np.vstack([earlier, table]), old["start"]
+                orders = old["orders"] + [order + len(old["X"]) for order in new.pop("orders")]
+                new = {key: np.concatenate([old[key], new[key]]) for key in new}
+                new["orders"] = orders
+            tables.append(table)
+            visits.append({**new, **settings, "start": start})
+        self.visits_ = visits
+        self.updates_: Any = tables[0] if len(runs) == 1 else tables
 
 
-def _start(coef: Data, intercept: Data, n_units: int, scaling: Scaling) -> Array:
-    """Each unit's first [w..., b], for scaled features."""
-    w, b = np.zeros((n_units, len(scaling.mean))), np.zeros(n_units)
-    for name, given, start in [("coef_init", coef, w), ("intercept_init", intercept, b)]:
-        if given is not None:
-            values = inputs.as_numbers(given, name)
-            if values.squeeze().shape != start.squeeze().shape:
-                raise ValueError(f"{name} must have shape {start.shape}, not {values.shape}.")
-            start[:] = values.reshape(start.shape)
+class Run:
+    """The training of one unit."""
+
+    def __init__(self, w: Array, lr: float, record: bool) -> None:
+        self.w, self.lr, self.record = w, lr, record
+        self.n_updates = 0
+        self.mistakes: list[int] = []  # per epoch
+        self.orders: list[Array] = []  # per epoch, if recorded
+        self.updates: list[list[float]] = []
+
+    def train(self, rows: Rows, epochs: int | None, rng: Any, keep_best: bool) -> Array:
+        """Run epochs until one has no mistake, and return the weights to keep."""
+        pocket, best_epoch, since_best, since_shuffle = Pocket(self.w), 0, 0, 0
+        while len(self.mistakes) != epochs:
+            # A new order takes a copy of X: wait until the updates have taken as long.
+            if rng and since_shuffle and 1000 * (since_shuffle + 20) >= rows.X.size:
+                order, since_shuffle = rng.permutation(len(rows.X)), 0
+                rows = Rows(*(column.take(order, axis=0) for column in rows))
+            updates = self._visit(rows)
+            if not updates:
+                return self.w
+            if keep_best:
+                pocket.offer(rows, updates)
+            since_best, since_shuffle = since_best + len(updates), since_shuffle + len(updates)
+            if len(updates) < self.mistakes[best_epoch]:
+                best_epoch, since_best = len(self.mistakes) - 1, 0
+            if not epochs and since_best >= PATIENCE and len(self.mistakes) > best_epoch + 5:
+                break
+        return pocket.judge(rows, self.w) if keep_best else self.w
+
+    def _visit(self, rows: Rows) -> list[tuple[int, Array]]:
+        """Run one epoch, and return its updates."""
+        is_short = len(rows.X) + self.n_updates <= 40  # both loops make the same updates
+        updates = list((epoch if is_short else fast_epoch)(self.w, rows, self.lr))
+        if self.record:
+            self.updates += [[len(self.mistakes), rows.numbers[i], *w] for i, w in updates]
+            self.orders.append(rows.numbers)
+        self.w = updates[-1][1] if updates else self.w
+        self.mistakes.append(len(updates))
+        self.n_updates += len(updates)
+        return updates
+
+
+def _first_value(name: str, given: Data, shape: tuple[int, ...]) -> Array:
+    """A copy of the starting values that the user gave, or zeros."""
+    values = np.zeros(shape) if given is None else inputs.as_numbers(given, name)
+    if values.squeeze().shape != np.zeros(shape).squeeze().shape:
+        raise ValueError(f"{name} must have shape {shape}, not {values.shape}.")
+    return values.reshape(shape).copy()
+
+
+def _scaled(w: Array, b: Array, scaling: Scaling) -> Array:
+    """Turn w and b in the user's units into rows [w..., b] for scaled features."""
     return np.column_stack([w * scaling.scale, b + w @ scaling.mean])
 
 
-def _unscale(states: Array, scaling: Scaling) -> tuple[Array, Array]:
-    """Turn rows [w..., b] for scaled features into w and b in the user's units."""
-    w = states[:, :-1] / scaling.scale
-    return w, states[:, -1] - w @ scaling.mean
-
-
-def _table(unit: Unit, scaling: Scaling) -> Array:
-    """A unit's updates, in the user's units."""
-    table = np.reshape(unit.updates, (-1, 2 + len(unit.w)))
-    return np.column_stack([table[:, :2], *_unscale(table[:, 2:], scaling)])
+def _unscaled(W: Array, scaling: Scaling) -> tuple[Array, Array]:
+    """The inverse of `_scaled`."""
+    w = W[:, :-1] / scaling.scale
+    return w, W[:, -1] - w @ scaling.mean

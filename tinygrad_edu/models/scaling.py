@@ -41,9 +41,9 @@ class Scaling(NamedTuple):
 def moments(X: Array, weights: Array) -> tuple[Array, Array]:
     """Return the weighted mean and variance of each column."""
     shares = weights / weights.sum()
-    rough = shares @ X
+    rough = X[shares.argmax()].astype(np.float64)
     first, second = np.zeros((2, X.shape[1]))
-    # Subtracting first keeps the digits that an offset would take.
+    # Subtracting one of the rows first avoids the rounding error of a large offset.
     for rows in blocks(len(X), X.shape[1]):
         near = X[rows] - rough
         first += shares[rows] @ near
@@ -51,12 +51,18 @@ def moments(X: Array, weights: Array) -> tuple[Array, Array]:
     return rough + first, np.maximum(second - first**2, 0)
 
 
+def summarise(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Return two rows and their weights, with the same mean, variance and total weight."""
+    mean, variance = moments(X, weights)
+    return mean + np.outer([-1, 1], np.sqrt(variance)), np.full(2, weights.sum() / 2)
+
+
 def centred(X: Array) -> tuple[Array, Array]:
     """Return X with its mean moved to the origin, and that mean."""
     shares = np.full(len(X), 1 / len(X))
     rough = shares @ X
     X = X - rough
-    rest = shares @ X  # what rounding hid under a large offset
+    rest = shares @ X  # the rounding error that a large offset caused
     X -= rest
     return X, rough + rest
 

@@ -1,33 +1,25 @@
 """What the two SVMs share: several two-class machines, and what is reported about them."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .. import Tensor
 from . import inputs
 from .base import Classifier, Examples, per_machine
-from .duality import ON_MARGIN, Solution, is_free, primal
 from .errors import NotSeparableError, warn
 from .inputs import Array, Data
+from .solvers.duality import ON_MARGIN, Solution, Task, charged, is_free
 
-
-class Task(NamedTuple):
-    """One two-class problem."""
-
-    name: str
-    rows: Array  # the examples that take part
-    y: Array  # their labels, ±1
-    C: Array  # the price of their slack
-    slots: Array  # the row of `alpha_` in which each is reported
+MOST_KEPT = 30  # `problems_` is kept for up to this many examples
 
 
 class SVM(Classifier):
     """The base of `LinearSVM` and `KernelSVM`.
 
     With more than two classes, `alpha_`, `slack_` and `dual_coef_` have several rows, and
-    each figure of a machine becomes an array.
+    each number that describes a machine becomes an array.
 
     Attributes:
         alpha_: The multiplier α of each training example.
@@ -44,12 +36,14 @@ class SVM(Classifier):
         duality_gap_: Their difference, relative to the primal.
         converged_: Whether every gap is within `tol`.
         n_iter_: The number of steps that the solver took.
+        problems_: For up to 30 examples, a dict of each machine's data and α.
     """
 
     C: float
     tol: float
-    max_iter: int | None
     intercept_: Array
+    problems_: Sequence[dict[str, Any]] = ()
+    _read_only: ClassVar[tuple[str, ...]] = ("alpha_", "dual_coef_", "support_vectors_")
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return ½‖w‖² + C·Σ hinge at the fitted model, as a graph to draw or differentiate.
@@ -57,15 +51,13 @@ class SVM(Classifier):
         Its leaves are named "w" and "b", or "beta" (α·y) and "b" where w is implicit. With
         several classes it is the sum over the machines, whose leaves are "w0", "b0", ...
         """
-        data = self._examples(X, y, sample_weight)
-        losses = []
+        data = self._examples(self._matrix(X), y, sample_weight).weighted()
+        scores, losses = self._machine_scores(data.X), []
         for machine, task in enumerate(self._tasks(data)):
             if not len(task.rows):  # neither class is here, but ½‖w‖² still counts
                 task = task._replace(rows=np.array([0]), y=np.ones(1), C=np.zeros(1))
-            suffix = str(machine) if len(self.classes_) > 2 else ""
-            norm_squared, scores = self._graph(data.X[task.rows], machine, suffix)
-            margins = (scores * Tensor(task.y, name="y")).named("margin")
-            losses.append(primal(norm_squared, margins, task.C))
+            C = Tensor(charged(task.C, task.y * scores[task.rows, machine]), name="C")
+            losses.append(self._loss(machine, data.X[task.rows], Tensor(task.y, name="y"), C))
         return sum(losses[1:], losses[0]).named("loss")
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
@@ -76,15 +68,17 @@ class SVM(Classifier):
         """f(x), with a column for each machine."""
         raise NotImplementedError
 
-    def _graph(self, X: Array, machine: int, suffix: str) -> tuple[Tensor, Tensor]:
-        """One machine's ‖w‖² and f(x), as tensors."""
+    def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
+        """One machine's primal objective."""
         raise NotImplementedError
 
+    def _leaf(self, name: str, machine: int, value: Array | float) -> Tensor:
+        suffix = machine if len(self.classes_) > 2 else ""
+        return Tensor(value, requires_grad=True, name=f"{name}{suffix}")
+
     def _check_parameters(self) -> None:
-        inputs.check_number("C", self.C, inf=True)
+        inputs.check_number("C", self.C, np.inf)
         inputs.check_number("tol", self.tol)
-        if self.max_iter is not None:
-            inputs.check_number("max_iter", self.max_iter, whole=True)
 
     def _prices(self, weights: Array) -> Array:
         """The price of each example's slack."""
@@ -106,12 +100,12 @@ class SVM(Classifier):
         for task in tasks:
             try:
                 solutions.append(solve(task))
-                if solutions[-1].gap == self.C == np.inf and not self.max_iter:
+                if solutions[-1].gap == self.C == np.inf and not inputs.limit(self.max_iter):
                     raise NotSeparableError
             except NotSeparableError:
                 raise NotSeparableError(
-                    f"The data are not separable ({task.name}), or only by a margin lost in "
-                    f"rounding, so a hard margin has no solution. Use a finite C, or {cure}."
+                    f"The data are not separable ({task.name}), or only within rounding "
+                    f"error, so a hard margin has no solution. Use a finite C, or {cure}."
                 ) from None
         return solutions
 
@@ -127,6 +121,15 @@ class SVM(Classifier):
         self.support_vectors_ = data.X[self.support_]
         self.n_support_ = np.bincount(data.codes[self.support_], minlength=len(self.classes_))
         self.dual_coef_ = beta[:, self.support_]
+        if len(data.X) <= MOST_KEPT:
+            self.problems_ = [
+                {**task._asdict(), "X": self._own_data(data.X, task.rows), "alpha": found.alpha}
+                for task, found in zip(tasks, solutions, strict=True)
+            ]
+
+    def _own_data(self, X: Array, rows: Array) -> Array:
+        """The part of X that a machine with these examples is trained on."""
+        return X.take(rows, axis=0)
 
     def _report(self, data: Examples, tasks: list[Task], solutions: list[Solution]) -> None:
         """Set the attributes that describe margins and gaps. The model can predict by now."""
@@ -162,10 +165,3 @@ class SVM(Classifier):
             scores = self._machine_scores(ignored.X)
             for machine, task in enumerate(self._tasks(ignored)):
                 margins[task.slots, rows[task.rows]] = task.y * scores[task.rows, machine]
-
-
-def linear_graph(X: Array, w: Array, b: float, suffix: str) -> tuple[Tensor, Tensor]:
-    """‖w‖² and X·w + b, as tensors."""
-    weights = Tensor(w, requires_grad=True, name=f"w{suffix}")
-    bias = Tensor(b, requires_grad=True, name=f"b{suffix}")
-    return weights @ weights, Tensor(X, name="X") @ weights + bias

@@ -1,21 +1,21 @@
-"""Linear solves that take the dual from where pair steps have left it to the optimum."""
+"""Linear solves that finish the work of the pair steps, and reach the optimum exactly."""
 
 from typing import Any
 
 import numpy as np
 
+from ..inputs import Array
+from ..scaling import centred
 from .dual import Dual
-from .duality import EXACT, TRACE, Solution, balance, kkt_bias
-from .inputs import Array
+from .duality import EXACT, TINY, Solution, balance, kkt_bias
 from .newton import Newton, line_search
-from .scaling import centred
 
-CAREFUL = 50  # the most equations in a small system
+SMALL_SYSTEM = 50  # the most equations in a small system
 STEP_FLOPS = 4e4  # a system of n equations takes as long as n³/STEP_FLOPS pair steps
 
 
 def exactly(problem: Dual) -> bool:
-    """Try to land on the exact optimum; say whether that worked.
+    """Try to reach the exact optimum; say whether that worked.
 
     Once it is known which points are free, the rest is a linear system: their margins are 1,
     and Σβ = 0. If its solution shows that the guess was wrong, correct it and solve again.
@@ -28,7 +28,7 @@ def exactly(problem: Dual) -> bool:
     landed = False
     for _ in range(10):
         (rows,) = free.nonzero()
-        too_slow = len(rows) ** 3 > STEP_FLOPS * problem.steps and not problem.is_homework
+        too_slow = len(rows) ** 3 > STEP_FLOPS * problem.steps and not problem.must_be_exact
         if too_slow or not len(rows):
             break
         beta = beta.copy()
@@ -39,19 +39,21 @@ def exactly(problem: Dual) -> bool:
         beta = np.minimum(np.maximum(beta, low), high)
         gradient = problem.gradient_at(beta)
         noise = EXACT + 1e-15 * lengths * (lengths * np.abs(beta)).max()
-        restless = np.where(gradient > b, beta < high, beta > low) & (abs(gradient - b) > noise)
-        if not (outside | restless).any():
+        violating = np.where(gradient > b, beta < high, beta > low) & (
+            abs(gradient - b) > noise
+        )
+        if not (outside | violating).any():
             problem.beta, problem.gradient = beta, gradient
-            # A point that is on the margin but not needed keeps a trace of β. Try without.
-            traces = free & (beta != 0) & (np.abs(beta) < TRACE * np.abs(beta).max())
+            # A point that is on the margin but not needed keeps a tiny β. Try without it.
+            traces = free & (beta != 0) & (np.abs(beta) < TINY * np.abs(beta).max())
             if landed or not traces.any():
                 return True
             landed, beta, outside = True, np.where(traces, 0, beta), traces
             gradient = problem.gradient_at(beta)
-        wrong = np.count_nonzero(outside | (restless & ~free))
-        if wrong > 2 * fewest + 2 and len(rows) > CAREFUL:
+        wrong = np.count_nonzero(outside | (violating & ~free))
+        if wrong > 2 * fewest + 2 and len(rows) > SMALL_SYSTEM:
             break
-        fewest, free = min(fewest, wrong), (free | restless) & ~outside
+        fewest, free = min(fewest, wrong), (free | violating) & ~outside
     return landed
 
 
@@ -61,7 +63,7 @@ def _solve_free(
     """Give `rows` equal gradients b. Returns their β, which of them are still free, and b.
 
     A small system is cheap to solve again, so it stops at each bound that it meets, and
-    leaves that point there. A large one runs past them.
+    leaves that point there. A large one ignores the bounds.
     """
     K, low, high = problem.gram.block(rows), problem.low[rows], problem.high[rows]
     values, gradient, total = beta[rows], gradient[rows], -beta.sum()
@@ -73,7 +75,7 @@ def _solve_free(
         bounds = np.where(change > 0, high[own], low[own])
         reach = np.abs(bounds - values[own]) / (np.abs(change) + 1e-100)
         first = reach.argmin()
-        if not reach[first] < 1 or len(own) == 1 or len(rows) > CAREFUL:
+        if not reach[first] < 1 or len(own) == 1 or len(rows) > SMALL_SYSTEM:
             values[own] += change
             return values, free, b
         change *= reach[first]
@@ -88,7 +90,7 @@ def on_features(problem: Dual, tol: float) -> Solution | None:
     if problem.steps < 500 + gram.n:  # a fresh start would cost more than has been spent
         return None
     affordable = int(np.sqrt(STEP_FLOPS / 2 * problem.steps / gram.n))
-    last_resort = problem.is_homework and problem.steps > 1000 + 5 * gram.n
+    last_resort = problem.must_be_exact and problem.steps > 1000 + 5 * gram.n
     features = gram.factor(gram.n if last_resort else min(affordable, gram.max_rank))
     if features is None:
         return None

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .inputs import Array
-from .kernels import Kernel
-from .scaling import blocks
+from ..inputs import Array
+from ..kernels import Kernel
+from ..scaling import blocks
 
 SMALL = 200  # up to this many points, the whole matrix is cheaper than its rows one by one
-FEW = 2000  # up to this many, pair steps may as well choose among all of them
+FEW = 2000  # up to this many, pair steps choose among all of them
 BATCH = 2**22  # the most kernel values computed in one go
 
 
@@ -27,7 +27,7 @@ class Gram:
         rows = int(megabytes * 2**20 / (np.dtype(dtype).itemsize * n))
         self.capacity = n if n <= SMALL else max(1, min(n, rows))
         self.max_rank = min(n, rows // 6)  # for `factor`, whose result a solver will copy
-        self.store: Array = np.empty((self.capacity, n), dtype)  # untouched memory is free
+        self.store: Array = np.empty((self.capacity, n), dtype)  # unused rows take no memory
         self.slot = np.full(n, -1)  # where each row is stored
         self.owner = np.full(self.capacity, -1)  # which row each slot holds
         self.next = 0

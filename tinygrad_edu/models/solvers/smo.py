@@ -1,21 +1,22 @@
 """The kernel SVM's dual by sequential minimal optimisation (SMO).
 
-Moving an amount from one β to another keeps Σβ = 0, and pays as long as the receiver's
-gradient is larger than the giver's. SMO repeats that with the most promising pair.
+Moving an amount from one β to another keeps Σβ = 0, and raises the objective while the
+receiver's gradient is larger than the giver's. `kernel_svm.smo` is the plain form. This one
+chooses better pairs, and computes only the rows of K that it needs.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
+from ..inputs import Array
 from . import finish
 from .dual import Dual
 from .duality import Solution
 from .gram import FEW
-from .inputs import Array
 
 TOLERANCES = [0.03, *(10.0**-k for k in range(3, 14))]
-RETURNING = 768  # the most free points in a working set
+MOST_FREE = 768  # the most free points in a working set
 
 
 def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
@@ -27,12 +28,12 @@ def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
         while not ascend(problem, tolerance, min(patience, max_iter)):
             if problem.steps >= max_iter:
                 return problem.certify()
-            # Pair steps crawl when K is nearly singular, but Newton's method does not.
+            # Pair steps are slow when K is nearly singular, but Newton's method is not.
             if solution := finish.on_features(problem, tol):
                 return solution
             finish.by_newton(problem)
             patience = 2 * problem.steps + 100
-        if finish.exactly(problem) or (tolerance <= 1e-3 and not problem.is_homework):
+        if finish.exactly(problem) or (tolerance <= 1e-3 and not problem.must_be_exact):
             solution = problem.certify()
             if solution.gap <= tol:
                 return solution
@@ -96,7 +97,7 @@ def pair_steps(
 
 
 def _working_set(problem: Dual, receivers: Array, givers: Array) -> Array:
-    """The worst offenders on each side, and some of the free points."""
+    """The points that violate the KKT conditions most, and some of the free points."""
     count = min(192, 16 + len(givers) // 32, len(givers) - 1)
     up, down = (
         np.argpartition(-receivers, count)[:count],
@@ -105,5 +106,5 @@ def _working_set(problem: Dual, receivers: Array, givers: Array) -> Array:
     middle = (receivers.max() + givers.min()) / 2
     up, down = up[receivers[up] >= middle], down[givers[down] <= middle]
     free = np.flatnonzero(receivers == givers)
-    stride = 1 + len(free) // (RETURNING if problem.steps > len(givers) else count)
+    stride = 1 + len(free) // (MOST_FREE if problem.steps > len(givers) else count)
     return np.unique(np.concatenate([free[problem.steps % stride :: stride], up, down]))

@@ -1,4 +1,4 @@
-"""The SVM's two objectives, and the proof of optimality that they give together.
+"""The values of the SVM's two objectives, which together prove that a solution is optimal.
 
 No dual value exceeds any primal value. So the optimum lies between the two, and their
 gap bounds how far a solution is from it.
@@ -8,34 +8,30 @@ Throughout, y holds the labels ±1, a margin is y·f(x), and C has one entry per
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import Tensor, relu
-from .inputs import Array
+from ..inputs import Array
 
-HOMEWORK = 500  # problems of up to this many examples are solved exactly, whatever `tol`
+ALWAYS_EXACT = 500  # problems of up to this many examples are solved exactly, whatever `tol`
 EXACT = 1e-12  # margins this close to the KKT conditions count as exact
-TRACE = 1e-7  # an α this small beside the largest may belong at zero
+TINY = 1e-7  # an α this small, relative to the largest, may belong at zero
 ON_MARGIN = 1e-8  # a margin this close to 1 is reported as 1
 
 
-def primal(norm_squared: Tensor, margins: Tensor, C: Array) -> Tensor:
-    """½‖w‖² + Σ C·max(0, 1 − margin), which the SVM minimises."""
-    if np.inf in C[..., :1]:  # keeping a hard margin is free, and breaking it infinitely dear
-        C = np.where(margins.data < 1 - ON_MARGIN, C, 0)
-    slack: Tensor = relu(1 - margins).named("slack")
-    return 0.5 * norm_squared + (Tensor(C, name="C") * slack).sum(axis=-1)
+class Task(NamedTuple):
+    """One two-class problem."""
 
-
-def dual(norm_squared: Tensor, alpha: Tensor) -> Tensor:
-    """Σα − ½‖Σ α·y·φ(x)‖², to be maximised subject to 0 ≤ α ≤ C and Σ α·y = 0."""
-    return alpha.sum(axis=-1) - 0.5 * norm_squared
+    name: str
+    rows: Array  # the examples that take part
+    y: Array  # their labels, ±1
+    C: Array  # the price of their slack
+    slots: Array  # the row of `alpha_` in which each is reported
 
 
 class Solution(NamedTuple):
-    """A two-class SVM with its certificate."""
+    """A two-class SVM, with the values of both objectives."""
 
     alpha: Array
     w: Array | None  # None if it exists only as Σ α·y·φ(x)
@@ -59,6 +55,16 @@ class Solution(NamedTuple):
         return 2 / float(self.norm_squared) ** 0.5 if self.norm_squared > 0 else np.inf
 
 
+def primal(norm_squared: Any, margins: Array, C: Array) -> Any:
+    """The value of ½‖w‖² + Σ C·max(0, 1 − margin)."""
+    return 0.5 * norm_squared + np.vecdot(charged(C, margins), np.maximum(1 - margins, 0))
+
+
+def charged(C: Array, margins: Array) -> Array:
+    """C, but 0 for each example that keeps a hard margin: ∞ times its slack would be NaN."""
+    return np.where(margins < 1 - ON_MARGIN, C, 0) if np.inf in C[..., :1] else C
+
+
 def certify_linear(
     X: Array, y: Array, C: Array, w: Array, b: float, alpha: Array, n_iter: int
 ) -> Solution:
@@ -69,10 +75,9 @@ def certify_linear(
     margins = y * (scores + b)
     shrink = _shrinkage(margins, float(w @ w), C)
     w, b, margins = w / shrink, b / shrink, margins / shrink
-    implied = (alpha * y) @ X
-    upper = primal(Tensor(w @ w), Tensor(margins), C).item()
-    lower = dual(Tensor(implied @ implied), Tensor(alpha)).item()
-    return Solution(alpha, w, b, margins, float(w @ w), upper, lower, n_iter)
+    implied = (alpha * y) @ X  # the w that alpha gives
+    upper, lower = primal(w @ w, margins, C), alpha.sum() - 0.5 * (implied @ implied)
+    return Solution(alpha, w, b, margins, float(w @ w), float(upper), float(lower), n_iter)
 
 
 def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int) -> Solution:
@@ -82,14 +87,12 @@ def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int)
     shrink = _shrinkage(margins, size, C)
     if shrink < 1 and (alpha <= shrink * C).all():
         alpha, b, margins, size = alpha / shrink, b / shrink, margins / shrink, size / shrink**2
-    norm_squared = Tensor(size)
-    upper = primal(norm_squared, Tensor(margins), C).item()
-    lower = dual(norm_squared, Tensor(alpha)).item()
-    return Solution(alpha, None, b, margins, size, upper, lower, n_iter)
+    upper, lower = primal(size, margins, C), alpha.sum() - 0.5 * size
+    return Solution(alpha, None, b, margins, size, float(upper), float(lower), n_iter)
 
 
 def _shrinkage(margins: Array, norm_squared: float, C: Array) -> float:
-    """What to divide f by: the least margin, if growing w is cheaper than the slack."""
+    """What to divide f by: the least margin, if a larger w costs less than the slack."""
     least = float(margins.min())
     if not 1e-3 < least < 1:
         return 1.0
@@ -119,9 +122,9 @@ def kkt_bias(alpha: Array, y: Array, C: Array, scores: Array) -> float:
 
 
 def snap(alpha: Array, C: Array, lengths: Array) -> Array:
-    """Put on its bound each α that only rounding keeps off it. `lengths` are the ‖φ(x)‖."""
+    """Move each α that is within rounding error of a bound to it. `lengths` are the ‖φ(x)‖."""
     lengths = lengths + 1e-100
-    # A far-off example can matter with an α that would be noise for the others.
+    # For a distant example, even an α as small as the others' rounding error can matter.
     scale = np.minimum((alpha * lengths).max() / lengths, np.minimum(alpha.max(), C))
     harmless = 1e-10 / (lengths * lengths.max())  # this much moves no margin
     noise = np.minimum(np.maximum(harmless, 1e-12 * scale), 1e-9 * scale)
@@ -129,7 +132,7 @@ def snap(alpha: Array, C: Array, lengths: Array) -> Array:
 
 
 def balance(alpha: Array, y: Array, C: Array) -> Array:
-    """Even out the two classes, so that Σ α·y = 0 as the dual demands."""
+    """Adjust α so that Σ α·y = 0, as the dual requires."""
     excess, total = alpha @ y, alpha.sum()
     if abs(excess) <= 1e-13 * total:
         return alpha

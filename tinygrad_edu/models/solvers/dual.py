@@ -7,10 +7,10 @@ point, that is, one strictly between its bounds.
 
 import numpy as np
 
-from .duality import HOMEWORK, Solution, certify_kernel, snap
-from .errors import NotSeparableError
+from ..errors import NotSeparableError
+from ..inputs import Array
+from .duality import ALWAYS_EXACT, Solution, certify_kernel, snap
 from .gram import Gram
-from .inputs import Array
 
 
 class Dual:
@@ -23,7 +23,7 @@ class Dual:
         self.lengths = np.sqrt(np.abs(gram.diagonal))  # of the points, in feature space
         self.size = float(self.lengths.max()) ** 2 or 1.0
         self.steps = self.head_start = steps  # above 0 for what is left of a larger problem
-        self.is_homework = len(y) <= HOMEWORK and not steps
+        self.must_be_exact = len(y) <= ALWAYS_EXACT and not steps
 
     def free(self, beta: Array) -> Array:
         """Mark the entries strictly between their bounds."""

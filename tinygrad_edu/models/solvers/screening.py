@@ -6,12 +6,12 @@ good enough to show that it is beyond, and float32 gives that at a third of the 
 
 import numpy as np
 
+from ..inputs import Array
+from ..kernels import RBF, Kernel
 from . import smo
 from .dual import Dual
-from .duality import HOMEWORK, Solution
+from .duality import ALWAYS_EXACT, Solution
 from .gram import Gram
-from .inputs import Array
-from .kernels import RBF, Kernel
 
 ROUGH = 0.1  # how closely the float32 stage meets the KKT conditions
 
@@ -25,12 +25,12 @@ def solve(
     max_iter: int | None,
     megabytes: float,
 ) -> Solution:
-    """Solve the dual, leaving out the examples that are sure not to matter if that pays."""
-    blur = kernel.float32_error(points) if isinstance(kernel, RBF) else np.inf
+    """Solve the dual, on large data without the examples that are sure not to matter."""
+    error = kernel.float32_error(points) if isinstance(kernel, RBF) else np.inf
     n, width = points.shape
-    if n <= max(HOMEWORK, width / 2) or Gram.has_cheap_rows(points) or blur * C.sum() > 1:
+    if n <= max(ALWAYS_EXACT, width / 2) or Gram.has_cheap_rows(points) or error * C.sum() > 1:
         gram = Gram(
-            kernel, points, megabytes, dense=n <= max(HOMEWORK, width / 2) and width > 100
+            kernel, points, megabytes, dense=n <= max(ALWAYS_EXACT, width / 2) and width > 100
         )
         return smo.solve(Dual(gram, y, C), tol, max_iter)
 
@@ -38,7 +38,7 @@ def solve(
     smo.ascend(rough, ROUGH, max_steps=min(3 * n, max_iter or 3 * n))
     margins, chosen = rough.certify().margins, rough.beta != 0
     while True:
-        chosen |= margins < 1 + ROUGH / 2 + blur * np.abs(rough.beta).sum()
+        chosen |= margins < 1 + ROUGH / 2 + error * np.abs(rough.beta).sum()
         gram = Gram(kernel, points[chosen], 0.25 * megabytes, dense=True)
         fine = Dual(gram, y[chosen], C[chosen], steps=rough.steps)
         fine.move_to(rough.beta[chosen])
@@ -48,7 +48,7 @@ def solve(
         alpha[chosen] = solution.alpha
         rough.move_to(alpha * y)
         margins = y * (y - rough.gradient + solution.b)
-        if (margins[~chosen] > 1 + blur * alpha.sum()).all():
+        if (margins[~chosen] > 1 + error * alpha.sum()).all():
             margins[chosen] = solution.margins
             return solution._replace(alpha=alpha, margins=margins)
         rough.steps = solution.n_iter

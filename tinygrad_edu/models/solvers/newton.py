@@ -1,8 +1,8 @@
 """The linear SVM by Newton's method on an augmented Lagrangian.
 
-The hinge has a kink, where Newton's method needs a curvature. So each round rounds the
-kink off into a parabola of curvature σ, placed by the current multipliers α, and minimises
-that smooth objective. The slopes at the minimum,
+The hinge has a kink, where Newton's method needs a curvature. So each round replaces the
+kink by a parabola of curvature σ, placed by the current multipliers α, and minimises that
+smooth objective. The slopes at the minimum,
 
     α ← clip(α + σ·(1 − margin), 0, C),
 
@@ -14,11 +14,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import Tensor
+from ... import Tensor
+from ..errors import NotSeparableError
+from ..inputs import Array
 from .curvature import Curvature
-from .duality import EXACT, HOMEWORK, Solution, balance, certify_linear, is_free, snap
-from .errors import NotSeparableError
-from .inputs import Array
+from .duality import ALWAYS_EXACT, EXACT, Solution, balance, certify_linear, is_free, snap
 
 EPS = np.finfo(float).eps
 MAX_STEPS = 1000
@@ -34,7 +34,7 @@ class Newton:
     """Solves SVMs on one centred matrix X, for any labels."""
 
     def __init__(self, X: Array, exact: bool = False) -> None:
-        self.exact = exact or len(X) <= HOMEWORK  # whether to go on past `tol`
+        self.exact = exact or len(X) <= ALWAYS_EXACT  # whether to go on past `tol`
         self.original = X
         self.lift: Callable[[Array], Array] | None = None
         if X.shape[1] > 2 * len(X):
@@ -61,10 +61,10 @@ class Newton:
                 self._check_separable(alpha, y)
             noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
             settled = not self.exact or violation <= max(EXACT / 10, 10 * noise)
-            # Once σ blows that noise up to the size of α, more rounds can do no good.
+            # Once σ times that noise is as large as α, more rounds cannot help.
             if (solution.gap <= tol and settled) or sigma * noise > alpha.max():
                 break
-            sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3  # hurry while it is easy
+            sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3  # more after an easy round
         assert best is not None
         if self.lift is None or best.w is None:
             return best._replace(n_iter=steps)
@@ -87,8 +87,8 @@ class Newton:
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
                 if repeated or not self.curvature.is_stiff:
                     break
-                repeated = True  # exact on paper: once more removes the rounding error
-            # On large data, it is enough to be near the minimum compared with α's move.
+                repeated = True  # one more step removes the rounding error
+            # On large data, stop once the distance to the minimum is small beside α's change.
             if not self.exact and C[0] < np.inf:
                 moved = _clip(pull, C) - start
                 if -(grad_w @ dw + grad_b * db) * sigma < ROUGH * (moved @ moved):
@@ -108,7 +108,7 @@ class Newton:
 
 
 def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """w lies in the span of the rows: return their coordinates there, and the way back."""
+    """w lies in the span of the rows: return their coordinates there, and the inverse map."""
     spanning = X[:-1]  # centred rows sum to zero, so the last adds nothing
     with contextlib.suppress(np.linalg.LinAlgError):
         L = np.linalg.cholesky(spanning @ spanning.T)

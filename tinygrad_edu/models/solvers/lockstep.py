@@ -10,26 +10,24 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .. import Tensor
+from ..inputs import Array
+from ..kernels import Kernel, Precomputed
+from ..scaling import blocks
 from . import smo
 from .dual import Dual
-from .duality import EXACT, TRACE, Solution, dual, primal
+from .duality import EXACT, TINY, Solution, Task, primal
 from .finish import equalise
 from .gram import Gram
-from .inputs import Array
-from .kernels import Kernel, Precomputed
-from .scaling import blocks
-from .svm import Task
 
 TOLERANCES = [3e-2, 3e-3, 3e-4, 3e-5, 3e-6]
-STRIDE = 8  # the pair steps between two looks at which machines are done
-CROWD = 3  # fewer machines than this are faster one by one
+STRIDE = 8  # the pair steps between two checks of which machines are done
+FEWEST = 3  # fewer machines than this are faster one by one
 
 
 def pays(points: Array, codes: Array, megabytes: float) -> bool:
     """Whether the machines are many and small, and K fits into half the `megabytes`."""
     (n, width), counts = points.shape, np.bincount(codes[codes >= 0])
-    # The more features, the dearer the kernel values that the machines share.
+    # The more features, the more is saved by sharing the kernel values.
     small = counts.max() <= 400 + width / 4
     return bool(len(counts) >= 5 and small and 16 * n**2 <= megabytes * 2**20)
 
@@ -98,32 +96,32 @@ class Batch:
         left = np.arange(len(self.beta))
         for tolerance in TOLERANCES:
             busy = left
-            while len(busy := busy[self.steps[busy] + STRIDE <= max_steps[busy]]) >= CROWD:
+            while len(busy := busy[self.steps[busy] + STRIDE <= max_steps[busy]]) >= FEWEST:
                 self._pair_steps(busy)
                 busy = busy[self._steepest(busy) > tolerance]
             busy = left = left[self.steps[left] + STRIDE <= max_steps[left]]
             for _ in range(3):
                 busy = self._solve_free(busy)
             left = left[self._steepest(left) > EXACT]
-            if len(left) < CROWD:
+            if len(left) < FEWEST:
                 break
 
     def is_exact(self) -> Array:
-        """Mark the machines at their optimum, with no β only a trace away from a bound."""
+        """Mark the machines at their optimum, with no β very near a bound but not on it."""
         distance = np.minimum(self.beta - self.low, self.high - self.beta)
-        traces = (distance > 0) & (distance < TRACE * abs(self.beta).max(axis=1, keepdims=True))
+        traces = (distance > 0) & (distance < TINY * abs(self.beta).max(axis=1, keepdims=True))
         exact: Array = (self._steepest(slice(None)) <= EXACT) & ~traces.any(axis=1)
         return exact
 
     def certify(self) -> list[Solution]:
-        """Evaluate both objectives of every machine, in one pass of the engine."""
+        """Evaluate both objectives of every machine."""
         gradient = np.where(self.beta < self.high, self.receivers, self.givers)
         scores = np.where(self.C > 0, self.y - gradient, 0)
         b = (self.receivers.max(axis=1) + self.givers.min(axis=1)) / 2
         alpha, margins = np.abs(self.beta), self.y * (scores + b[:, None])
-        norms = Tensor(np.vecdot(self.beta, scores))
-        upper, lower = primal(norms, Tensor(margins), self.C), dual(norms, Tensor(alpha))
-        figures = np.column_stack([b, norms.data, upper.data, lower.data]).tolist()
+        norms = np.vecdot(self.beta, scores)
+        upper, lower = primal(norms, margins, self.C), alpha.sum(axis=1) - 0.5 * norms
+        figures = np.column_stack([b, norms, upper, lower]).tolist()
         return [
             Solution(alpha.take(own), None, bias, margins.take(own), norm, top, bottom, steps)
             for own, (bias, norm, top, bottom), steps in zip(
@@ -145,7 +143,10 @@ class Batch:
         return slopes
 
     def _pair_steps(self, machines: Array) -> None:
-        """Take the steps of `smo.pair_steps`, `STRIDE` of them in each of these machines."""
+        """Take the steps of `smo.pair_steps`, `STRIDE` of them in each of these machines.
+
+        The two cannot share code: for a single machine, Python's scalars are much faster.
+        """
         receivers, givers = self.receivers[machines], self.givers[machines]
         halves, starts = self.halves[machines], self.starts[machines]
         width = receivers.shape[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .inputs import Array
+from ..inputs import Array
 
 
 class Curvature:
@@ -41,7 +41,7 @@ class Curvature:
         return dw, -grad_b / (sigma * count) - mean @ dw
 
     def _update_scatter(self, chosen: Array, rows: Array, size: float) -> None:
-        """Keep RᵀR up to date. From one step to the next, few rows come and go."""
+        """Keep RᵀR up to date. From one step to the next, few rows change."""
         changed = chosen != self.counted
         if np.count_nonzero(changed) >= 0.8 * len(rows) or self.peak > 100 * size:
             self.scatter, self.peak = rows.T @ rows, size
