@@ -1,5 +1,7 @@
 """Gauss–Jordan elimination, against worked examples and against SymPy."""
 
+import contextlib
+import io
 from decimal import Decimal
 from fractions import Fraction
 
@@ -220,3 +222,46 @@ def test_bad_input_is_named(A, b, message):
 def test_overflow_is_an_error_and_not_an_answer():
     with pytest.raises(OverflowError, match="exact=True"):
         gauss_jordan([[1e-300]], [1e300])
+
+
+@pytest.mark.parametrize(
+    ("A", "eigenvalue"),
+    [
+        ([[1, 1], [1, 10]], 10.109772228646445),
+        ([[1, 1], [1, 1000]], 1000.001000999998),
+        ([[1, 1, 0], [1, 10, 0], [0, 0, 4]], 10.109772228646445),
+        ([[2, 0, 0], [1, 3, 1], [1, 1, 4]], 2.0000000000000004),
+        ([[0, -9, 0], [-9, -18, -2], [0, -2, 0]], 1.53617003e-17),
+    ],
+)
+def test_an_eigenvector_is_found(A, eigenvalue):
+    shifted = A - eigenvalue * np.eye(len(A))
+    result = gauss_jordan(shifted, np.zeros(len(A)))
+    assert result.rank == np.linalg.matrix_rank(shifted) == len(A) - 1
+    (v,) = result.null_basis
+    assert_allclose(A @ v, eigenvalue * v, atol=1e-9)
+    assert gauss_jordan(shifted, shifted @ np.arange(len(A))).kind == "infinite"
+
+
+def test_a_computed_eigenvalue_lowers_the_rank_as_in_numpy():
+    rng = np.random.default_rng(0)
+    for n in rng.integers(2, 6, 150):
+        half = rng.integers(-9, 10, (n, n)) * (rng.random((n, n)) < 0.7)
+        for eigenvalue in np.linalg.eigvalsh(half + half.T):
+            shifted = half + half.T - eigenvalue * np.eye(n)
+            if np.linalg.matrix_rank(shifted) == n - 1:
+                assert gauss_jordan(shifted, np.zeros(n)).rank == n - 1
+
+
+def test_badly_scaled_equations_keep_their_solution():
+    years = np.vander([2000.0, 2001, 2002, 2003], increasing=True)
+    result = gauss_jordan(years, years @ [0, 0, 0, 1])
+    assert_allclose(result.solution, [0, 0, 0, 1], atol=1e-6)
+
+
+def test_the_working_prints_in_any_encoding():
+    output = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    with contextlib.redirect_stdout(output):
+        result = gauss_jordan([[0, 2, 2], [1, 1, 0]], [2, 3])
+        print(result, *result.steps, flush=True)
+    assert b"R1 <-> R2" in output.buffer.getvalue()

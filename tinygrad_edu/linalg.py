@@ -9,16 +9,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .console import printable
 from .tensor.values import Array
 
-__all__ = ["Elimination", "Step", "gauss_jordan"]
+__all__ = ["Elimination", "RowOperation", "gauss_jordan"]
 
 LARGEST_EXACT, LARGEST_FLOAT = 150, 1000  # equations and unknowns; other shapes by equal work
 MOST_SHOWN = 200  # `print` shows the working for an [A | b] of up to this many entries
+MOST_CHECKED = 100  # the rank of larger systems is not compared with NumPy's
 EPS = float(np.finfo(float).eps)
 
 
-class Step(NamedTuple):
+class RowOperation(NamedTuple):
     """One row operation. Rows count from 0 here, and from 1 in print."""
 
     kind: Literal["swap", "scale", "add"]
@@ -29,11 +31,11 @@ class Step(NamedTuple):
     def __str__(self) -> str:
         row, other = f"R{self.row + 1}", f"R{(self.other or 0) + 1}"
         if self.kind == "swap":
-            return f"{row} ↔ {other}"
+            return printable(f"{row} ↔ {other}")
         if self.kind == "scale":
-            return f"{row} ← {multiple(self.factor, row)}"
+            return printable(f"{row} ← {multiple(self.factor, row)}")
         sign = "-" if self.factor < 0 else "+"
-        return f"{row} ← {row} {sign} {multiple(abs(self.factor), other)}"
+        return printable(f"{row} ← {row} {sign} {multiple(abs(self.factor), other)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Elimination:
     rank_augmented: int = field(repr=False)  # of [A | b]
     pivots: tuple[int, ...] = field(repr=False)  # the columns of the unknowns that are not free
     rref: Array = field(repr=False)  # the reduced row echelon form of [A | b]
-    steps: list[Step] = field(repr=False)
+    steps: list[RowOperation] = field(repr=False)
     stages: list[tuple[int, Array]] = field(repr=False)  # steps taken so far, and the matrix
 
     def __str__(self) -> str:
@@ -66,15 +68,15 @@ class Elimination:
             return f"No solution: row {self.rank + 1} says 0 = 1."
         free = [f" + t{i}·{vector(v)}" for i, v in enumerate(self.null_basis, 1)]
         count = "Infinitely many solutions" if free else "One solution"
-        return f"{count}: x = {vector(self.solution)}{''.join(free)}"
+        return printable(f"{count}: x = {vector(self.solution)}{''.join(free)}")
 
 
 def gauss_jordan(A: Any, b: Any, *, exact: bool | None = None) -> Elimination:
     """Solve Ax = b, for m equations in n unknowns, by row operations on [A | b].
 
     Integers, fractions and text such as "2/3" are solved exactly, and give `Fraction`s. With
-    any float among them, it pivots on large entries, and counts as zero what rounding alone
-    could have made. `exact=True` reads floats as the decimals that they print as, and
+    any float among them, it pivots on large entries, and counts an entry as zero if it is
+    within its rounding error. `exact=True` reads floats as the decimals that they print as, and
     `exact=False` always computes in floats.
 
     >>> result = gauss_jordan([[1, -1], [1, 1]], [7, 5])
@@ -130,7 +132,7 @@ class Exact:
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
         self.pivots: list[int] = []  # the column of each finished row's leading 1
-        self.steps: list[Step] = []
+        self.steps: list[RowOperation] = []
         self.stages: list[tuple[int, Array]] = []
 
     def reduce(self) -> None:
@@ -153,20 +155,21 @@ class Exact:
 
     def swap(self, row: int, other: int) -> None:
         if row != other:
-            self.steps.append(Step("swap", row, other))
+            self.steps.append(RowOperation("swap", row, other))
             self.matrix[[row, other]] = self.matrix[[other, row]]
 
     def scale(self, row: int, column: int) -> None:
         pivot = self.matrix.item(row, column)
         if pivot != 1:
-            self.steps.append(Step("scale", row, None, 1 / pivot))
+            self.steps.append(RowOperation("scale", row, None, 1 / pivot))
             self.matrix[row] = self.matrix[row] / pivot + 0  # adding 0 turns -0.0 into 0.0
 
     def clear(self, row: int, column: int) -> None:
         others = [i for i in np.flatnonzero(self.matrix[:, column]).tolist() if i != row]
         factors = -self.matrix[others, column]
         self.steps += [
-            Step("add", i, row, f) for i, f in zip(others, factors.tolist(), strict=True)
+            RowOperation("add", i, row, f)
+            for i, f in zip(others, factors.tolist(), strict=True)
         ]
         change = np.outer(factors, self.matrix[row, column:])
         self.matrix[others, column:] = self.add(self.matrix[others, column:], change)
@@ -183,8 +186,8 @@ class Exact:
 class Rounded(Exact):
     """The elimination in floats, where the hard part is to tell a small entry from a zero.
 
-    No fixed threshold can: 1e-20 may be data, and 1e-10 may be all that rounding left of a
-    zero. So this follows how far each entry can be off.
+    No fixed threshold works: 1e-20 may be data, and 1e-10 may be a zero with a rounding error.
+    So this keeps a bound on the error of each entry.
     """
 
     number = float
@@ -192,7 +195,12 @@ class Rounded(Exact):
     def __init__(self, matrix: Array, precision: Array) -> None:
         super().__init__(matrix)
         self.row_sizes = np.maximum(abs(matrix[:, :-1]).max(axis=1), np.finfo(float).tiny)
-        self.doubt = precision * abs(matrix)  # the error made in each entry's own row
+        self.errors = precision * abs(matrix)  # the error made in each entry's own row
+        self.given, self.eps = matrix.copy(), precision.max()
+        # A tiny number with only a few bits, as 0.1 + 0.2 - 0.3 is, is all rounding error.
+        limit = min(10 * self.eps * abs(matrix[:, :-1]).max(), self.eps**0.75)
+        is_residue = (abs(matrix) < limit) & (np.frexp(matrix)[0] % 2**-6 == 0)
+        self.errors[is_residue] = abs(matrix[is_residue])
         # How much of each pivot row has been added to each row.
         self.mix = np.zeros((len(matrix), min(matrix.shape)))
 
@@ -208,18 +216,32 @@ class Rounded(Exact):
     def find_pivot(self, row: int, column: int) -> int | None:
         """Of the entries that exceed their error, the largest relative to its own equation."""
         finished, entries = np.split(abs(self.matrix[:, column]), [row])
-        errors = self.doubt[:, column] + self.doubt[:, self.pivots] @ finished
+        errors = self.errors[:, column] + self.errors[:, self.pivots] @ finished
         errors = errors[row:] + abs(self.mix[row:, :row]) @ errors[:row]
         candidates = np.flatnonzero(entries > 2 * errors)
-        if not len(candidates):
+        if not len(candidates) or self.is_dependent(row, column, entries, errors):
             self.matrix[row:, column] = 0
             return None
         sizes = np.log(entries[candidates]) - np.log(self.row_sizes[row + candidates])
         return row + int(candidates[sizes.argmax()])
 
+    def is_dependent(self, row: int, column: int, entries: Array, errors: Array) -> bool:
+        """Ask `np.linalg.matrix_rank` about a pivot that is not far above its error.
+
+        The data may have had errors of its own, as A - λ·I has.
+        """
+        A, unsure = self.given[:, :-1], errors * self.eps**-0.2
+        if not self.given[:, -1].any():  # the question is then the rank alone, so ask sooner
+            unsure = errors * self.eps**-0.5 + 100 * self.eps * self.row_sizes[row:]
+        if len(A) > MOST_CHECKED or (entries > unsure).any():
+            return False
+        columns = self.given[:, [*self.pivots, column]]
+        size = max(np.linalg.norm(A, 2), np.linalg.norm(columns, 2))
+        return bool(np.linalg.matrix_rank(columns, max(A.shape) * self.eps * size) <= row)
+
     def swap(self, row: int, other: int) -> None:
         super().swap(row, other)
-        for by_row in (self.row_sizes, self.doubt, self.mix):
+        for by_row in (self.row_sizes, self.errors, self.mix):
             by_row[[row, other]] = by_row[[other, row]]
 
     def scale(self, row: int, column: int) -> None:
@@ -227,7 +249,7 @@ class Rounded(Exact):
         factors = self.matrix[row + 1 :, [column]] / self.matrix[row, column]
         self.mix[row, row] = 1
         self.mix[row + 1 :, : row + 1] -= factors * self.mix[row, : row + 1]
-        self.doubt[row + 1 :, column:] += EPS * abs(factors) * abs(self.matrix[row, column:])
+        self.errors[row + 1 :, column:] += EPS * abs(factors) * abs(self.matrix[row, column:])
         super().scale(row, column)
 
     def add(self, a: Array, b: Array) -> Array:
@@ -290,7 +312,7 @@ def as_number(entry: Any) -> Fraction | float:
 
 
 def float_type(data: Any) -> Any:
-    """The kind of float that `data` was stored in. The short ones kept fewer digits."""
+    """The kind of float that `data` was stored in. The shorter kinds have fewer digits."""
     kind = np.asarray(data).dtype.type
     return kind if kind in (np.float16, np.float32) else np.float64
 
