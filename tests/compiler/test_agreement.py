@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from jit_helpers import assert_alike, compare, must_compile
 
 import tinygrad_edu as te
-from tinygrad_edu.compiler import kernels, lowering, source
+from tinygrad_edu.compiler.to_numba import kernels, lowering
+from tinygrad_edu.compiler.to_numpy import source
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import strategies
 

@@ -17,8 +17,8 @@ from ..tensor.views import Alias, Slice
 from .kinds import OPAQUE, PLAIN, is_record
 from .places import Items, Log, Mapping
 from .script import any_coincide
-from .spelling import identifier
 from .stand_ins import StandIns
+from .to_numpy.spelling import identifier
 from .trace.labels import has_gradient
 from .trace.program import Role, Untraceable, Var
 from .trace.tracer import Tracer

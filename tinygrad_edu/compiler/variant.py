@@ -10,14 +10,14 @@ from typing import Any
 
 from ..core.node import recording
 from .commit import Commit
-from .idioms import in_quick_idioms
 from .mentions import Habit
 from .passes import give_own_memory, optimize
 from .reach import Reach
 from .script import Miss, Script
-from .source import Source
-from .spelling import indented
 from .stand_ins import StandIns
+from .to_numpy.idioms import in_quick_idioms
+from .to_numpy.source import Source
+from .to_numpy.spelling import indented
 from .trace.program import GENERATORS, QUIET, Untraceable
 from .trace.recording import Trace
 from .trace.tracer import OTHER_THREAD, Tracer, active
@@ -71,7 +71,7 @@ class Variant:
 
     def lower(self, after: int = 0) -> None:
         """Switch to the numba back end: now, or once it has served `after` calls."""
-        from .kernels import lowered
+        from .to_numba.kernels import lowered
 
         plain = self.source.compile()
 

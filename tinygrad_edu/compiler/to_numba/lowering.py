@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
-from ..core.op import TIMES
-from ..ops.indexing import add_at
-from ..ops.windows import windows
-from .passes import is_elementwise
-from .trace.program import (
+from ...core.op import TIMES
+from ...ops.indexing import add_at
+from ...ops.windows import windows
+from ..passes import is_elementwise
+from ..trace.program import (
     ASTYPE,
     REDUCTIONS,
     RESHAPE,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..to_numpy.spelling import dtype_name, indented, scalar
+from ..trace.program import Var
 from .lowering import BOOL, FLOAT64, FORMULAS, Access, Item, Product, Shape, Work, dtype_of
-from .spelling import dtype_name, indented, scalar
-from .trace.program import Var
 
 ALIGNMENT = 64  # bytes
 

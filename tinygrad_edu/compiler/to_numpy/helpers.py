@@ -7,8 +7,8 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .mentions import mentions
-from .trace.labels import PACKAGE
+from ..mentions import mentions
+from ..trace.labels import PACKAGE
 
 
 @cache

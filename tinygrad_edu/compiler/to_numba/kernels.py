@@ -9,12 +9,12 @@ from typing import Any
 import numba
 import numpy as np
 
+from ..to_numpy.source import LARGE
+from ..to_numpy.spelling import Speller, indented
+from ..trace.program import Instruction, Program, Var, expect
 from . import intrinsics
 from .loops import Kernel
 from .lowering import Lowering, dtype_of
-from .source import LARGE
-from .spelling import Speller, indented
-from .trace.program import Instruction, Program, Var, expect
 
 FEWEST_STEPS = 2  # one step alone is quicker in NumPy
 MOST_STEPS = 150  # in one kernel: numba's time grows faster than a function's length

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .trace.program import Instruction, Method, Program, Var
+from ..trace.program import Instruction, Method, Program, Var
 
 ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.where}
 MANY_ROWS = 32

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .helpers import definitions
-from .trace.program import (
+from ..trace.program import (
     TRANSPOSE,
     Instruction,
     Method,
@@ -24,6 +23,7 @@ from .trace.program import (
     expect,
     is_interceptable,
 )
+from .helpers import definitions
 
 # How tightly each kind of expression binds, as in Python's grammar.
 COMPARISON, SHIFT, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9, 10

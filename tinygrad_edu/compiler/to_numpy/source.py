@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .passes import is_elementwise
+from ..passes import is_elementwise
+from ..trace.program import Instruction, Program, Var, expect
 from .spelling import INFIX, Speller, array_literal, indented, with_plain_numbers
-from .trace.program import Instruction, Program, Var, expect
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 LONGEST_INLINED = 48  # characters

@@ -1,0 +1,1 @@
+"""The numba back end: a program as compiled loops, with NumPy calls between them."""

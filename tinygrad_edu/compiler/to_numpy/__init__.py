@@ -1,0 +1,1 @@
+"""The NumPy back end: a program as plain NumPy code, which is also its `.source`."""
