@@ -24,6 +24,7 @@ class GradientError(AssertionError):
     index: tuple[int, ...] | None = None  # and the element
     claimed: float | None = None  # what the rule says
     measured: float | None = None  # what difference quotients say
+    allowed: tuple[float, float] | None = None  # at a kink, the range of right slopes
     op: Op | None = None  # the op whose rule is at fault
     hint: str | None = None
     reproduction: str | None = None  # Python source that fails in the same way

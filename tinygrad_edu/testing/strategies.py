@@ -128,7 +128,7 @@ def arrays_by_value_set(
 def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:
     """An array with each element drawn by itself, or if it is large, dealt from a few."""
     if math.prod(shape) <= MAX_DRAWN:
-        return hnp.arrays(np.float64, shape, elements=elements, fill=st.nothing())
+        return st.tuples(*[elements] * math.prod(shape)).map(lambda x: np.reshape(x, shape))
     deal = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
     return filled((MAX_DRAWN,), elements).map(lambda few: few[deal])
 

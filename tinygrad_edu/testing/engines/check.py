@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 
+from ..inputs.shrinking import quietly
 from ..results import GradientError
 from .programs import Engine, Program, random_program
 from .slips import LEAVES, name_slip, probes
@@ -94,7 +95,7 @@ def supported(engine: Engine, method: str) -> list[str]:
     return working or broken
 
 
-@np.errstate(all="ignore")
+@quietly()
 def first_fault(engine: Engine, forms: Sequence[str], seed: int) -> GradientError | None:
     """Try the programs for the classic slips, and then random ones, short ones first."""
     for program, form, slip in probes(forms):

@@ -10,7 +10,7 @@ from math import isclose
 
 from .programs import Program, rename
 
-LEAVES = {"a": 2.0, "b": 5.0, "c": 3.0, "d": 0.5, "e": 2.0, "f": 5.0, "h": 0.25}
+LEAVES = {"a": 2.0, "b": 5.0, "c": 3.0, "d": 0.75, "e": 2.0, "f": 5.0, "h": 0.25}
 
 RULE = "The backward rule of {} is wrong. It must add local derivative * result's gradient."
 UPSTREAM = "The rule of {} lacks the upstream factor: multiply by the result's gradient."

@@ -80,8 +80,12 @@ def fit(value: float, low: float, high: float) -> float:
     return low + (high - low) * round(share, 3)
 
 
-def interval(domain: Any) -> Interval:
+def interval(domain: Any) -> Interval | range:
     """Check one input's domain. None, for the whole or for one end, means no limit."""
+    if isinstance(domain, range):
+        if not domain:
+            raise ValueError(f"The domain {domain} holds no number.")
+        return domain
     if domain is None:
         return REALS
     try:
@@ -94,20 +98,19 @@ def interval(domain: Any) -> Interval:
         bounds = (np.nan, np.nan)
     if not bounds[0] < bounds[1]:
         raise ValueError(
-            f"A domain is an open interval (low, high) such as (0, np.inf), not {domain!r}."
+            f"A domain is an open interval (low, high) such as (0, np.inf), or a range of "
+            f"whole numbers such as range(3), not {domain!r}."
         )
     return bounds
 
 
-def intervals(domain: Any, count: int) -> list[Interval]:
-    """One interval for each input, from one for all of them or from a list."""
-    if not isinstance(domain, list | tuple):
-        return [interval(domain)] * count
-    per_input = any(isinstance(entry, list | tuple) for entry in domain)
-    if not per_input and any(entry is not None for entry in domain):
-        return [interval(domain)] * count
-    if not per_input:
+def intervals(domain: Any, count: int) -> list[Interval | range]:
+    """One interval or range for each input, from one for all of them or from a list."""
+    entries = domain if isinstance(domain, list | tuple) else [domain]
+    if all(entry is None for entry in entries):
         return [REALS] * count
+    if entries is not domain or not any(isinstance(x, list | tuple | range) for x in entries):
+        return [interval(domain)] * count
     if len(domain) != count:
         raise ValueError(
             f"The domain has {len(domain)} entries, but the signature has {count} inputs. "

@@ -102,6 +102,9 @@ def describe(
     number, element, where = locate(checked, moved[0])
     one_input = locate(checked, moved[-1])[0] == number
     error.claimed, error.measured = comparison.claimed, comparison.measured
+    error.allowed = (
+        (comparison.low, comparison.high) if comparison.low < comparison.high else None
+    )
     error.order, error.input = checked.order, checked.names[number] if one_input else None
     if len(moved) == 1:
         error.index = element

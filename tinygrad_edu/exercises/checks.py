@@ -1,0 +1,174 @@
+"""Tests of an answer. Each searches for the simplest input on which the answer is wrong."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ..tensor.values import Array
+from ..testing import GradientError, gradcheck, strategies
+from ..testing.inputs.shrinking import smallest_fault
+from ..testing.inputs.signature import parse
+from ..testing.inputs.value_sets import intervals, value_sets
+from .grading import WrongAnswer, explain
+
+Function = Callable[..., Any]
+
+# Easy to work with on paper. Their sums and products are exact, in whichever order.
+NUMBERS = [1.0, 2.0, -1.0, 3.0, 0.5, -2.0, 0.0, 1.5, -0.5, -3.0, 0.25, -1.5, 0.75]
+UPSTREAM = [2.0, 5.0, -3.0, 0.5, -1.5, 4.0, 3.0]  # not 1, which would hide a missing g
+EXAMPLES = 100
+
+
+def for_all(check: Function, signature: str, domain: Any, prepare: Function) -> Function:
+    """The test that calls `check(answer, **prepare(*arrays))`, where that is not None."""
+
+    elements = [st.sampled_from(numbers(d)) for d in intervals(domain, len(parse(signature)))]
+    shapes = strategies.shapes(signature, max_side=4)
+    arrays = shapes.flatmap(lambda each: st.tuples(*map(strategies.filled, each, elements)))
+
+    def test(answer: Any) -> None:
+        tried = []
+
+        def fault(arrays: Sequence[Array]) -> str | None:
+            if (inputs := prepare(*[x if x.ndim else x.item() for x in arrays])) is None:
+                return None
+            tried.append(inputs)
+            try:
+                check(answer, **deepcopy(inputs))
+            except NotImplementedError:
+                raise
+            except Exception as error:
+                lines = [f"    {name} = {written(x)}" for name, x in inputs.items()]
+                return "\n".join(["With", *lines, explain(error)])
+            return None
+
+        text = smallest_fault(fault, arrays, seed=0, examples=EXAMPLES)
+        if text or not tried:
+            raise WrongAnswer(text or "The exercise is at fault: no input suits its test.")
+
+    return test
+
+
+def numbers(domain: tuple[float, float] | range) -> Sequence[float]:
+    if isinstance(domain, range):
+        return domain
+    return [x for x in NUMBERS if domain[0] < x < domain[1]] or value_sets(domain)[0]
+
+
+def written(x: Any) -> str:
+    return f"np.array({x.tolist()})" if isinstance(x, np.ndarray) else repr(x)
+
+
+def named(f: Function, inputs: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(inspect.signature(f).parameters, inputs, strict=False))
+
+
+def as_array(name: str, got: Any, shape: tuple[int, ...]) -> Array:
+    """What the student returned for `name`, once it is known to be numbers of this shape."""
+    if np.asarray(got).dtype.kind not in "biuf":
+        raise WrongAnswer(f"{name} is {got!r:.60}, but it should be numbers.")
+    if np.shape(got) != shape:
+        raise WrongAnswer(
+            f"{name} has shape {np.shape(got)}, but it should have shape {shape}."
+        )
+    return np.asarray(got, float)
+
+
+def parts(result: Any, names: Sequence[str]) -> Sequence[Any]:
+    """One part of a result for each name."""
+    if len(names) == 1:
+        return result if isinstance(result, tuple) and len(result) == 1 else [result]
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise WrongAnswer(f"The function must return {len(names)} things: {', '.join(names)}.")
+    return result
+
+
+def differs(name: str, index: Sequence[int], got: Any, want: str) -> str:
+    element = str([int(i) for i in index]) if len(index) else ""
+    return f"{name}{element} is {got + 0.0:.8g}, but it should be {want}."
+
+
+def expect(name: str, got: Any, want: Any) -> None:
+    """Fail unless `got` has the shape and, up to rounding, the values of `want`."""
+    got, want = as_array(name, got, np.shape(want)), np.asarray(want)
+    for index in map(tuple, np.argwhere(~np.isclose(got, want, rtol=1e-6, atol=1e-7))):
+        raise WrongAnswer(
+            differs(name, index, got[index], f"{round(want[index] + 0.0, 10):.8g}")
+        )
+
+
+def same_as(reference: Function, signature: str, domain: Any = None) -> Function:
+    """A test that an answer returns what `reference` does.
+
+    `signature` and `domain` are as in `verify`. For several results, `reference` returns a
+    dict that names them. For inputs that do not suit the task, it returns None.
+    """
+
+    def prepare(*inputs: Any) -> dict[str, Any] | None:
+        return None if reference(*deepcopy(inputs)) is None else named(reference, inputs)
+
+    def check(answer: Function, **inputs: Any) -> None:
+        wanted = reference(**deepcopy(inputs))
+        wanted = wanted if isinstance(wanted, dict) else {"result": wanted}
+        for name, got in zip(wanted, parts(answer(*inputs.values()), [*wanted]), strict=True):
+            expect(name, got, wanted[name])
+
+    return for_all(check, signature, domain, prepare)
+
+
+def backward_of(forward: Function, signature: str, domain: Any = None) -> Function:
+    """A test that `answer(g, *inputs)` returns the gradient of each input of floats.
+
+    `g` is the gradient of the result of `forward`, which is written in plain NumPy and may
+    return None for inputs that do not suit it. No solution is needed.
+    """
+
+    def prepare(*inputs: Any) -> dict[str, Any] | None:
+        if (out := forward(*inputs)) is None:
+            return None
+        g = np.resize(UPSTREAM, np.shape(out))
+        return {"g": g if g.ndim else g.item()} | named(forward, inputs)
+
+    def check(answer: Function, g: Array, **inputs: Any) -> None:
+        floats = {name: x for name, x in inputs.items() if np.asarray(x).dtype.kind == "f"}
+
+        def backward(point: dict[str, Array], g: Array = g) -> Any:
+            return answer(*deepcopy([g, *(inputs | point).values()]))
+
+        ignores_g = repr(backward(floats)) == repr(backward(floats, 2 * g))
+        total = lambda point: np.sum(g * forward(**inputs | point))
+        hint = "The result does not depend on g. Multiply by g." if ignores_g else None
+        expect_gradients(total, backward, floats, "d{}", hint)
+
+    return for_all(check, signature, domain, prepare)
+
+
+def expect_gradients(
+    f: Function, backward: Function, point: dict[str, Any], label: str, hint: str | None = None
+) -> None:
+    """Fail unless `backward(point)` gives the gradient of `f(point)` for each entry."""
+    labels = {name: label.format(name) for name in point}
+
+    def gradients(point: dict[str, Any]) -> dict[str, Array]:
+        pairs = zip(point, parts(backward(point), [*labels.values()]), strict=True)
+        return {name: as_array(labels[name], g, np.shape(point[name])) for name, g in pairs}
+
+    try:
+        gradcheck(lambda point: f(point), point, grad=gradients)
+    except GradientError as error:
+        if error.claimed is None:  # nothing can be measured at this input
+            return
+        unwrapped = partial(re.sub, r"point\['(\w+)'\]", r"\1")
+        text = unwrapped(str(error).partition("\nHint")[0])
+        if error.input and error.index is not None:
+            want = "between {:.6g} and {:.6g}" if error.allowed else "{:.8g}"
+            want = want.format(*np.round(error.allowed or [error.measured], 10) + 0.0)
+            text = differs(labels[unwrapped(error.input)], error.index, error.claimed, want)
+        hint = (error.claimed and hint) or error.hint
+        raise WrongAnswer(text + (f"\nHint: {unwrapped(hint)}" if hint else "")) from None

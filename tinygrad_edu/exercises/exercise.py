@@ -1,0 +1,74 @@
+"""An exercise is one record. Its starter file is made from it."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Any
+
+from ..console import printable
+
+TRACKS = {"engine": "Build your own engine", "rules": "Backward rules", "models": "The models"}
+EXERCISES: dict[str, "Exercise"] = {}  # in the order of the course
+
+
+@dataclass
+class Exercise:
+    """A task, and the test of an answer to it."""
+
+    name: str
+    track: str
+    title: str
+    text: str
+    write: str  # what to write, such as "f(x)", or "Value.f(self); Value.g(self)" for methods
+    test: Callable[[Any], object]  # raises an AssertionError for a wrong answer
+    hint: str = ""  # shown with a wrong answer
+    file: str = ""  # by default a file of its own; exercises may share one
+    given: str = ""  # code that the starter has before the task
+
+    def __post_init__(self) -> None:
+        if not (self.name.isidentifier() and self.track.isidentifier()):
+            raise ValueError("An exercise's name and track must be single words, like my_loss.")
+        self.text = inspect.cleandoc(self.text)
+        self.file = self.file or f"{self.track}/{self.name}.py"
+
+    @property
+    def defines(self) -> str:
+        """The name of the function or class that is the answer."""
+        return re.split(r"[.(]", self.write)[0]
+
+    @property
+    def task(self) -> str:
+        """Its part of the starter: the text as a comment, and the empty functions."""
+        heading = f'Exercise "{self.name}": {self.title}\n\n{self.text}'
+        comment = "\n".join(f"# {line}".rstrip() for line in heading.splitlines())
+        heads = self.write.replace(f"{self.defines}.", "").split("; ")
+        stubs = "\n\n".join(f"def {head}:\n    raise NotImplementedError" for head in heads)
+        is_method = self.write.startswith(f"{self.defines}.")
+        task = f"{comment}\n{stubs}\n"
+        return self.given + (f"\n{indent(task, '    ')}" if is_method else f"\n\n{task}")
+
+    @property
+    def starter(self) -> str:
+        """The whole file that a student starts from."""
+        tasks = [other.task for other in EXERCISES.values() if other.file == self.file]
+        return "import numpy as np\n" + "".join(tasks)
+
+
+def add(exercise: Exercise) -> None:
+    """Put an exercise into the course. One of the same name is replaced."""
+    EXERCISES[exercise.name] = exercise
+    TRACKS.setdefault(exercise.track, exercise.track)
+
+
+def find(name: str) -> Exercise:
+    if name not in EXERCISES:
+        raise ValueError(f"There is no exercise {name!r}. There are: {', '.join(EXERCISES)}.")
+    return EXERCISES[name]
+
+
+def show(name: str | None = None) -> None:
+    """Print the starter of an exercise, or without a name, the list of all exercises."""
+    rows = [f"{e.track:<8}{e.name:<24}{e.title}" for e in EXERCISES.values()]
+    print(printable("\n".join(rows) if name is None else find(name).starter))
