@@ -1,13 +1,16 @@
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import close
 
 from tinygrad_edu import Tensor, datasets, nn, optim
 
 X, y = datasets.moons(40, seed=0)
+SAMPLES = Path(__file__).parents[1] / "data"
 
 
 def build(seed, width=4, dtype=np.float64, kind=optim.Adam, **settings):
@@ -110,6 +113,84 @@ def test_the_mode_and_computed_state_are_kept(tmp_path):
 def test_format_1_opens():
     """The sample holds `build(0)` after two epochs of `train`."""
     loaded, retrained = build(1), build(0)
-    nn.load(Path(__file__).parents[1] / "data" / "format_1.npz", *loaded)
+    nn.load(SAMPLES / "format_1.npz", *loaded)
     train(*retrained, 2)
     close(train(*loaded, 1), train(*retrained, 1), 1e-9)
+
+
+class Features(nn.Module):
+    """Keeps plain data in every kind of place."""
+
+    def __init__(self, X, seed):
+        rng = np.random.default_rng(seed)
+        self.mean, self.scale, self.shift = X.mean(0), X.std(), pd.DataFrame(X).min()
+        self.centres = {i: (row, 0.5 + seed) for i, row in enumerate(X[: 2 + seed])}
+        self.stages = [(nn.Linear(2, 1, "identity", seed), rng.normal(size=1))]
+        self.alias = self.mean
+
+    def forward(self, x):
+        self.cache = x
+        x = (x - self.mean + self.alias / 2 + self.shift.to_numpy()) / self.scale
+        layer, offset = self.stages[0]
+        return layer(x + sum(row * weight for row, weight in self.centres.values())) + offset
+
+
+def test_plain_data_is_saved_whatever_its_shape(tmp_path):
+    other = 3 * X[:7] + 1
+    first, second = Features(X, 0), Features(other, 1)
+    expected = first(X).numpy()
+    nn.save(tmp_path / "m", first)
+    nn.load(tmp_path / "m", second)
+    close(second.cache, X)
+    close(second(X).numpy(), expected)
+    assert type(second.scale) is np.float64
+    close(other, 3 * X[:7] + 1)
+
+
+def test_format_2_opens():
+    """The sample holds `Features(X, 0)`."""
+    model = Features(X[:7], 1)
+    nn.load(SAMPLES / "format_2.npz", model)
+    close(model(X).numpy(), Features(X, 0)(X).numpy())
+
+
+def test_format_1_leaves_plain_data_as_it_is():
+    model, _ = build(1)
+    model.mean = np.ones(2)
+    nn.load(SAMPLES / "format_1.npz", model)
+    close(model.mean, np.ones(2))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("places", [1, 2])
+@pytest.mark.parametrize(
+    "name", [b"optimizer/0/mean", b"optimizer/0/meao", b"nptimizer/1/mean", b"optimizer/9/mean"]
+)
+def test_a_damaged_name_is_refused(tmp_path, version, places, name):
+    path, (model, optimizer) = tmp_path / "m", build(0)
+    train(model, optimizer, 1)
+    nn.save(path, model, optimizer)
+    content = (path if version == 2 else SAMPLES / "format_1.npz").read_bytes()
+    path.write_bytes(name.join(content.rsplit(b"optimizer/1/mean", places)))
+    with pytest.raises(ValueError, match="damaged"):
+        nn.load(path, model, optimizer)
+
+
+def test_a_huge_declared_shape_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m", "w") as archive, archive.open("a.npy", "w") as entry:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+        np.lib.format.write_array_header_1_0(entry, header)
+    with pytest.raises(ValueError, match="damaged"):
+        nn.load(tmp_path / "m", build(0)[0])
+
+
+def test_a_tilde_is_the_home_folder_and_a_read_only_file_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    nn.save("~/m", build(0)[0])
+    (tmp_path / "m").chmod(0o444)
+    model, _ = build(1)
+    with pytest.raises(PermissionError, match="read-only"):
+        nn.save("~/m", model)
+    nn.load("~/m", model)
+    assert state(model) == state(build(0)[0])

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax
-from ..nn.training import History, Loss
+from ..nn.trainer import Loss
+from ..nn.training import History
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from . import inputs, penalty
 from .base import Classifier, Estimator

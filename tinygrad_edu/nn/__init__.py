@@ -10,7 +10,7 @@ from .losses import (
     multiclass_hinge,
     squared_error,
 )
-from .module import Module, Parameter
+from .module import Module, Parameter, in_mode
 from .recurrent import GRU, LSTM, RNN
 from .saving import load, save
 from .training import History, fit
@@ -40,6 +40,7 @@ __all__ = [
     "cross_entropy",
     "fit",
     "hinge",
+    "in_mode",
     "load",
     "mse",
     "multiclass_hinge",

@@ -183,11 +183,9 @@ class MLP(Sequential):
         if np.ndim(sizes) != 1 or len(sizes) < 2:
             raise ValueError(f"sizes must list inputs, hidden layers and outputs, not {sizes}.")
         n_hidden = len(sizes) - 2
-        hidden: list[Any] = (
-            list(activation)
-            if isinstance(activation, list | tuple)
-            else [activation] * n_hidden
-        )
+        hidden: Any = activation
+        if not isinstance(activation, list | tuple):
+            hidden = [as_function(activation)] * n_hidden
         if len(hidden) != n_hidden:
             raise ValueError(
                 f"{n_hidden} hidden layer(s) need as many activations, not {len(hidden)}. "

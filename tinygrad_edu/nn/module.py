@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from ..core.node import next_number
 from ..tensor.tensor import Tensor
+from .arguments import check_flags
+from .records import (
+    is_computed,
+    is_parameter,
+    note_computed,
+    note_listing,
+    owner,
+    refuse_lost_weights,
+)
 
 T = TypeVar("T")
 
@@ -56,6 +66,7 @@ class Module:
     training = True
     tag = ""  # tells the layers of a model apart: 1 in W1 and z1, or an attribute's name
     _one_box = False  # see `Frame.closed`
+    _computed_once: dict[str, str] = {}  # noqa: RUF012 (never written to); see `note_computed`
 
     def forward(self, *args: Any, **options: Any) -> Any:
         """Compute the output. Call the module itself, so that pictures can frame its work."""
@@ -77,19 +88,29 @@ class Module:
         self.tag = tag
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(vars(self).get(name), Parameter) and isinstance(value, np.ndarray | list):
+        old = vars(self).get(name)
+        if isinstance(old, Parameter) and isinstance(value, np.ndarray | list | int | float):
             raise TypeError(f"{name} is a parameter. Give it new values with {name}.data = ...")
+        if name == "requires_grad" or (
+            name == "trainable" and __package__ in type(self).__module__
+        ):
+            raise AttributeError(
+                f"Setting {name} on a module would have no effect. To freeze it, write: "
+                "for p in module.parameters(): p.requires_grad = False"
+            )
         if hides_our_own(name, value):
             raise AttributeError(f"Module uses the name {name!r} itself. Choose another.")
         if isinstance(value, Module) and not value.tag:
             value.set_tag(f"_{name}")
         elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:
             value.name = name
+        if is_computed(value) or name in self._computed_once:
+            note_computed(self, name, old, value)
         super().__setattr__(name, value)
 
     def parts(self, kind: type[T]) -> dict[str, T]:
         """All that is a `kind` in this module and those inside it, each once, by its path."""
-        return {path: part for path, part in walk(self, "", set()) if isinstance(part, kind)}
+        return {path: part for path, part in walk(self) if isinstance(part, kind)}
 
     def tensors(self) -> dict[str, Tensor]:
         """The model's state, by path: its parameters, and leaves such as running means."""
@@ -97,11 +118,12 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter with its path, such as `layers.0.weight`."""
-        return [
-            (path, tensor)
-            for path, tensor in self.tensors().items()
-            if tensor.requires_grad or isinstance(tensor, Parameter)
-        ]
+        tensors = self.parts(Tensor)
+        if any(map(is_computed, tensors.values())):
+            refuse_lost_weights(self.parts(Module), tensors, strict=False)
+        found = [(path, tensor) for path, tensor in tensors.items() if is_parameter(tensor)]
+        note_listing(self, [tensor for _, tensor in found])
+        return found
 
     def parameters(self) -> list[Tensor]:
         """The tensors to train, in the order in which they were assigned."""
@@ -113,9 +135,17 @@ class Module:
             parameter.zero_grad()
 
     def train(self, mode: bool = True) -> Self:
-        """Switch dropout and batch statistics on, here and in all modules inside."""
-        for module in self.parts(Module).values():
-            module.training = mode
+        """Switch dropout and batch statistics on, here and in all modules inside.
+
+        A module inside that overrides `train` decides for itself and its parts.
+        """
+        check_flags("train", mode=mode)
+
+        for _, part in walk(self, stop=overrides_train):
+            if part is not self and overrides_train(part):
+                part.train(mode)
+            elif isinstance(part, Module):
+                vars(part)["training"] = bool(mode)
         return self
 
     def eval(self) -> Self:
@@ -130,16 +160,37 @@ class Module:
         rows: list[tuple[str, str, str]] = []
         modules = self.parts(Module)
         shapes: dict[str, list[str]] = {path: [] for path in modules}
-        for path, parameter in self.named_parameters():
+        for path, parameter in parameters_of(self).items():
             shapes[owner(path, modules)].append(f"{parameter.name} {parameter.shape}")
         for path, module in modules.items():
             depth = sum(not other or path.startswith(f"{other}.") for other in modules)
-            size = sum(parameter.size for parameter in module.parameters())
+            size = sum(parameter.size for parameter in parameters_of(module).values())
             count = f"{size:,} parameter{'s' * (size != 1)}" if size else ""
             indent = "  " * depth if path else ""
             rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
+
+
+@contextmanager
+def in_mode(model: Module, training: bool) -> Iterator[None]:
+    """Put `model` in training or evaluation mode for a block, then restore each part's mode.
+
+    >>> model = Module()
+    >>> with in_mode(model, training=False):
+    ...     model.training
+    False
+    >>> model.training
+    True
+    """
+    modes = [(module, module.training) for module in model.parts(Module).values()]
+    try:
+        model.train(training)
+        yield
+    finally:
+        model.train(modes[0][1])  # an override of `train` may have more to undo
+        for module, mode in modes:
+            vars(module)["training"] = mode
 
 
 def stamp(out: Any, frame: Frame) -> None:
@@ -161,20 +212,33 @@ def hides_our_own(name: str, value: Any) -> bool:
     return name != "forward" and callable(vars(Module).get(name)) and not is_function
 
 
-def owner(path: str, modules: dict[str, Module]) -> str:
-    """The path of the innermost module that holds the thing at `path`."""
-    while path not in modules:
-        path = path.rpartition(".")[0]
-    return path
+def overrides_train(thing: Any) -> bool:
+    """Whether `thing` is a module with a `train` method of its own."""
+    return isinstance(thing, Module) and type(thing).train is not Module.train
 
 
-def walk(thing: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """Yield `thing` and all that it holds, with dotted paths, looking into each thing once."""
-    if id(thing) in seen or isinstance(thing, int | float | str):
-        return
-    seen.add(id(thing))
-    yield path, thing
-    inside = vars(thing) if isinstance(thing, Module) else thing
-    if isinstance(inside, dict | list | tuple):
-        for key, part in inside.items() if isinstance(inside, dict) else enumerate(inside):
-            yield from walk(part, f"{path}.{key}" if path else str(key), seen)
+def parameters_of(module: Module) -> dict[str, Tensor]:
+    """The parameters of `module` by path, without the checks of `Module.parameters`."""
+    return {path: t for path, t in module.parts(Tensor).items() if is_parameter(t)}
+
+
+def contents(thing: Any) -> Iterable[tuple[Any, Any]]:
+    """The keys and parts of a module, a dict, a list or a tuple. Other things have none."""
+    if isinstance(thing, Module):
+        return vars(thing).items()
+    if isinstance(thing, dict):
+        return thing.items()
+    return enumerate(thing) if isinstance(thing, list | tuple) else ()
+
+
+def walk(
+    thing: Any, stop: Callable[[Any], bool] | None = None, path: str = "", found: Any = None
+) -> Iterable[tuple[str, Any]]:
+    """`thing` and all that it holds, each once, with dotted paths. `stop` ends a branch."""
+    found = found or {id(thing): (path, thing)}
+    for key, part in contents(thing):
+        if type(part) not in (int, float, bool, str) and id(part) not in found:
+            found[id(part)] = entry = f"{path}.{key}" if path else str(key), part
+            if not isinstance(part, Tensor) and not (stop and stop(part)):
+                walk(part, stop, entry[0], found)
+    return found.values()  # type: ignore[no-any-return]

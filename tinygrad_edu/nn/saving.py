@@ -1,6 +1,6 @@
 """Save a model and its optimizer to an `.npz` file, and load them back.
 
-The file holds plain arrays only, so opening one runs no code. The manual's page on limits
+The file holds plain arrays only, so opening one runs no code. The manual's page on saving
 describes the format.
 """
 
@@ -9,7 +9,6 @@ import os
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -17,13 +16,17 @@ from typing import Any
 
 import numpy as np
 
+from ..core.node import Node
 from ..optim import Optimizer, State
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
+from . import attributes
 from .layers import Apply, Layer
 from .module import Module
+from .records import is_computed, is_parameter, refuse_lost_weights
+from .transformer import SelfAttention
 
-FORMAT, VERSION = "tinygrad_edu", 1
+FORMAT, VERSION = "tinygrad_edu", 2
 
 
 def save(
@@ -33,18 +36,18 @@ def save(
 
     If anything fails on the way, a file that was already there stays whole.
     """
-    if not isinstance(model, Module):
-        raise TypeError(
-            f"save(path, model, optimizer) takes a Module as model, not "
-            f"{type(model).__name__}. To keep an estimator, use pickle."
-        )
-    arrays = {f"model/{key}": tensor.numpy() for key, tensor in model.tensors().items()}
-    arrays |= {f"computed/{key}": tensor.numpy() for key, tensor in computed(model).items()}
+    check_arguments("save", model, optimizer)
+    refuse_lost_weights(model.parts(Module), model.parts(Tensor), strict=True)
+    arrays = {
+        f"{'computed' if tensor.node.total is None else 'model'}/{key}": tensor.numpy()
+        for key, tensor in model.parts(Tensor).items()
+    }
     generators = model.parts(np.random.Generator)
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
         "layers": layers(model),
+        "data": attributes.collect(model, arrays),
         "training": {key: module.training for key, module in model.parts(Module).items()},
         "generators": {key: rng.bit_generator.state for key, rng in generators.items()},
     }
@@ -56,11 +59,14 @@ def save(
         }
         for i, state in enumerate(optimizer.state):
             arrays |= {f"optimizer/{i}/{key}": np.asarray(v) for key, v in state.items()}
+    header["entries"] = sorted(arrays)
     arrays["header"] = np.array(json.dumps(header, default=np.ndarray.tolist))
 
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(f"{path} is read-only. Save under another name.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, "draft")
         with draft.open("wb") as file:
@@ -78,18 +84,14 @@ def load(
     """Put the state that `save` wrote into `model`, and into `optimizer` if given.
 
     Build both as they were built before; the model takes on the saved `train()` or `eval()`
-    mode. A file that does not fit them raises `ValueError`,
-    and changes nothing.
+    mode. A file that does not fit them raises `ValueError`, and changes nothing.
     """
+    check_arguments("load", model, optimizer)
     header, arrays = read(path)
-    tensors, generators = model.tensors(), model.parts(np.random.Generator)
-    modules = model.parts(Module)
+    modules, generators = model.parts(Module), model.parts(np.random.Generator)
     try:
-        weights, extra = section(arrays, "model/"), section(arrays, "computed/")
-        # A tensor such as a running mean is a leaf at first, and computed after an update.
-        tensors |= {k: t for k, t in computed(model).items() if k in weights or k in extra}
-        weights |= {key: value for key, value in extra.items() if key in tensors}
-        check_fit(summary(weights), summary(tensors))
+        weights, constants = match_tensors(arrays, model)
+        data = {k: attributes.decode(v, arrays) for k, v in header.get("data", {}).items()}
         check_fit(header["layers"], layers(model))
         modes = [(m, header["training"].get(key, m.training)) for key, m in modules.items()]
         for key, rng in generators.items():  # a trial, on a copy
@@ -101,9 +103,12 @@ def load(
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} does not fit: {error} Nothing was loaded.") from error
 
-    for key, tensor in tensors.items():
-        tensor.assign(weights[key])
+    for tensor, value in weights.items():
+        tensor.data = value
         tensor.zero_grad()
+    for tensor, value in constants.items():
+        tensor.node, tensor.origin = Node(value), None
+    attributes.put(model, data)
     for module, training in modes:
         module.training = training
     for key in generators.keys() & header["generators"].keys():
@@ -114,20 +119,36 @@ def load(
             setattr(optimizer, key, value)
 
 
+def check_arguments(function: str, model: Any, optimizer: Any) -> None:
+    """Refuse arguments that are swapped or of another kind."""
+    if not isinstance(model, Module) or not isinstance(optimizer, Optimizer | None):
+        raise TypeError(
+            f"{function}(path, model, optimizer) takes a Module and an optimizer or None, not "
+            f"{type(model).__name__} and {type(optimizer).__name__}. For an estimator, use "
+            "pickle."
+        )
+
+
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and the arrays of a file that `save` wrote."""
-    damaged = (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError)
-    with open(path, "rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            with zipfile.ZipFile(file) as archive:
+                names = [name.removesuffix(".npy") for name in archive.namelist()]
+                if archive.testzip() or len(set(names)) < len(names):
+                    raise ValueError("An entry has a wrong checksum or name.")
+                arrays = {
+                    name: np.lib.format.read_array(archive.open(entry), allow_pickle=False)
+                    for name, entry in zip(names, archive.infolist(), strict=True)
+                }
             header = json.loads(arrays.pop("header").item())
-            ours, version = header["format"] == FORMAT, int(header["version"])
-        except (*damaged, zipfile.BadZipFile, zlib.error) as error:
+            version = int(header["version"])
+            if header["format"] != FORMAT or (version <= VERSION and lacks(header, arrays)):
+                raise ValueError("The entries are not those that the header describes.")
+        except Exception as error:  # damage can raise almost anything, MemoryError included
             raise ValueError(
                 f"{path} is damaged or cut short, or nn.save did not write it."
             ) from error
-    if not ours:
-        raise ValueError(f"{path} was not written by nn.save.")
     if version > VERSION:
         raise ValueError(
             f"{path} has format version {version}, and this tinygrad_edu reads up to "
@@ -136,21 +157,48 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
     return header, arrays
 
 
+def lacks(header: dict[str, Any], arrays: dict[str, Array]) -> bool:
+    """Whether an entry of the file is missing, or has a wrong name."""
+    if header["version"] != 1:
+        return bool(header["entries"] != sorted(arrays))
+    # Version 1 has no list of entries, but an optimizer keeps the same keys for each parameter.
+    count = len(header["optimizer"]["params"]) if "optimizer" in header else 0
+    states = [section(arrays, f"optimizer/{i}/") for i in range(count)]
+    known = [section(arrays, "model/"), section(arrays, "computed/"), *states]
+    return sum(map(len, known)) != len(arrays) or len({frozenset(s) for s in states if s}) > 1
+
+
+def match_tensors(
+    arrays: dict[str, Array], model: Module
+) -> tuple[dict[Tensor, Array], dict[Tensor, Array]]:
+    """Pair the file's arrays with the model's leaves, and with its computed constants.
+
+    A tensor such as a running mean is a leaf at first, and computed after an update. A
+    computed one may be an activation of any shape, or may not exist yet.
+    """
+    saved, computed = section(arrays, "model/"), section(arrays, "computed/")
+    leaves, constants = model.tensors(), {}
+    for key, tensor in model.parts(Tensor).items():
+        if key in computed and is_parameter(tensor):
+            saved[key] = computed[key]
+        elif key in computed or (key in saved and key not in leaves):
+            value = saved.pop(key, computed.get(key))
+            leaves.pop(key, None)
+            constants |= {} if is_computed(tensor) else {tensor: value}
+    check_fit(summary(saved), summary(leaves))
+    return {tensor: saved[key] for key, tensor in leaves.items()}, constants
+
+
 def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
     """The arrays whose keys start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
-def computed(model: Module) -> dict[str, Tensor]:
-    """The constants in a model that came from arithmetic, such as `2 * Tensor(...)`."""
-    tensors = model.parts(Tensor).items()
-    return {key: t for key, t in tensors if t.node.total is None and not t.requires_grad}
-
-
 def layers(model: Module) -> dict[str, str]:
-    """What each layer computes, so that weights never meet another activation unnoticed."""
+    """What each layer computes, so that weights are never loaded under another activation."""
     modules = model.parts(Module).items()
-    return {key: m.describe() for key, m in modules if isinstance(m, Layer | Apply)}
+    kinds = Layer | Apply | SelfAttention
+    return {key: module.describe() for key, module in modules if isinstance(module, kinds)}
 
 
 def summary(arrays: Mapping[str, Array]) -> dict[str, str]:

@@ -113,6 +113,8 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) ->
 
 def penalties(mask: Any, scores: Tensor) -> Array:
     """What a mask adds to the scores: -inf for a key that must not be used."""
+    if isinstance(mask, bool):
+        raise TypeError(f"A mask is an array. Did you mean causal={mask}?")
     mask = mask if isinstance(mask, Tensor) else to_array(mask, copy=None)
     sizes = zip(mask.shape[::-1], scores.shape[::-1], strict=False)
     if mask.ndim > scores.ndim or any(size not in (1, wanted) for size, wanted in sizes):

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.node import no_grad
-from ..nn.module import Module
-from ..nn.training import in_mode
+from ..nn.module import Module, in_mode
 from ..ops.activations import sigmoid
 from ..tensor.values import Array
 from .points import Points

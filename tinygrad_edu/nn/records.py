@@ -1,0 +1,107 @@
+"""What `nn` notes about modules in order to find weights that would not be trained.
+
+A computed tensor in an attribute is either harmless, such as an activation that `forward`
+keeps, or a weight that no optimizer can train, such as `Parameter(a) * 0.1`. What tells them
+apart is when it was computed. Nothing here changes a number.
+"""
+
+import inspect
+import weakref
+from typing import Any
+
+from ..core.node import history
+from ..tensor.tensor import Tensor
+
+# For each living model, by id: the different sets of tensors that `parameters()` has returned.
+LISTINGS: dict[int, set[frozenset[int]]] = {}
+
+
+def note_listing(model: Any, parameters: list[Any]) -> None:
+    """Remember what `model.parameters()` returned, since an optimizer may be made from it."""
+    if id(model) not in LISTINGS:
+        LISTINGS[id(model)] = set()
+        weakref.finalize(model, LISTINGS.pop, id(model))
+    LISTINGS[id(model)].add(frozenset(map(id, parameters)))
+
+
+def came_later(model: Any, parameter: Any, others: list[Any]) -> bool:
+    """Whether `model` once listed all of `others` as parameters, but not yet `parameter`."""
+    ids = set(map(id, others))
+    return any(ids <= was and id(parameter) not in was for was in LISTINGS.get(id(model), ()))
+
+
+def is_parameter(tensor: Tensor) -> bool:
+    """Whether `tensor` is a leaf to train. A frozen `Parameter` still counts."""
+    return tensor.node.total is not None and (tensor.node.tracked or type(tensor) is not Tensor)
+
+
+def is_computed(value: Any) -> bool:
+    """Whether `value` is a tensor with a graph behind it."""
+    return isinstance(value, Tensor) and value.node.op is not None
+
+
+def note_computed(module: Any, name: str, old: Any, new: Any) -> None:
+    """Note an attribute that `__init__` computed, or that replaced a weight from outside."""
+    notes = dict(module._computed_once)
+    was_noted = notes.pop(name, None) is not None
+    if is_computed(new) and (method := calling_method()) != "forward":
+        replaces_leaf = isinstance(old, Tensor) and is_parameter(old)
+        if method or replaces_leaf or (was_noted and old.node in history(new.node)):
+            notes[name] = method
+    if notes != module._computed_once:
+        vars(module)["_computed_once"] = notes
+
+
+def refuse_lost_weights(
+    modules: dict[str, Any], tensors: dict[str, Tensor], strict: bool
+) -> None:
+    """Raise if a model with these parts holds a weight that was computed once.
+
+    Without `strict`, weights that may yet be computed again pass: those that were assigned
+    from outside (meta-learning), and those that combine parameters (weight norm).
+    """
+    held = {tensor.node.total for tensor in tensors.values()}
+    for path, tensor in tensors.items():
+        if not is_computed(tensor):
+            continue
+        home = owner(path, modules)
+        name = path.removeprefix(home).lstrip(".")
+        method = modules[home]._computed_once.get(name)
+        if method is None and name in vars(modules[home]):
+            continue
+        graph = history(tensor.node)
+        leaves = {node.total for node in graph if node.tracked and node.op is None}
+        if method is None:  # it is in a list or a dict, where no assignment was seen
+            is_activation = any(node.frames for node in graph)
+            lost = len(leaves) == 1 and not leaves & held and not is_activation
+        elif method == "__init__":
+            lost = len(leaves) == 1 or not leaves <= held
+        else:
+            lost = strict
+        if lost:
+            raise lost_weight(path)
+
+
+def lost_weight(path: str) -> ValueError:
+    """The error for a weight that was computed once."""
+    return ValueError(
+        f"{path} was computed from other tensors once, so it is not a parameter, and would be "
+        "neither trained nor saved. Do the arithmetic first, as in nn.Parameter(0.1 * array), "
+        "or change the values with weight.data *= 0.5. To tie weights, compute them in "
+        "forward. For a constant, use .detach()."
+    )
+
+
+def owner(path: str, modules: dict[str, Any]) -> str:
+    """The path of the innermost module that holds the thing at `path`."""
+    while path not in modules:
+        path = path.rpartition(".")[0]
+    return path
+
+
+def calling_method() -> str:
+    """Which is running, "forward" or "__init__": the innermost, or "" if neither is."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name not in ("forward", "__init__"):
+        frame = frame.f_back
+    return frame.f_code.co_name if frame else ""
