@@ -211,7 +211,8 @@ def test_pooling_pads_negative_integers_with_a_border_that_never_wins():
 
 def test_the_border_takes_no_gradient_and_stays_out_of_the_graph():
     pool = nn.MaxPool2d(2, padding=1)
-    assert te.vjp(pool, np.full((1, 1, 1), -np.inf))[1](np.ones((1, 1, 1)))[0].item() == 1
+    lowest = np.full((1, 1, 1), np.finfo(float).min)
+    assert te.vjp(pool, lowest)[1](np.ones((1, 1, 1)))[0].item() == 1
     assert "infinity" not in te.draw(pool(Tensor([[[1.0]]], requires_grad=True))).source
 
 

@@ -10,8 +10,7 @@ array(6.)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .core.node import no_grad
-from .core.op import Op, times
+from .core.ops import times
 from .ops.activations import (
     gelu,
     leaky_relu,
@@ -22,6 +21,8 @@ from .ops.activations import (
     softmax,
     softplus,
 )
+from .tensor.modes import no_grad
+from .tensor.op import Op
 from .tensor.tensor import Tensor
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
@@ -38,6 +39,7 @@ __all__ = [
     "datasets",
     "diagnose",
     "draw",
+    "exercises",
     "explain",
     "gelu",
     "grad",

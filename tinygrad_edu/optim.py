@@ -2,13 +2,17 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from .tensor.errors import describe
+from .tensor.ledger import Ledger
 from .tensor.tensor import Tensor
 from .tensor.values import Array
+from .tensor.writes import assign
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "clip_grad_norm"]
 
 State = dict[str, Array]
 
@@ -16,18 +20,14 @@ State = dict[str, Array]
 class Optimizer:
     """Base class. A subclass says in `change` how one parameter moves.
 
-    `step` applies each gradient once, so a forgotten `zero_grad` does no harm.
+    `step` applies each gradient once, and skips the parameters that are frozen.
     """
 
     # A compiled step reads the numbers in these at each call, so a schedule costs nothing.
     jit_inputs = ("_lr", "state")
 
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
-        if isinstance(params, Tensor):
-            params = [params]
-        if hasattr(params, "parameters") or callable(params):
-            raise TypeError("An optimizer takes the parameters: pass model.parameters().")
-        self.params = list(dict.fromkeys(map(check_parameter, params)))
+        self.params = list(map(check_parameter, listed(params)))
         if not self.params:
             raise ValueError("An optimizer needs at least one parameter, but got none.")
         self.lr = lr
@@ -46,16 +46,18 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter that has a gradient not yet applied."""
-        moved = False
-        for param, state in zip(self.params, self.state, strict=True):
-            node = param.node
-            total = node.total
-            if total is None or total.grad is None or total.applied or not node.tracked:
-                continue
-            new = node.value + self.change(node.value, total.grad, state)
-            param.assign(new if new.dtype == node.value.dtype else new.astype(param.dtype))
-            total.applied = moved = True
-        if not moved:
+        ledgers = [unapplied(param) for param in self.params]
+        for param, ledger in zip(self.params, ledgers, strict=True):
+            if ledger and ledger.leftover:
+                ledger.refuse_leftover(param.name)
+        for param, ledger, state in zip(self.params, ledgers, self.state, strict=True):
+            if ledger:
+                w = param.node.value
+                new = w + self.change(w, ledger.grad, state)
+                ledger.use()
+                ledger.applied = True
+                assign(param, new if new.dtype == w.dtype else new.astype(w.dtype))
+        if not any(ledgers):
             warnings.warn(
                 "step() has no new gradient to apply. Call loss.backward() first, and if you "
                 "have built the model again, make a new optimizer for it.",
@@ -91,6 +93,7 @@ class SGD(Optimizer):
 
     >>> w = Tensor(1.0, requires_grad=True)
     >>> optimizer = SGD([w], lr=0.25)
+    >>> optimizer.zero_grad()
     >>> (w * w).backward()
     >>> optimizer.step()
     >>> w.item()
@@ -107,6 +110,11 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(params, lr, weight_decay)
         self.momentum = in_range("momentum", momentum)
+        if not isinstance(nesterov, bool | np.bool_):
+            raise TypeError(
+                f"nesterov is True or False, not {nesterov!r}. The order of the arguments "
+                "differs from PyTorch's, so pass them by name, as in weight_decay=0.01."
+            )
         self.nesterov = bool(nesterov)
         if nesterov and not momentum:
             raise ValueError("nesterov=True needs a momentum above 0, such as 0.9.")
@@ -156,6 +164,8 @@ class Adam(Optimizer):
         weight_decay: float = 0,
     ) -> None:
         super().__init__(params, lr, weight_decay)
+        if np.shape(betas) != (2,):
+            raise TypeError(f"betas is a pair, such as (0.9, 0.999), not {betas!r}.")
         self.betas = in_range("betas", betas[0], below=1), in_range("betas", betas[1], below=1)
         self.eps = in_range("eps", eps)
 
@@ -192,6 +202,51 @@ class AdamW(Adam):
         return super().change(w, g, state) - self.lr * self.weight_decay * w
 
 
+def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> float:
+    """Scale the gradients down so that their joint length is at most `max_norm`.
+
+    Call it between `backward()` and `step()`. It returns the length before clipping.
+
+    >>> w = Tensor([3.0, 4.0], requires_grad=True)
+    >>> (0.5 * w @ w).backward()
+    >>> clip_grad_norm([w], 1.0), w.grad.round(2)
+    (5.0, array([0.6, 0.8]))
+    """
+    if not max_norm >= 0:
+        raise ValueError(f"max_norm must be at least 0, but it is {max_norm}.")
+    ledgers = [ledger for param in listed(params) if (ledger := unapplied(param))]
+    # In float64, because the squares of an exploding gradient overflow in float32.
+    squares = [np.square(ledger.grad.astype(np.float64)).sum() for ledger in ledgers]
+    norm = np.sqrt(sum(squares))
+    scale = np.minimum(1, max_norm / (norm + 1e-6))
+    for ledger in ledgers:
+        ledger.grad = ledger.grad * scale.astype(ledger.grad.dtype)
+    length: float = norm.item()
+    return length
+
+
+def unapplied(param: Tensor) -> Ledger | None:
+    """The parameter's ledger, if it holds a gradient that no optimizer has used."""
+    node = param.node
+    ledger: Any = node.total
+    is_new = ledger and ledger.grad is not None and not ledger.applied and node.tracked
+    return ledger if is_new else None
+
+
+def listed(params: Iterable[Tensor]) -> list[Tensor]:
+    """Each of the parameters once."""
+    if hasattr(params, "parameters") or callable(params):
+        raise TypeError("This takes the parameters, not the model: pass model.parameters().")
+    params = [params] if isinstance(params, Tensor) else list(params)
+    for param in params:
+        if not isinstance(param, Tensor):
+            cure = "Use Tensor(..., requires_grad=True) or model.parameters()."
+            if isinstance(param, dict):
+                cure = "For groups with their own settings, make an optimizer for each."
+            raise TypeError(f"Parameters are tensors, not {type(param).__name__}. {cure}")
+    return list(dict.fromkeys(params))
+
+
 def running_mean(state: State, key: str, value: Array, memory: float) -> Array:
     """Update and return the mean `state[key]`, in which older values count for less."""
     state[key] = memory * state.get(key, 0.0) + (1 - memory) * value
@@ -200,6 +255,8 @@ def running_mean(state: State, key: str, value: Array, memory: float) -> Array:
 
 def in_range(name: str, value: float, below: float = np.inf) -> float:
     """Check a setting. As a Python float it cannot promote float32 weights."""
+    if isinstance(value, bool | np.bool_ | str | tuple | list | None):
+        raise TypeError(f"{name} must be a number, not {value!r}. Pass the settings by name.")
     if not 0 <= value < below:
         raise ValueError(f"{name} must be at least 0 and below {below}, but it is {value}.")
     return 1.0 * (value.item() if hasattr(value, "item") else value)  # `jit` can follow this
@@ -207,14 +264,20 @@ def in_range(name: str, value: float, below: float = np.inf) -> float:
 
 def check_parameter(param: Tensor) -> Tensor:
     """Refuse what an optimizer could not update."""
-    if not isinstance(param, Tensor):
-        raise TypeError(
-            f"An optimizer updates tensors, not {type(param).__name__}. "
-            "Use Tensor(..., requires_grad=True) or model.parameters()."
-        )
-    if param.node.total is None:
+    ledger = param.node.total
+    if not isinstance(ledger, Ledger):
         raise ValueError(
             "An optimizer updates leaves, but this tensor was computed. Do the arithmetic "
             "first: Tensor(0.1 * array, requires_grad=True)."
+        )
+    if not param.requires_grad and type(param) is Tensor and not ledger.frozen:
+        raise ValueError(
+            f"An optimizer would never change {describe(param.node)}, because it gets no "
+            "gradient. Create it with Tensor(..., requires_grad=True)."
+        )
+    if param.dtype == np.float16:
+        raise TypeError(
+            f"{describe(param.node)} is float16, in which small updates and eps round to 0. "
+            "Create it with dtype=np.float32."
         )
     return param

@@ -310,7 +310,7 @@ def test_a_compiled_model_can_be_trained_from_outside(backend):
             loss.backward()
             yield loss, loss.find("z1").grad, state(model)
             optimizer.step()
-        yield [(n.name, n.op, [f.label for f in n.frames]) for n in history(loss.node)]
+        yield [(n.name, n.op, [f.label for f in n.marks]) for n in history(loss.node)]
 
     compare(script, backend, 1e-10)
 

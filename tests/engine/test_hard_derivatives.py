@@ -41,7 +41,7 @@ def test_a_discarded_value_sends_back_no_nan(f, x, expected):
         (lambda x: np.sqrt(te.relu(x)), [-1, 4], [0, 0.25]),
         (lambda x: np.sqrt(np.clip(x, 0, None)), [-1, 4], [0, 0.25]),
         (lambda x: np.sqrt(np.floor(x)), [0.5], [0]),
-        (lambda x: np.sqrt(x) ** 2, 0, 0),
+        (lambda x: np.sqrt(x) ** 2, 0, 1),
         (lambda x: np.sqrt((x**2).sum()), [0, 0], [0, 0]),
         (lambda x: np.sqrt(x @ x), [0, 0], [0, 0]),
         (lambda x: np.sqrt(x.var()), [2, 2], [0, 0]),

@@ -122,11 +122,11 @@ def test_pytorchs_update_under_no_grad(start):
     assert np.all(w.data == 0.5)
 
 
-def test_a_slice_keeps_its_values_and_its_write_loses_none():
+def test_a_slice_follows_its_base_and_its_write_loses_nothing():
     y = T([[1, 2], [3, 4]]) * 1
     row = y[0]
     y[0, 0] = 7
-    close(row.data, [1, 2])
+    close(row.data, [7, 2])
     row[1] = 5
     close(y.data, [[7, 5], [3, 4]])
 
@@ -165,11 +165,12 @@ def test_data_taken_earlier_keeps_its_values():
 def test_data_of_a_slice_reaches_the_parent_and_loses_nothing():
     W = Tensor(np.zeros((2, 2)))
     W[1, 1].data += 1
-    row = W[0]
+    row, corner = W[0], W[0, 1]
     W[0, 1] = 9
+    row.data[0] = 5
     with pytest.raises(ValueError, match="changed"):
-        row.data[0] = 5
-    close(W.data, [[0, 9], [0, 1]])
+        corner.data += 1
+    close(W.data, [[5, 9], [0, 1]])
 
 
 def test_a_users_op_cannot_spoil_the_graph():

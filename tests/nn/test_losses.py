@@ -4,7 +4,6 @@ import pytest
 from helpers import T, close
 
 from tinygrad_edu import Tensor, nn
-from tinygrad_edu.ops.losses import SOFTMAX_OF
 
 inf, ln2 = np.inf, np.log(2)
 
@@ -74,15 +73,11 @@ def test_targets_do_not_promote_float32(loss):
     assert loss(Tensor(np.ones((2, 2), np.float32)), np.eye(2)).dtype == np.float32
 
 
-def test_cross_entropy_keeps_each_softmax_only_as_long_as_its_graph():
-    known = len(SOFTMAX_OF)
+def test_cross_entropy_uses_the_softmax_of_each_call():
     logits = [Tensor([[0.0, np.log(k)]], requires_grad=True) for k in (1, 3)]
     losses = [nn.cross_entropy(2 * z / 2, [0]) for z in logits]
     sum(losses).backward()
     np.testing.assert_allclose([z.grad[0] for z in logits], [[-0.5, 0.5], [-0.75, 0.75]])
-    assert len(SOFTMAX_OF) == known + 2
-    del losses
-    assert len(SOFTMAX_OF) == known
 
 
 LOGITS = np.random.default_rng(0).normal(size=(4, 3))

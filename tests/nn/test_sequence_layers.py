@@ -162,7 +162,7 @@ def test_it_is_saved_and_loaded(name, tmp_path):
 
 def test_every_result_carries_the_layers_frame():
     outputs, (h, c) = nn.LSTM(4, 3)(X)
-    assert [[f.label for f in t.node.frames] for t in (outputs, h, c)] == [["LSTM"]] * 3
+    assert [[f.label for f in t.node.marks] for t in (outputs, h, c)] == [["LSTM"]] * 3
 
 
 @pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Frame, Node, Total, history, next_number
+from ..core.node import Node, Total, history, next_number
 from ..core.op import Op
 from ..tensor.tensor import Tensor
-from ..tensor.views import Alias, Slice
+from ..tensor.writes import Alias, Slice
 from .kinds import OPAQUE, PLAIN, is_record
 from .places import Items, Log, Mapping
 from .script import any_coincide
-from .stand_ins import StandIns
+from .stand_ins import FIELDS, StandIns
 from .to_numpy.spelling import identifier
 from .trace.labels import has_gradient
 from .trace.program import Role, Untraceable, Var
@@ -89,12 +89,7 @@ class Commit:
         return writes
 
     def total_writes(self, total: Total, code: str) -> list[str]:
-        slots = {}
-        for name in Total.__slots__:
-            try:
-                slots[name] = getattr(Total, name).__get__(total)
-            except AttributeError:  # it was never written
-                continue
+        slots = {k: v for k, v in vars(total).items() if k in FIELDS}
         is_handed_out = slots.get("handed_out") is slots.get("grad")
         if not is_handed_out:
             slots.pop("handed_out", None)
@@ -226,10 +221,7 @@ class Commit:
 
     def tensor(self, tensor: Tensor) -> str:
         node, code = self.spell(tensor.node), self.instance(tensor)
-        owner = owner_of(tensor)  # a write to a view of the caller's tensor must not be lost
-        is_view = owner is not None and id(owner) in self.stand_ins.codes
-        origin = f"{self.script.bind(Alias)}({self.codes[id(owner)]})" if is_view else "None"
-        self.script.lines += [f"{code}.node = {node}", f"{code}.origin = {origin}"]
+        self.script.lines += [f"{code}.node = {node}", f"{code}.origin = {code}.memory = None"]
         return code
 
     def graph(self, root: Node) -> str:
@@ -244,13 +236,13 @@ class Commit:
         for node in nodes:
             if self.codes.get(id(node)):
                 continue
-            code = self.codes[id(node)] = self.node(node, frames="()")
+            code = self.codes[id(node)] = self.node(node, marks="()")
             self.kept.append(node)
-            for label, start, output, *_ in node.frames:
+            for label, start, output, *_ in node.marks:
                 first = self.codes[id(nodes[bisect.bisect(numbers, start)])]
                 frame = f"{self.spell(label)}, {first}.number, {self.spell(output)}"
                 self.script.lines.append(
-                    f"{code}.frames += ({self.script.bind(Frame)}({frame}),)"
+                    f"{code}.marks += ({self.script.bind(type(node.marks[0]))}({frame}),)"
                 )
         return self.codes[id(root)]
 

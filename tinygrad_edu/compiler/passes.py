@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import TIMES
+from ..core.ops import TIMES
 from .trace.program import (
     ASTYPE,
     RESHAPE,

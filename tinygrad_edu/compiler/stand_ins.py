@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core.node import Node, Total
 from ..tensor.data import Data
+from ..tensor.ledger import Ledger
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .kinds import bound_to, is_plain, is_replaceable, is_table
@@ -22,23 +23,17 @@ from .trace.recording import Trace
 from .trace.tracer import Tracer, active, refuse
 from .tripwires import Tripwires, as_plain, is_unchanged, refill
 
+FIELDS = ("applied", "grad", "handed_out", "passes")
 
-class WatchedTotal(Total):
-    """A leaf's gradient. Its slots start empty, so only what is read first needs a guard."""
 
-    __slots__ = ("load",)
-
+class WatchedTotal(Ledger):
     def __init__(self, load: Callable[[str], Any]) -> None:
         self.load = load
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in Total.__slots__:
-            raise AttributeError(name)
-        return self.load(name)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A copy is an ordinary gradient."""
-        return Total, (), (None, {name: getattr(self, name) for name in Total.__slots__})
+    def __getattribute__(self, name: str) -> Any:
+        if name in FIELDS and name not in vars(self):
+            return self.load(name)
+        return super().__getattribute__(name)
 
 
 class WatchedNode(Node):

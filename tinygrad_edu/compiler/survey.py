@@ -21,8 +21,8 @@ from types import (
 )
 from typing import Any
 
-from ..core.node import no_grad
 from ..core.op import Op
+from ..tensor.modes import no_grad
 from ..tensor.tensor import Tensor
 from .kinds import CACHED, OPAQUE, PLAIN, QUESTIONS, VIEWS, is_plain, is_replaceable, is_sealed
 from .mentions import Habit, Mentions, mentions, routes_from

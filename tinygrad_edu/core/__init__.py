@@ -1,4 +1,8 @@
-"""The engine. Read it in this order: node, sweep, op, tensor, pullback, transforms.
+"""Reverse-mode automatic differentiation. This folder works alone, and needs only NumPy.
 
-The other files connect it to NumPy (values, dispatch, data, views, trees) and word its errors.
+Read it in this order: `op`, `ops`, `node`, `sweep`, `variable`.
 """
+
+from .variable import Variable
+
+__all__ = ["Variable"]

@@ -1,18 +1,14 @@
 """Backpropagation: the chain rule, applied to a graph from its newest node to its oldest."""
 
 from collections.abc import Callable, Container
-from functools import lru_cache
 from heapq import heappop, heappush
+from typing import Any
 
 import numpy as np
 
-from ..tensor.errors import impossible_gradient
-from ..tensor.guards import guarded_rule
-from ..tensor.values import Array
 from .node import Node
-
-# Called for each edge with (node, position of the input, upstream, contribution, running sum).
-Watcher = Callable[[Node, int, Array, Array, Array], None]
+from .op import Array
+from .ops import SUM, overflowed
 
 
 @np.errstate(all="ignore")  # rules meet 0 * inf on purpose; see `times`
@@ -20,41 +16,42 @@ def sweep(
     seeds: dict[Node, Array],
     wanted: Container[Node] | None = None,
     lift: Callable[[Node], list[Array]] | None = None,
-    watch: Watcher | None = None,
+    watch: Callable[[Node, int, Array, Array, Array], None] | None = None,
+    use_work: bool = False,
 ) -> dict[Node, Array]:
     """Return the gradient at every tracked node behind `seeds`, which hold the starting ones.
 
-    A node is newer than its inputs. So when the newest waiting node has its turn, all its
-    users have had theirs, and its gradient is complete.
+    A node is newer than its inputs. So when the newest waiting node has its turn, all nodes
+    that use it have had theirs, and its gradient is complete.
 
     `wanted` limits the sweep to some nodes. `lift` gives a node's output and inputs as
-    tensors, so that the sweep is itself recorded and can be differentiated again.
+    variables, so that the sweep is itself recorded. `watch` is called for each edge.
     """
     grads = dict(seeds)
     waiting = sorted([(-node.number, node) for node in seeds])
     while waiting:
         node = heappop(waiting)[1]
+        g = grads[node]
+        if callable(g):  # a rule may put off adding up its result until it is needed
+            g = grads[node] = g()
         if node.op is None:
             continue
-        g, constants = grads[node], node.constants
         arguments = (g, node.value, *node.values) if lift is None else (g, *lift(node))
+        keywords = node.constants
+        if use_work and node.work is not None:
+            keywords = {**keywords, "work": node.work}
         for position, source in enumerate(node.inputs):
             rule = node.op.rules[position]
             if source is None or rule is None or not source.tracked:
                 continue
             if wanted is not None and source not in wanted:
                 continue
-            if node.op.guarded:
-                part = guarded_rule(node, rule, arguments, lift is not None)
-            else:
-                part = rule(*arguments, **constants) if constants else rule(*arguments)
-            part = conform(part, node, source)
+            part = conform(rule(*arguments, **keywords), node, source)
             if source in grads:  # where paths meet, their gradients add
                 grads[source] = grads[source] + part
             else:
                 grads[source] = part
-                if source.op is not None:
-                    heappush(waiting, (-source.number, source))
+                heappush(waiting, (-source.number, source))
             if watch is not None:
                 watch(node, position, g, part, grads[source])
     return grads
@@ -65,30 +62,29 @@ def conform(g: Array, node: Node, source: Node) -> Array:
     value = source.value
     if type(g) is type(value) is np.float64:  # the usual case in a graph of scalars
         return g
-    if not hasattr(g, "shape"):
-        if g is None:
-            raise impossible_gradient(node, source, None)
-        g = np.asarray(g)
     if g.shape != value.shape:
-        axes = broadcast_axes(value.shape, g.shape)
-        if axes is None:
-            raise impossible_gradient(node, source, g.shape)
-        g = g.sum(axes)  # broadcasting copied the input, and each copy sends a gradient back
-        if g.shape != value.shape:
-            g = g.reshape(value.shape)
+        # Broadcasting copied the input, and each copy sends a gradient back: add them up.
+        added = len(g.shape) - len(value.shape)
+        stretched = [i for i, size in enumerate(value.shape, added) if size != g.shape[i]]
+        g = SUM(g, axis=(*range(added), *stretched), keepdims=False)
+        g = g.reshape(value.shape) if g.shape != value.shape else g
     return g if g.dtype == value.dtype else g.astype(value.dtype)
 
 
-@lru_cache(1024)
-def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...] | None:
-    """The axes along which broadcasting stretches `small` to `large`; None if it cannot."""
-    added = len(large) - len(small)
-    if added < 0:
-        return None
-    axes = list(range(added))
-    for axis, size in enumerate(small, added):
-        if size != large[axis]:
-            if size != 1:
-                return None
-            axes.append(axis)
-    return tuple(axes)
+def backpropagate(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
+    """`sweep`, but a result that is not finite gets NaN as its gradient.
+
+    After an overflow, rules give zeros such as 1 / inf, and `times` would believe them.
+    """
+    bad = [node for node in seeds if not is_finite(node.value)]
+    nans = {n: np.where(np.isfinite(n.value) | (seeds[n] == 0), seeds[n], np.nan) for n in bad}
+    token = overflowed.set(bool(bad))
+    try:
+        return sweep(seeds | nans, **options)
+    finally:
+        overflowed.reset(token)
+
+
+def is_finite(value: Array) -> bool:
+    """Whether `value` holds no NaN and no infinity."""
+    return bool(np.isfinite(value).all() if getattr(value, "ndim", 0) else abs(value) < np.inf)

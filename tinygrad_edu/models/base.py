@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..core.node import set_recording
+from ..tensor.modes import set_recording
 from ..tensor.values import read_only
 from . import inputs
 from .errors import NotFittedError, compatible

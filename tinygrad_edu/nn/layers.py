@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..ops.products import linear, matmul
+from ..ops.products import linear
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
@@ -93,7 +93,7 @@ class Linear(Layer):
                 "Each row of the input is one example."
             )
         if self.bias is None:
-            return self.activate(matmul(x, self.weight))
+            return self.activate(x @ self.weight)
         return self.activate(linear(x, self.weight, self.bias))
 
     def describe(self) -> str:

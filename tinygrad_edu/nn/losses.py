@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.node import next_number
-from ..core.op import times
+from ..core.ops import times
 from ..ops import losses as ops
 from ..ops.activations import log_softmax, relu, softplus
 from ..tensor.errors import describe

@@ -197,8 +197,8 @@ def stamp(out: Any, frame: Frame) -> None:
     """Put `frame` on each new tensor in `out`, so that pictures can draw the work as a box."""
     if isinstance(out, Tensor):
         node = out.node
-        if node.tracked and node.number > frame.start and frame not in node.frames:
-            node.frames += (frame,)
+        if node.tracked and node.number > frame.start and frame not in node.marks:
+            node.marks += (frame,)
     elif isinstance(out, tuple | list):
         for part in out:
             stamp(part, frame)

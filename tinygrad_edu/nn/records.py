@@ -72,7 +72,7 @@ def refuse_lost_weights(
         graph = history(tensor.node)
         leaves = {node.total for node in graph if node.tracked and node.op is None}
         if method is None:  # it is in a list or a dict, where no assignment was seen
-            is_activation = any(node.frames for node in graph)
+            is_activation = any(node.marks for node in graph)
             lost = len(leaves) == 1 and not leaves & held and not is_activation
         elif method == "__init__":
             lost = len(leaves) == 1 or not leaves <= held

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import no_grad, set_recording
 from ..datasets import train_test_split
 from ..optim import Adam, Optimizer
 from ..tensor.errors import is_finite
+from ..tensor.modes import no_grad, set_recording
 from ..tensor.values import Array, Seed, to_array
 from .arguments import as_generator, check_flags, check_sizes, values
 from .losses import as_numbers, mse

@@ -10,7 +10,9 @@ from . import (  # noqa: F401
     queries,
     recipes,
     reductions,
+    roots,
     shapes,
+    tuning,
     windows,
 )
 from .registry import OPS

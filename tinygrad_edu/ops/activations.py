@@ -5,27 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import times
+from ..core.ops import RELU, keep_axes, times
 from ..tensor.values import Array
 from .arithmetic import LN2, flat
-from .reductions import keep_axes
-from .registry import Builtin, implements, ufunc
+from .registry import Builtin, implements, operand, ufunc
 
 AXES: list[dict[str, Any]] = [{"axis": -1}, {"axis": 0}, {"axis": None}]
 
-RELU = Builtin(
-    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: times(g, x > 0), elementwise=True
-)
 
-
-@implements("relu")
 def relu(x: Any) -> Array:
     """max(x, 0). Its slope at 0 is taken to be 0.
 
     >>> relu([-1.0, 2.0])
     array([0., 2.])
     """
-    return RELU(x)
+    return RELU(operand(x))
 
 
 LEAKY_RELU = Builtin(
@@ -39,7 +33,7 @@ LEAKY_RELU = Builtin(
 
 def leaky_relu(x: Any, slope: float = 0.01) -> Array:
     """x where it is positive, and `slope` * x elsewhere."""
-    return LEAKY_RELU(x, slope=slope)
+    return LEAKY_RELU(operand(x), slope=slope)
 
 
 @np.errstate(over="ignore")  # far to the left this is 1 / inf, which is rightly 0
@@ -55,7 +49,7 @@ SIGMOID = Builtin(
 @implements("sigmoid")
 def sigmoid(x: Any) -> Array:
     """1 / (1 + exp(-x)): a smooth step from 0 to 1."""
-    return SIGMOID(x)
+    return SIGMOID(operand(x))
 
 
 SOFTPLUS = Builtin(
@@ -68,7 +62,7 @@ SOFTPLUS = Builtin(
 
 def softplus(x: Any) -> Array:
     """log(1 + exp(x)): a smooth relu."""
-    return SOFTPLUS(x)
+    return SOFTPLUS(operand(x))
 
 
 def gelu_gate(x: Array) -> Array:
@@ -88,7 +82,7 @@ GELU = Builtin("gelu", lambda x: x * gelu_gate(x), gelu_rule, elementwise=True)
 
 def gelu(x: Any) -> Array:
     """½ x (1 + tanh(√(2/π) (x + 0.044715 x³))): the smooth relu that transformers use."""
-    return GELU(x)
+    return GELU(operand(x))
 
 
 SGN = Builtin("sgn", lambda x: np.sign(x) + (x == 0), flat, elementwise=True)
@@ -96,7 +90,7 @@ SGN = Builtin("sgn", lambda x: np.sign(x) + (x == 0), flat, elementwise=True)
 
 def sgn(x: Any) -> Array:
     """The threshold unit's activation: -1 below zero, and +1 from zero on."""
-    return SGN(x)
+    return SGN(operand(x))
 
 
 def gap(a: Array, b: Array) -> Array:
@@ -145,14 +139,14 @@ def plain_logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
 SOFTMAX = Builtin(
     "softmax",
     plain_softmax,
-    lambda g, out, x, axis: times(out, g - times(g, out).sum(axis, keepdims=True)),
+    lambda g, out, x, axis: times(g - times(g, out).sum(axis, keepdims=True), out),
     signature="(...,n)",
     samples=AXES,
 )
 LOG_SOFTMAX = Builtin(
     "log_softmax",
     plain_log_softmax,
-    lambda g, out, x, axis: g - times(np.exp(out), g.sum(axis, keepdims=True)),
+    lambda g, out, x, axis: g - times(g.sum(axis, keepdims=True), np.exp(out)),
     signature="(...,n)",
     samples=AXES,
 )
@@ -171,14 +165,14 @@ def softmax(x: Any, axis: Any = -1) -> Array:
     >>> softmax([1000.0, 1000.0, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    return SOFTMAX(x, axis=axis)
+    return SOFTMAX(operand(x), axis=axis)
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Array:
     """log(softmax(x)), accurate also where the probability would round to 0."""
-    return LOG_SOFTMAX(x, axis=axis)
+    return LOG_SOFTMAX(operand(x), axis=axis)
 
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) along `axis`, or over everything: a smooth maximum."""
-    return LOGSUMEXP(x, axis=axis, keepdims=keepdims)
+    return LOGSUMEXP(operand(x), axis=axis, keepdims=keepdims)

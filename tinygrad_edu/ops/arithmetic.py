@@ -1,47 +1,30 @@
 """Elementwise ops. Each rule is the upstream gradient `g` times the local derivative."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 
-from ..core.op import COPY, Op, has_nan, times
+from ..core.ops import (
+    ADD,
+    DIVIDE,
+    EXP,
+    LOG,
+    NEGATIVE,
+    POSITIVE,
+    QUOTIENT,
+    SUBTRACT,
+    TANH,
+    TIMES,
+    times,
+)
 from ..tensor.dispatch import unwrap
+from ..tensor.stand_in import interceptable
 from ..tensor.tensor import Tensor
-from ..tensor.values import PLAIN, Array
-from .registry import POSITIVE, Builtin, implements, operand, ufunc
+from ..tensor.values import Array, not_real
+from .registry import Builtin, implements, operand, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
-
-
-def plain_quotient(g: Array, x: Array) -> Array:
-    result = g / x
-    if type(result) in PLAIN and not has_nan(result):
-        return result
-    return np.where((g == 0) | np.isinf(x), 0, result)
-
-
-# times(g, 1 / x) for rules, but without the overflow of 1 / x for a tiny x.
-quotient: Op = Builtin(
-    "quotient",
-    plain_quotient,
-    lambda g, out, a, b: quotient(g, b),
-    lambda g, out, a, b: -quotient(times(g, out), b),
-    formula="{0} / {1}",
-    elementwise=True,
-    prepare=lambda a, b: (a, abs(b) + 0.01),
-)
-
-
-def widened(x: Array, out: Array) -> Array:
-    """`x` in the precision of `out`, so that a rule rounds no more than the forward pass."""
-    return x.astype(out.dtype) if getattr(x, "dtype", out.dtype) != out.dtype else x
-
-
-def power_slope(x: Array, p: Array) -> Array:
-    """p * x ** (p - 1). The square is so common that it skips the x ** 1."""
-    return 2 * x if type(p) is int and p == 2 else times(p, x ** (p - 1))
 
 
 def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
@@ -49,66 +32,34 @@ def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
     return np.zeros(out.shape, out.dtype)
 
 
-# Arithmetic. Python's operators are many times quicker than the ufuncs on single numbers.
+# The first ops are those of `core`. `roots` connects np.multiply and np.power.
 
-add = ufunc(
-    np.add,
-    lambda g, out, a, b: g,
-    lambda g, out, a, b: g,
-    forward=operator.add,
-    formula="{0} + {1}",
-)
-subtract = ufunc(
-    np.subtract,
-    lambda g, out, a, b: g,
-    lambda g, out, a, b: -g,
-    forward=operator.sub,
-    formula="{0} - {1}",
-)
-multiply = ufunc(
-    np.multiply,
-    lambda g, out, a, b: times(g, b),
-    lambda g, out, a, b: times(g, a),
-    forward=operator.mul,
-    formula="{0} * {1}",
-)
-divide = ufunc(
-    np.divide,
-    lambda g, out, a, b: quotient(g, b),
-    lambda g, out, a, b: -quotient(times(g, out), b),
-    forward=operator.truediv,
-    formula="{0} / {1}",
-)
-power = ufunc(
-    np.power,
-    lambda g, out, x, p: times(g, power_slope(x, widened(p, out))),
-    lambda g, out, x, p: times(g, times(out, np.log(widened(x, out)))),
-    forward=operator.pow,
-    formula="{0} ** {1}",
-    domain=[POSITIVE, None],
-)
+for op in (ADD, SUBTRACT, DIVIDE, NEGATIVE, EXP, LOG, TANH):
+    implements(getattr(np, op.name))(op)
+TIMES.forward = interceptable(TIMES.forward)  # it looks for NaN, which a stand-in cannot do
+
+# A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
+COPY = Builtin("copy", lambda x: x, lambda g, out, x: g, elementwise=True)
+
 remainder = ufunc(
     np.remainder,
     lambda g, out, a, b: g,
     lambda g, out, a, b: times(g, -(a // b)),
     formula="{0} % {1}",
 )
-ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg, formula="-{0}")
 ufunc(np.reciprocal, lambda g, out, x: times(g, -(out**2)), formula="1 / {0}")
-ufunc(np.square, lambda g, out, x: times(g, 2 * x), formula="{0} ** 2")
-ufunc(np.sqrt, lambda g, out, x: times(g, 0.5 / out), domain=POSITIVE)
+SQUARE = ufunc(np.square, lambda g, out, x: times(g, 2 * x), formula="{0} ** 2")
+SQRT = ufunc(np.sqrt, lambda g, out, x: times(g, 0.5 / out), domain=POSITIVE)
 ufunc(np.cbrt, lambda g, out, x: times(g, 1 / (3 * out**2)))
 implements(np.positive, np.conjugate)(COPY)
 implements(np.real)(lambda val: val)
 
 # Exponentials and logarithms
 
-ufunc(np.exp, lambda g, out, x: times(g, out))
 ufunc(np.exp2, lambda g, out, x: times(g, LN2 * out))
 ufunc(np.expm1, lambda g, out, x: times(g, np.exp(x)))
-ufunc(np.log, lambda g, out, x: quotient(g, x), domain=POSITIVE)
-ufunc(np.log2, lambda g, out, x: quotient(g / LN2, x), domain=POSITIVE)
-ufunc(np.log10, lambda g, out, x: quotient(g / LN10, x), domain=POSITIVE)
+ufunc(np.log2, lambda g, out, x: QUOTIENT(g / LN2, x), domain=POSITIVE)
+ufunc(np.log10, lambda g, out, x: QUOTIENT(g / LN10, x), domain=POSITIVE)
 ufunc(np.log1p, lambda g, out, x: times(g, 1 / (1 + x)), domain=(-1.0, np.inf))
 
 # Trigonometric and hyperbolic functions
@@ -121,7 +72,6 @@ ufunc(np.arccos, lambda g, out, x: times(g, -1 / np.sqrt((1 - x) * (1 + x))), do
 ufunc(np.arctan, lambda g, out, x: times(g, 1 / (1 + x**2)))
 ufunc(np.sinh, lambda g, out, x: times(g, np.cosh(x)))
 ufunc(np.cosh, lambda g, out, x: times(g, np.sinh(x)))
-ufunc(np.tanh, lambda g, out, x: times(g, 1 - out**2))
 ufunc(np.arcsinh, lambda g, out, x: times(g, 1 / np.hypot(x, 1)))
 ufunc(np.arccosh, lambda g, out, x: times(g, 1 / np.sinh(out)), domain=(1, np.inf))
 ufunc(np.arctanh, lambda g, out, x: times(g, 1 / ((1 - x) * (1 + x))), domain=(-1, 1))
@@ -134,7 +84,7 @@ def over(x: Array, length: Array) -> Array:
     return x / np.where(length == 0, np.inf, length)
 
 
-ufunc(
+HYPOT = ufunc(
     np.hypot,
     lambda g, out, a, b: times(g, over(a, out)),
     lambda g, out, a, b: times(g, over(b, out)),
@@ -161,9 +111,8 @@ ufunc(np.heaviside, flat, lambda g, out, x, at_zero: times(g, x == 0))
 rounding = Builtin("round", np.round, flat, elementwise=True, samples=[{"decimals": 1}])
 implements(np.round, np.around)(lambda a, decimals=0: rounding(a, decimals=decimals))
 implements(np.fix)(np.trunc)
-implements(np.fabs)(
-    ufunc(np.absolute, lambda g, out, x: times(g, np.sign(x)), formula="abs({0})")
-)
+ABS = ufunc(np.absolute, lambda g, out, x: times(g, np.sign(x)), formula="abs({0})")
+implements(np.fabs)(ABS)
 
 
 def share(wins: Array, ties: Array, out: Array) -> Array:
@@ -201,8 +150,17 @@ def where(condition: Any, *choices: Any) -> Array:
 
 @implements(np.clip)
 def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Array:
+    if out is not None:
+        out[...] = clip(a, a_min, a_max, min=min, max=max)
+        return out
     low, high = a_min if min is None else min, a_max if max is None else max
     a = COPY(a) if low is None else maximum(a, low)
     return a if high is None else minimum(a, high)
@@ -228,8 +186,10 @@ cast = Builtin(
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Array:
     if not copy and x.dtype == dtype:
         return x
-    whole = np.dtype(dtype).kind in "iub"  # whole numbers carry no gradient
-    return cast(x.detach() if whole else x, dtype=np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "fiub":
+        raise not_real(dtype)
+    return cast(x if dtype.kind == "f" else x.detach(), dtype=dtype)  # only floats are tracked
 
 
 @implements(np.copy)

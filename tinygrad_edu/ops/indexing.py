@@ -9,9 +9,10 @@ import numpy as np
 
 from ..core.op import Op
 from ..tensor.dispatch import unwrap
-from ..tensor.tensor import Tensor
-from ..tensor.values import Array, interceptable, is_basic
-from ..tensor.views import Slice
+from ..tensor.stand_in import interceptable
+from ..tensor.tensor import Tensor, as_view
+from ..tensor.values import Array, is_basic, untracked_value
+from ..tensor.writes import Slice, current
 from .registry import Builtin, implements, operand
 from .shapes import view_of
 
@@ -98,9 +99,7 @@ ASSIGN: Op = Builtin(
 @implements(operator.getitem)
 def getitem(x: Tensor, index: Any) -> Array:
     picked = INDEX(x, index=index)
-    if is_basic(index):
-        picked.origin = Slice(x, index)
-    return picked
+    return as_view(picked, Slice(x, index)) if is_basic(index) else picked
 
 
 @implements(operator.setitem)
@@ -108,7 +107,9 @@ def with_item(x: Tensor, index: Any, value: Any) -> Array:
     """What `x` becomes after `x[index] = value`."""
     if isinstance(value, Tensor) and value.requires_grad:
         if x.dtype.kind != "f":
-            value.untracked_value(f"Writing into a tensor of {x.dtype}", "Give it dtype=float.")
+            untracked_value(
+                value, f"Writing into a tensor of {x.dtype}", "Give it dtype=float."
+            )
         while value.ndim and len(value) == 1:  # NumPy lets a value have spare leading axes
             value = value.reshape(value.shape[1:])
     return ASSIGN(x, value, index=index)
@@ -119,7 +120,7 @@ def scatter_add(a: Any, indices: Any, b: Any) -> None:
     if not isinstance(a, Tensor):
         return np.add.at(a, unwrap(indices), np.asarray(b))
     parts = np.broadcast_to(operand(b), a.detach()[indices].shape)
-    a[...] = a.current() + SCATTER(parts, index=indices, shape=a.shape)
+    a[...] = current(a) + SCATTER(parts, index=indices, shape=a.shape)
     return None
 
 

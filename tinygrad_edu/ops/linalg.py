@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.op import times
+from ..core.ops import keep_axes, times
 from ..tensor.dispatch import unwrap
 from ..tensor.tensor import Tensor
-from ..tensor.values import Array
+from ..tensor.values import Array, untracked_value
 from .arithmetic import over
-from .reductions import axes_of, keep_axes
+from .reductions import axes_of
 from .registry import Builtin, implements, operand
 
 SQUARE = "(...,n,n)"
@@ -49,7 +49,7 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
         result = (np.max if ord > 0 else np.min)(sums, across, keepdims=True)
     elif len(axes) == 2 and ord in (2, -2, "nuc"):
         cure = "Use the Frobenius norm, or ord=1 or np.inf."
-        value = x.untracked_value(f"The matrix norm of order {ord!r} has no rule, and", cure)
+        value = untracked_value(x, f"The matrix norm of order {ord!r} has no rule, and", cure)
         return np.linalg.norm(value, ord, axis, keepdims)
     else:
         raise ValueError(f"norm: there is no order {ord!r} over {len(axes)} axes.")

@@ -1,12 +1,11 @@
 """The losses as single ops, for speed and stability. `nn` checks their inputs."""
 
 import math
-import weakref
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..core.op import times
+from ..core.ops import times
 from ..tensor.values import Array
 from .activations import log_softmax, shifted_exp, sigmoid, softmax, softplus
 from .registry import Builtin
@@ -24,24 +23,16 @@ def total(x: Array) -> Array:
     return np.add.reduce(x, None)
 
 
-# The forward pass of the cross-entropy leaves the two parts of softmax(z) here for its rule,
-# as long as z lives. This is safe because the arrays in a graph never change.
-SOFTMAX_OF: dict[int, tuple[weakref.ref[Array], Array, Array]] = {}
-
-
-def cross_entropy(z: Array, t: Array) -> Array:
+@np.errstate(invalid="ignore")  # 0 * inf, for a class that is masked out
+def cross_entropy(z: Array, t: Array) -> tuple[Array, tuple[Array, Array]]:
+    """The loss, and the two parts of softmax(z), which the rule needs again."""
     shifted, e, sums = shifted_exp(z, -1)
-    if type(z) is np.ndarray:
-        SOFTMAX_OF[id(z)] = weakref.ref(z, partial(SOFTMAX_OF.pop, id(z))), e, sums
-    return total(times(t, np.log(sums) - shifted)) / examples(z)
+    return total(times(t, np.log(sums) - shifted)) / examples(z), (e, sums)
 
 
-def probabilities(z: Array) -> Array:
-    """softmax(z), from what the forward pass has left behind unless z is being recorded."""
-    if id(z) not in SOFTMAX_OF:
-        return softmax(z)
-    _, e, sums = SOFTMAX_OF[id(z)]
-    return e / sums
+def logits_rule(g: Array, out: Array, z: Array, t: Array, work: Any = None) -> Array:
+    p = softmax(z) if work is None else work[0] / work[1]
+    return times(g / examples(z), p - t)
 
 
 # One op, because the weights can be many: `(w * w).sum()` passes over them five times.
@@ -71,9 +62,10 @@ MSE = Builtin(
 # Each row of t sums to 1: it is one-hot, or holds probabilities.
 CROSS_ENTROPY = Builtin(
     "cross_entropy",
-    np.errstate(invalid="ignore")(cross_entropy),  # 0 * inf, for a class that is masked out
-    lambda g, out, z, t: times(g / examples(z), probabilities(z) - t),
-    lambda g, out, z, t: times(g / examples(z), -log_softmax(z)),
+    lambda z, t: cross_entropy(z, t)[0],
+    logits_rule,
+    lambda g, out, z, t, work=None: times(g / examples(z), -log_softmax(z)),
+    with_work=cross_entropy,
     signature=PAIRS,
     prepare=lambda z, t: (z, softmax(t)),
 )

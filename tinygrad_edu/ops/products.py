@@ -1,7 +1,6 @@
 """Matrix products and their relatives."""
 
 import math
-import operator
 from collections import Counter
 from functools import cache, partial, reduce
 from string import ascii_letters
@@ -10,54 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op, TrustedOp, times
+from ..core.op import Op
+from ..core.ops import MATMUL, left_rule, right_rule
 from ..tensor.values import Array
 from .registry import OPS, Builtin, implements, operand
 from .shapes import view_of
 
-
-def product(a: Array, b: Array) -> Array:
-    """a @ b. For small plain matrices, `dot` gives the same in half the time."""
-    if type(a) is np.ndarray is type(b) and a.ndim == 2 == b.ndim and a.size + b.size < 50_000:
-        return a.dot(b)
-    return a @ b
-
-
-def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
-    """For out = a @ b: da = g @ b.T, with vectors and stacks of matrices allowed for."""
-    if b.ndim == 1:
-        return times(g if a.ndim == 1 else g[..., None], b)
-    if b.ndim == 2:
-        return product(g, b.T)
-    return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
-
-
-def right_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
-    """For out = a @ b: db = a.T @ g."""
-    if a.ndim == 1:
-        return times(g, a) if b.ndim == 1 else times(a[:, None], g[..., None, :])
-    if b.ndim > 2:
-        return a.mT @ g
-    if a.ndim > 2:  # all the stack shares one b, so treat the stack as one tall matrix
-        rows = math.prod(a.shape[:-1])
-        a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, *b.shape[1:])
-    return product(a.T, g)
-
-
-matmul = Builtin(
-    "matmul",
-    operator.matmul,
-    left_rule,
-    right_rule,
-    formula="{0} @ {1}",
-    signature="(...,m,k),(...,k,n)",
-)
-implements(np.matmul, np.linalg.matmul)(matmul)
+implements(np.matmul, np.linalg.matmul)(MATMUL)
+MATMUL.signature = "(...,m,k),(...,k,n)"
 
 # A whole layer as one op: one box in a picture, and one turn of the sweep.
 linear = Builtin(
     "linear",
-    lambda x, weight, bias: product(x, weight) + bias,
+    lambda x, weight, bias: MATMUL.forward(x, weight) + bias,
     left_rule,
     right_rule,
     lambda g, out, x, weight, bias: g,
@@ -86,7 +50,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 def dot(a: Any, b: Any) -> Array:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         return np.multiply(a, b)
-    return matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
+    return MATMUL(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
 
 
 @implements(np.inner)
@@ -95,7 +59,7 @@ def inner(a: Any, b: Any) -> Array:
 
 
 implements(np.outer, np.linalg.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
-implements(np.vdot)(lambda a, b: matmul(np.ravel(a), np.ravel(b)))
+implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a), np.ravel(b)))
 implements(np.vecdot)(lambda a, b: np.einsum("...i,...i", a, b))
 implements(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
 
@@ -173,7 +137,7 @@ def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts:
 @cache
 def contraction(n: int) -> Op:
     """The einsum op for `n` inputs. Its subscripts are spelled out, with an arrow."""
-    return TrustedOp(
+    return Op(
         "einsum",
         contract,
         *(partial(einsum_rule, position) for position in range(n)),

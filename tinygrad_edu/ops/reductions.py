@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op, times
+from ..core.op import Op
+from ..core.ops import SUM, keep_axes, sum_rule, times
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .arithmetic import over
@@ -24,19 +25,6 @@ def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
 def count(x: Array, axis: Any) -> int:
     """How many elements of `x` go into each result."""
     return int(x.size) if axis is None else math.prod(x.shape[i] for i in axes_of(x, axis))
-
-
-def keep_axes(reduced: Array, x: Array, axis: Any) -> Array:
-    """Put the reduced axes back with length 1, so that the result broadcasts against `x`."""
-    if len(reduced.shape) in (0, len(x.shape)):
-        return reduced
-    axes = axes_of(x, axis)
-    return reduced.reshape([1 if i in axes else size for i, size in enumerate(x.shape)])
-
-
-def spread(g: Array, x: Array, axis: Any) -> Array:
-    """Hand the gradient of each result to all the elements that went into it."""
-    return np.broadcast_to(keep_axes(g, x, axis), x.shape)
 
 
 def reduction(
@@ -88,15 +76,19 @@ def variance_slope(out: Array, x: Array, axis: Any, ddof: float) -> Array:
 
 
 def deviation_slope(out: Array, x: Array, axis: Any, ddof: float) -> Array:
+    if x.size == 0:
+        return x
     # Rounding can leave the std of a constant a little above 0, so look at the data itself.
     constant = x.max(axis, keepdims=True) == x.min(axis, keepdims=True)
     return over(variance_slope(out, x, axis, ddof), np.where(constant, 0, 2 * out))
 
 
-SUM = reduction("sum", None, lambda g, out, x, axis, keepdims: spread(g, x, axis))
-MEAN = reduction(
-    "mean", None, lambda g, out, x, axis, keepdims: spread(g / count(x, axis), x, axis)
-)
+def mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    return sum_rule(g / count(x, axis), out, x, axis, keepdims)
+
+
+MEAN = reduction("mean", None, mean_rule)
+SUM.signature, SUM.samples = MEAN.signature, MEAN.samples
 PROD = reduction("prod", product_of_others)
 MAX = reduction("max", share_of_extreme)
 MIN = reduction("min", share_of_extreme)

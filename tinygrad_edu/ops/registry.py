@@ -5,19 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.op import COPY, TIMES, Op, Rule, TrustedOp
+from ..core import ops as core
+from ..core.op import Op, Rule
 from ..tensor.dispatch import TABLE
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, to_array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-OPS: dict[str, Op] = {"times": TIMES, "copy": COPY}
-
-POSITIVE = (0.0, np.inf)
+OPS: dict[str, Op] = {op.name: op for op in vars(core).values() if isinstance(op, Op)}
 
 
-class Builtin(TrustedOp):
+class Builtin(Op):
     """An op that enters itself in `OPS`. A user's own `Op` never does, whatever its name."""
 
     def __init__(self, name: str, *functions: Any, **facts: Any) -> None:
@@ -44,12 +43,12 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
-def ufunc(function: Any, *rules: Rule | None, forward: Any = None, **facts: Any) -> Op:
+def ufunc(function: Any, *rules: Rule | None, **facts: Any) -> Op:
     """Define the elementwise op behind one of NumPy's ufuncs."""
-    op = Builtin(function.__name__, forward or function, *rules, elementwise=True, **facts)
+    op = Builtin(function.__name__, function, *rules, elementwise=True, **facts)
     return implements(function)(op)
 
 
 def operand(x: Any) -> Array:
     """A tensor as it is, and anything else as an array, so that it has a shape."""
-    return x if isinstance(x, Tensor) else to_array(x, copy=None)
+    return x if isinstance(x, Tensor | np.floating) else to_array(x, copy=None)

@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op, TrustedOp
-from ..tensor.tensor import Tensor
+from ..core.op import Op
+from ..tensor.tensor import Tensor, as_view
 from ..tensor.values import Array
-from ..tensor.views import Alias
+from ..tensor.writes import Alias
 from .reductions import part
 from .registry import OPS, Builtin, implements, operand
 
 
 def view_of(x: Any, result: Array) -> Array:
     """Note that NumPy would have made `result` a view of `x`, so that no write is lost."""
-    if isinstance(x, Tensor):
-        result.origin = Alias(x)
-    return result
+    return as_view(result, Alias(x)) if isinstance(x, Tensor) else result
 
 
 def ghost(shape: Sequence[int]) -> Array:
@@ -116,7 +114,7 @@ def joiner(n: int) -> Op:
         start = sum(x.shape[axis] for x in inputs[:position])
         return part(g, axis, start, start + inputs[position].shape[axis])
 
-    return TrustedOp(
+    return Op(
         "concatenate",
         lambda *inputs, axis: np.concatenate(inputs, axis),
         *(partial(rule, position) for position in range(n)),

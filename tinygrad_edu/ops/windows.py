@@ -13,8 +13,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..core.op import Op, plain_times, times
-from ..tensor.values import Array, interceptable
+from ..core.op import Op
+from ..core.ops import plain_times, times
+from ..tensor.stand_in import interceptable
+from ..tensor.values import Array
 from .reductions import share_of_extreme
 from .registry import Builtin, implements
 from .shapes import view_of

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.node import no_grad
+from ..tensor.modes import no_grad
 from ..tensor.values import Array
 from .style import INK, MARKERS, Axes, colour, key, literal, numbers
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import no_grad
 from ..nn.module import Module, in_mode
 from ..ops.activations import sigmoid
+from ..tensor.modes import no_grad
 from ..tensor.values import Array
 from .points import Points
 

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.node import no_grad
 from ..extras import require
+from ..tensor.modes import no_grad
 from ..tensor.values import Array, to_array
 
 Axes: TypeAlias = Any  # matplotlib's, which loads only when something is drawn

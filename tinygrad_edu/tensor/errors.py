@@ -1,17 +1,27 @@
 """Say what went wrong in the user's terms: which op, which tensors, and the likely cure."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..core.node import Node, history
-from .values import Array
+from ..core.op import Array
+from ..core.sweep import is_finite as is_finite
+from ..core.variable import Variable
 
 WAYS_OUT = "To leave the graph on purpose, use .item(), .numpy(), .data or .detach()."
+STABLE_FORMS = (
+    "If exp overflowed or log got 0, use te.softplus, te.log_softmax, te.logsumexp or a "
+    "loss from nn, which avoid that."
+)
 
 
 def describe(node: Node | None, value: Array = None) -> str:
     """Name a node, or else the plain `value`, with its shape."""
+    if node is None and isinstance(value, list | tuple):
+        return f"a {type(value).__name__} of length {len(value)}"
     if node is None:
         return f"an array of shape {np.shape(value)}" if np.ndim(value) else f"{value}"
     unnamed = f"the result of {node.op.name}" if node.op else "a tensor"
@@ -23,11 +33,10 @@ def describe_all(inputs: Sequence[Node | None], values: Sequence[Array]) -> str:
     return " and ".join(map(describe, inputs[:6], values)) + " and more" * (len(inputs) > 6)
 
 
-def explain_failure(
-    error: Exception, op: str, inputs: Sequence[Node | None], values: Sequence[Array]
-) -> None:
+def explain_failure(error: Exception, op: str, args: Sequence[Any]) -> None:
     """Add to NumPy's `error` the op and the tensors that caused it."""
-    text = f"{op} failed on {describe_all(inputs, values)}"
+    inputs = [arg.node if isinstance(arg, Variable) else None for arg in args]
+    text = f"{op} failed on {describe_all(inputs, args)}"
     cure = ""
     if "core dimension" in str(error):
         cure = " The inner sizes of a matrix product must be equal; is a .T missing?"
@@ -39,16 +48,6 @@ def explain_failure(
         error.add_note(text)
 
 
-def impossible_gradient(node: Node, source: Node, shape: tuple[int, ...] | None) -> ValueError:
-    """The error for a rule whose result cannot be the gradient of its input."""
-    assert node.op is not None
-    result = "None" if shape is None else f"a gradient of shape {shape}"
-    return ValueError(
-        f"The rule of {node.op.name} returned {result} for its input, {describe(source)}. "
-        "A rule must return the input's shape, or a shape that the input broadcasts to."
-    )
-
-
 def would_drop_gradient(node: Node, action: str, cure: str) -> TypeError:
     """The error for an action that would cut a tracked tensor off from its graph."""
     return TypeError(f"{action} would drop the gradient of {describe(node)}. {cure} {WAYS_OUT}")
@@ -56,13 +55,8 @@ def would_drop_gradient(node: Node, action: str, cure: str) -> TypeError:
 
 def check_count(name: str, count: object, least: int = 1) -> None:
     """Refuse an argument that is not a whole number from `least` up."""
-    if not isinstance(count, int | np.integer) or count < least:
+    if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < least:
         raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}.")
-
-
-def is_finite(value: Array) -> bool:
-    """Whether `value` holds no NaN and no infinity."""
-    return bool(np.isfinite(value).all() if getattr(value, "ndim", 0) else abs(value) < np.inf)
 
 
 def first_non_finite(root: Node) -> Node | None:
@@ -94,6 +88,14 @@ def non_finite_story(root: Node) -> str:
     return f"The first {kind} came from {node.op.name}, applied to {inputs}{given}."
 
 
+def warn_if_not_finite(root: Node, stacklevel: int) -> None:
+    """Say why the gradient of `root` is going to be NaN, if it is."""
+    if not is_finite(root.value):
+        shown = f"is {root.value}" if not root.value.shape else "holds a non-finite value"
+        message = f"The result {shown}, so its gradient is NaN. {non_finite_story(root)}"
+        warnings.warn(f"{message} {STABLE_FORMS}", RuntimeWarning, stacklevel + 1)
+
+
 def no_such_name(root: Node, name: str) -> KeyError:
     """The error for a name that is not in the graph of `root`."""
     names = list(dict.fromkeys(node.name for node in history(root) if node.name))
@@ -104,7 +106,7 @@ def check_write(old: Node, new: Node, recorded: bool) -> None:
     """Refuse to replace `old` by `new` where that would lose a gradient or part of a value."""
     if recorded and old.tracked and old.total is not None:
         raise RuntimeError(
-            f"Cannot record a write to the leaf {describe(old)}. To update it, write under "
+            f"Cannot record a write to a leaf ({describe(old)}). To update it, write under "
             "no_grad() or to its .data; to compute with it, write y = x + ... or edit x.copy()."
         )
     if not recorded and old.op is not None:

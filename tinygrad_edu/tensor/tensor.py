@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import operator
-import warnings
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 
 from ..core.node import Node, Total, history, recording
-from ..core.sweep import sweep
+from ..core.op import Op
+from ..core.variable import Variable, backward
 from . import errors
 from .data import Data, Mirror
-from .dispatch import TABLE, NumPyInterface
-from .values import Array, StandIn, read_only, to_array
-from .views import Alias, Slice
+from .interface import NumPyInterface
+from .ledger import Ledger, Pass
+from .stand_in import StandIn
+from .values import Array, frozen, read_only, to_array
+from .writes import Alias, Detached, Slice, current, write
 
 
 class Tensor(NumPyInterface):
@@ -31,7 +31,7 @@ class Tensor(NumPyInterface):
     array([2., 4.])
     """
 
-    __slots__ = ("__weakref__", "mirror", "origin")
+    __slots__ = ("_mirror",)
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
@@ -41,10 +41,26 @@ class Tensor(NumPyInterface):
             value = value.astype(np.float64)
         if type(value) is np.ndarray and not value.ndim:
             value = value[()]  # NumPy's scalars compute far faster than its arrays of no axes
-        self.node = Node(value, bool(requires_grad))
-        self.node.total = Total()
-        self.node.name = name
-        self.origin: Slice | Alias | None = None  # set where NumPy would have made a view
+        self.node = Node(value, bool(requires_grad), total=Ledger(), name=name)
+        self.origin = self.memory = None
+
+    def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
+        """Compute `op`, and record it if an input is tracked. Calling an op ends here."""
+        if constants:
+            constants = {key: frozen(constant) for key, constant in constants.items()}
+        try:
+            return Variable.apply(self, op, args, constants)
+        except Exception as error:
+            errors.explain_failure(error, op.name, args)
+            raise
+
+    def _wrap(self, node: Node) -> Any:
+        tensor = object.__new__(Tensor)
+        tensor.node, tensor.origin, tensor.memory = node, None, None
+        return tensor
+
+    def _keep(self, array: Any) -> Array:
+        return to_array(array, copy=recording.get() or None)
 
     # Gradients
 
@@ -61,36 +77,36 @@ class Tensor(NumPyInterface):
                 "argmax, comparisons or .numpy(), which give plain arrays."
             )
         seed = starting_gradient(root, gradient)
-        if not errors.is_finite(root.value):
-            story = errors.non_finite_story(root)
-            warnings.warn(f"backward() from a non-finite value. {story}", RuntimeWarning, 2)
-        for node, g in sweep({root: seed}).items():
-            node.grad = g
-            if node.total is not None:
-                node.total.add(g)
+        errors.warn_if_not_finite(root, stacklevel=2)
+        this_pass = Pass()
+        for total in backward(root, seed):
+            if isinstance(total, Ledger):
+                total.last_pass = this_pass
 
     @property
     def grad(self) -> Array:
         """The gradient, or None. A leaf adds up passes; other tensors hold the last one."""
-        keeper = self.node.total or self.node
-        # The sweep shares arrays freely. One is copied only when somebody asks for it.
-        if keeper.grad is not None and keeper.grad is not keeper.handed_out:
-            keeper.grad = keeper.handed_out = np.copy(keeper.grad)
-        return keeper.grad
+        g, ledger = super().grad, self.node.total
+        if type(g) is np.ndarray and ledger is not None and not ledger.passes:
+            # An update has used it. `p.grad[:] = g` makes it a new one, so it must be noticed.
+            return Mirror(g).view(lambda new: setattr(self, "grad", new))
+        return g
 
     @grad.setter
     def grad(self, g: Any) -> None:
-        keeper = self.node.total or self.node
+        node, zeroed = self.node, True
         if g is not None:
             g = to_array(g, self.dtype)
             if g.shape not in (self.shape, ()):
                 raise ValueError(
-                    f"A gradient of shape {g.shape} does not fit {errors.describe(self.node)}."
+                    f"A gradient of shape {g.shape} does not fit {errors.describe(node)}."
                 )
+            zeroed = type(g) is np.ndarray and not g.any()
             g = np.broadcast_to(g, self.shape)
-        keeper.grad, keeper.handed_out = g, None
-        if isinstance(keeper, Total):
-            keeper.passes, keeper.applied = int(g is not None), False
+        if isinstance(node.total, Ledger):
+            node.total.set(g, zeroed)
+        else:
+            node.grad, node.handed_out = g, None
 
     def zero_grad(self) -> None:
         """Forget the gradient: `.grad` becomes None."""
@@ -109,8 +125,11 @@ class Tensor(NumPyInterface):
         if old.op is not None:
             raise ValueError("A computed tensor follows its inputs. Use .detach() instead.")
         value = old.value if self.dtype.kind == "f" else old.value.astype(np.float64)
-        self.node, self.origin = Node(value, bool(tracked)), None
-        self.node.total, self.node.name = old.total or Total(), old.name
+        ledger = old.total if isinstance(old.total, Ledger) else Ledger()
+        ledger.frozen = not tracked
+        self.node = Node(value, bool(tracked), total=ledger, name=old.name)
+        if self.origin is not None:  # a leaf has values of its own
+            self.__class__, self.origin, self.memory = Tensor, None, None
 
     # Names
 
@@ -131,9 +150,9 @@ class Tensor(NumPyInterface):
     def find(self, name: str) -> Tensor:
         """The newest tensor called `name` in this one's graph: `loss.find("z1").grad` is δ."""
         for node in reversed(history(self.node)):
-            if node.name == name or any(frame.output == name for frame in node.frames):
+            if node.name == name or any(frame.output == name for frame in node.marks):
                 found = wrap(node)
-                found.origin = Alias(None)
+                found.origin = Alias(FOUND)
                 return found
         raise errors.no_such_name(self.node, name)
 
@@ -149,7 +168,13 @@ class Tensor(NumPyInterface):
 
     def detach(self) -> Tensor:
         """The same values in a new tensor, which no gradient passes through."""
-        return Tensor(self.node.value, name=self.name)
+        detached, base = Tensor(self.node.value, name=self.name), self
+        while isinstance(base.origin, Slice):
+            base = base.origin.parent
+        origin = Detached(base) if base.origin or base.node.total else None
+        if origin is not None and any(is_parameter(ref()) for ref in origin.owners):
+            detached.origin = origin
+        return detached
 
     @property
     def data(self) -> Array:
@@ -158,16 +183,16 @@ class Tensor(NumPyInterface):
 
         def store(value: Array) -> None:
             nonlocal known
-            if self.node is not known or self.is_outdated():
+            if self.node is not known or is_outdated(self):
                 raise ValueError("The tensor has changed since .data was taken. Take it again.")
-            self.write(wrap(Node(value)), recorded=False)
+            write(self, wrap(Node(value)), recorded=False)
             known = self.node
 
         if isinstance(known.value, StandIn):
             return known.value.read_only(store)
-        mirror = getattr(self, "mirror", None)
+        mirror = getattr(self, "_mirror", None)
         if mirror is None or mirror.value is not known.value or mirror.link() is not None:
-            mirror = self.mirror = Mirror(known.value)
+            mirror = self._mirror = Mirror(known.value)
         return mirror.view(store)
 
     @data.setter
@@ -180,52 +205,7 @@ class Tensor(NumPyInterface):
                 f"Data of shape {value.shape} does not fit {errors.describe(self.node)}. "
                 "Reshape it, or make a new tensor."
             )
-        self.write(wrap(Node(np.broadcast_to(value, self.shape))), recorded=False)
-
-    # Writes
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        origin = getattr(value, "origin", None)
-        if isinstance(origin, Slice) and origin.is_current(self, index):
-            return  # `t[i] += x` has already stored it
-        self.write(TABLE[operator.setitem](self.current(), index, value))
-
-    def update(self, change: Callable[[Tensor], Tensor]) -> Tensor:
-        """Carry out `+=` and its like."""
-        if self.node.total is None and not self.shape:
-            return change(self)  # NumPy's scalars do not change in place either
-        self.write(change(self.current()))
-        return self
-
-    def current(self) -> Tensor:
-        """What a write starts from: for a slice, the values that its parent holds by now."""
-        return self.origin.current() if isinstance(self.origin, Slice) else self
-
-    def is_outdated(self) -> bool:
-        """Whether this is a slice whose parent has other values there by now."""
-        now = self.current()
-        return now is not self and not np.array_equal(now, self, equal_nan=True)
-
-    def write(self, new: Tensor, recorded: bool = True) -> None:
-        """Take over the value of `new`, and its graph if it has one."""
-        errors.check_write(self.node, new.node, recorded and recording.get())
-        if new.dtype != self.dtype:
-            new = new.astype(self.dtype)
-        if self.origin is not None:
-            self.origin.write(new, recorded)
-        if new.node.tracked:
-            new.node.name = new.node.name or self.name
-            self.node = new.node
-        else:
-            self.assign(new.node.value)
-
-    def assign(self, value: Array) -> None:
-        """Give a leaf a new value, unchecked. Graphs built from the old one keep that."""
-        old = self.node
-        self.node = new = Node(value, old.tracked)
-        new.name, new.total = old.name, old.total
-        if new.total is not None:
-            new.total.passes = 0  # the gradient belonged to the old value
+        write(self, wrap(Node(np.broadcast_to(value, self.shape))), recorded=False)
 
     # Python's protocols
 
@@ -233,7 +213,7 @@ class Tensor(NumPyInterface):
         node = self.node
         if isinstance(node.value, StandIn):
             return f"Tensor({node.value!r})"
-        prefix = f"{type(self).__name__}("
+        prefix = "Tensor(" if type(self) is View else f"{type(self).__name__}("
         parts = [np.array2string(np.asarray(node.value), separator=", ", prefix=prefix)]
         if self.dtype not in (np.float64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
@@ -243,16 +223,21 @@ class Tensor(NumPyInterface):
             parts.append(f"op={node.op.name}" if node.op else "requires_grad=True")
         return f"{prefix}{', '.join(parts)})"
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """Pickle the value, and a leaf's gradient; a graph stays behind."""
-        node = self.node
-        tracked = node.tracked and node.total is not None
-        return node.value, tracked, node.name, node.total, getattr(self, "__dict__", None)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the value, and a leaf's gradient. The graph and its numbers stay behind."""
+        node, total = self.node, None
+        if isinstance(node.total, Ledger):
+            total = Ledger()
+            total.grad, total.passes = node.total.grad, node.total.passes
+            total.applied, total.frozen = node.total.applied, node.total.frozen
+        tracked = node.tracked and total is not None
+        state = node.value, tracked, node.name, total, getattr(self, "__dict__", None)
+        return object.__new__, (Tensor if type(self) is View else type(self),), state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         value, tracked, name, total, attributes = state
         Tensor.__init__(self, value, tracked, name)
-        self.node.total = total or self.node.total
+        vars(self.node.total).update(vars(total or Total()))
         for key, attribute in (attributes or {}).items():
             setattr(self, key, attribute)
 
@@ -263,15 +248,50 @@ class Tensor(NumPyInterface):
         if self.node.total is None:
             return wrap(self.node)  # a computed tensor's copy stays in the graph
         twin = type(self).__new__(type(self))
-        twin.__setstate__(deepcopy(self.__getstate__(), memo))
+        twin.__setstate__(deepcopy(self.__reduce__()[2], memo))
         return twin
 
 
-def wrap(node: Node) -> Tensor:
-    """A tensor that points to `node`."""
-    tensor = object.__new__(Tensor)
-    tensor.node, tensor.origin = node, None
+class View(Tensor):
+    """A tensor that NumPy would have made as a view. It notices writes to its base."""
+
+    __slots__ = ()
+
+    @property
+    def node(self) -> Node:
+        node: Node = NODE.__get__(self)
+        origin = self.origin
+        if origin is not None and origin.seen != origin.memory.writes:
+            node = self.node = origin.catch_up(node)
+        return node
+
+    @node.setter
+    def node(self, node: Node) -> None:
+        NODE.__set__(self, node)
+
+
+NODE = vars(Variable)["node"]  # the slot that `View.node` hides
+FOUND = Tensor(0)  # stands for the unknown owner of a node from `find`, so that writes raise
+wrap = FOUND._wrap  # makes a tensor that points to a node
+
+
+def as_view(tensor: Tensor, origin: Slice | Alias) -> Tensor:
+    """Note that NumPy would have made the new `tensor` a view, so that no write is lost."""
+    tensor.__class__, tensor.origin, tensor.memory = View, origin, origin.memory
     return tensor
+
+
+def is_parameter(tensor: Tensor | None) -> bool:
+    """Whether `tensor` is a leaf that is trained, or a frozen `nn.Parameter`."""
+    if tensor is None or type(tensor) is View:
+        return False
+    return tensor.node.total is not None and (tensor.node.tracked or type(tensor) is not Tensor)
+
+
+def is_outdated(tensor: Tensor) -> bool:
+    """Whether this is one element of a tensor that has another value there by now."""
+    now = current(tensor)
+    return now is not tensor and not np.array_equal(now, tensor, equal_nan=True)
 
 
 def starting_gradient(root: Node, gradient: Any) -> Array:

@@ -1,41 +1,19 @@
 """The plain values inside a graph, and how users' data becomes one."""
 
 from array import ArrayType
-from collections.abc import Callable
-from functools import wraps
 from typing import Any, TypeAlias
 
 import numpy as np
 
-# What a rule computes with. One rule runs on arrays, tensors and recording arrays alike.
-Array: TypeAlias = Any
+from ..core.node import recording
+from ..core.op import Array as Array
+from ..core.ops import NUMBERS
+from ..core.variable import Variable
+from .errors import would_drop_gradient
+from .stand_in import StandIn
+
 Seed: TypeAlias = "int | np.random.Generator | None"
 
-
-class StandIn:
-    """Base of the recording arrays that take a real array's place, as in `jit`."""
-
-    __slots__ = ()
-
-    def as_array(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """What `np.array(self, dtype, copy=copy)` would be, if nothing writes to it."""
-        array: Array = self
-        return array if dtype is None else array.astype(dtype, copy=False)
-
-    def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
-        """A view that refuses writes, or hands an edited copy to `store` if there is one."""
-        return self
-
-
-class Symbolic(StandIn):
-    """A stand-in that takes an op as one step, so that a rule can print as `softmax(z)`."""
-
-    __slots__ = ()
-    stand_for: Callable[..., Array]  # (op, inputs, constants) -> the op's result
-
-
-NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
-PLAIN = NUMBERS | {np.ndarray}
 BOUNDS = NUMBERS | {type(None)}
 
 
@@ -46,8 +24,8 @@ def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
         return data.copy("K") if copy else data
     if isinstance(data, StandIn):
         return data.as_array(dtype, copy)
-    if hasattr(type(data), "untracked_value"):  # a tensor
-        return to_array(data.untracked_value(), dtype, copy)
+    if isinstance(data, Variable):
+        return to_array(untracked_value(data), dtype, copy)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise TypeError("A masked entry has no value. Fill it first, with .filled(value).")
     array = np.asarray(data)
@@ -58,6 +36,14 @@ def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     if array.dtype.kind not in "fiub":
         raise not_real(array.dtype)
     return array
+
+
+def untracked_value(tensor: Variable, action: str = "Making an array", cure: str = "") -> Array:
+    """The tensor's value, for a conversion. It is refused if that would lose a gradient."""
+    if tensor.node.tracked and recording.get():
+        cure = cure or "Join tensors with np.stack, and write a @ t for a.dot(t)."
+        raise would_drop_gradient(tensor.node, action, cure)
+    return tensor.node.value
 
 
 def from_table(cells: Array, columns: Any) -> Array:
@@ -115,20 +101,3 @@ def is_basic(index: Any) -> bool:
         part is None or part is ... or isinstance(part, int | np.integer | slice)
         for part in parts
     )
-
-
-def interceptable(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Let a recording array take `function` as one step, as it takes NumPy's functions.
-
-    This is for the few forward functions that write into arrays or branch on values.
-    """
-
-    @wraps(function)
-    def call(*args: Any, **constants: Any) -> Array:
-        for arg in (*args, *constants.values()):
-            for part in arg if type(arg) is tuple else (arg,):
-                if isinstance(part, StandIn):
-                    return part.__array_function__(call, (), args, constants)  # type: ignore[attr-defined]
-        return function(*args, **constants)
-
-    return call

@@ -1,19 +1,20 @@
 """Many gradients in one sweep: a stack of arrays that the rules take for a single array."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..core.op import TIMES
+from ..core.ops import TIMES
 from ..ops.indexing import add_at, pick
 from ..ops.reductions import axes_of
-from ..tensor.values import Array, StandIn, is_basic
+from ..tensor.stand_in import Method, StandIn
+from ..tensor.values import Array, is_basic
 
 
-class Batch(StandIn, NDArrayOperatorsMixin):
+class Batch(StandIn):
     """Acts as each of `rows[0]`, `rows[1]`, ... at once.
 
     The common steps of a rule are one NumPy call on all rows. The others go row by row.
@@ -29,41 +30,12 @@ class Batch(StandIn, NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("A batch of gradients has no single truth value.")
 
-    def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Array:
-        if "out" in options or how == "at":
-            return NotImplemented
-        if how == "__call__" and not options:
-            if ufunc.signature is None:
-                return elementwise(ufunc, *args)
-            if ufunc is np.matmul:
-                return matmul(*args)
-        return row_by_row(getattr(ufunc, how), *args, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Array:
+    def stand_for(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if "out" in options:
+            raise TypeError("A batch of gradients cannot be written to.")
+        if isinstance(function, np.ufunc) and function.signature is None and not options:
+            return elementwise(function, *args)
         return AT_ONCE.get(function, partial(row_by_row, function))(*args, **options)
-
-    def __getattr__(self, name: str) -> Array:
-        if name in ("T", "mT"):
-            return row_by_row(lambda row: getattr(row, name), self)
-        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
-            raise AttributeError(name)
-        return partial(row_by_row, lambda row, *a, **k: getattr(row, name)(*a, **k), self)
-
-    def __getitem__(self, index: Any) -> Array:
-        if not is_basic(index):
-            return row_by_row(pick, self, index)
-        return Batch(self.rows[in_each_row(index)])
-
-    def reshape(self, *shape: Any) -> Array:
-        return Batch(self.rows.reshape(len(self.rows), *self.rows[0].reshape(*shape).shape))
-
-    def astype(self, dtype: Any, copy: bool = True) -> Array:
-        return Batch(self.rows.astype(dtype, copy=copy))
-
-    def sum(self, axis: Any = None, keepdims: bool = False) -> Array:
-        return Batch(
-            self.rows.sum(tuple(i + 1 for i in axes_of(self, axis)), keepdims=keepdims)
-        )
 
 
 def row_by_row(function: Callable[..., Array], *args: Any, **options: Any) -> Array:
@@ -104,6 +76,18 @@ def in_each_row(index: Any) -> tuple[Any, ...]:
     return (slice(None), *(index if isinstance(index, tuple) else (index,)))
 
 
+def select(x: Batch, index: Any) -> Array:
+    return Batch(x.rows[in_each_row(index)]) if is_basic(index) else row_by_row(pick, x, index)
+
+
+def reshape(x: Batch, *shape: Any) -> Array:
+    return Batch(x.rows.reshape(len(x.rows), *x.rows[0].reshape(*shape).shape))
+
+
+def total(x: Batch, axis: Any = None, keepdims: bool = False) -> Array:
+    return Batch(x.rows.sum(tuple(i + 1 for i in axes_of(x, axis)), keepdims=keepdims))
+
+
 def broadcast_to(x: Batch, shape: tuple[int, ...]) -> Array:
     return Batch(np.broadcast_to(aligned(x, len(shape)), (len(x.rows), *shape)))
 
@@ -118,6 +102,11 @@ AT_ONCE: dict[Any, Callable[..., Array]] = {
     TIMES.forward: partial(elementwise, TIMES.forward),
     np.where: partial(elementwise, np.where),
     np.broadcast_to: broadcast_to,
-    pick: lambda x, index: x[index],
+    np.matmul: matmul,
+    Method("reshape"): reshape,
+    Method("sum"): total,
+    Method("astype"): lambda x, dtype, copy=True: Batch(x.rows.astype(dtype, copy=copy)),
+    operator.getitem: select,
+    pick: select,
     add_at: scatter,
 }

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor.errors import describe
+from ..core.node import Node
+from ..core.op import Array
+from ..core.sweep import is_finite, sweep
+from ..tensor.errors import describe, warn_if_not_finite
 from ..tensor.tensor import Tensor
 from .pullback import Function, Pullback
-from .trees import map_leaves
+from .trees import leaves, map_leaves, refill
 
 Argnums = int | Sequence[int]
 
@@ -55,13 +58,19 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes tuples, with one entry per argument: jvp(f, (x,), (v,)).")
     pullback = Pullback(f, tuple(primals))
-    return pullback.value(), pushforward(pullback)(tuple(tangents))[0]
+    value, (slopes,) = pullback.value(), pushforward(pullback)(tuple(tangents), sweep)
+    return value, refill(slopes, map(where_finite, leaves(slopes), pullback.outputs))
+
+
+def where_finite(slope: Array, out: Node) -> Array:
+    """`slope`, with NaN where the value of `out` is not finite, as in reverse mode."""
+    return slope if is_finite(out.value) else np.where(np.isfinite(out.value), slope, np.nan)
 
 
 def pushforward(pullback: Pullback) -> Pullback:
     """Forward mode from reverse mode: u -> uᵀJ is linear, so its own pullback is v -> Jv."""
     anywhere = map_leaves(lambda out: np.ones(out.shape, out.dtype), pullback.result)
-    return Pullback(pullback, (anywhere,))
+    return Pullback(lambda u: pullback(u, sweep), (anywhere,))
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -82,6 +91,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 f"grad needs a function that returns one number, but it returned {got}. "
                 "Reduce it with .sum(), or use te.jacobian."
             )
+        warn_if_not_finite(out.node, stacklevel=2)
         (gradient,) = pullback(np.ones(out.shape, out.dtype))
         value = pullback.value()
         return ((value, pullback.extras()) if has_aux else value), gradient

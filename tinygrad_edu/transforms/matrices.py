@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..core.node import Node
-from ..core.sweep import sweep
-from ..tensor.values import Array, StandIn
+from ..core.sweep import backpropagate, is_finite
+from ..tensor.stand_in import StandIn
+from ..tensor.values import Array
 from .batch import Batch
 from .gradients import Argnums, pullback_at, pushforward
 from .pullback import Function, Pullback
@@ -47,7 +48,10 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
 def blocks(pullback: Pullback) -> list[list[Array]]:
     """The Jacobian of each output against each input, by rows or by columns."""
-    if size(pullback.outputs) > 4 * size(pullback.inputs) + 64:  # columns cost more to set up
+    tall = (
+        size(pullback.outputs) > 4 * size(pullback.inputs) + 64
+    )  # columns cost more to set up
+    if tall and all(is_finite(out.value) for out in pullback.outputs):
         with suppress(*NEEDS_ARRAYS):
             push = pushforward(pullback)
             columns = [rows_of(push, out) for out in push.outputs]
@@ -100,7 +104,8 @@ def in_batches(pullback: Pullback, out: Node) -> list[Array]:
     results = [np.zeros((n, *x.value.shape), x.value.dtype) for x in pullback.inputs]
     for start in range(0, n, step):
         seeds = np.eye(min(step, n - start), n, start, out.value.dtype)
-        grads = sweep({out: Batch(seeds.reshape(-1, *out.value.shape))}, pullback.between)
+        rows = Batch(seeds.reshape(-1, *out.value.shape))
+        grads = backpropagate({out: rows}, wanted=pullback.between)
         for result, x in zip(results, pullback.inputs, strict=True):
             g = grads.get(x, 0)
             result[start : start + step] = g.rows if isinstance(g, Batch) else g

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core.node import Node, dependents, history, next_number, recording, set_recording
-from ..core.op import COPY
-from ..core.sweep import sweep
+from ..core.node import Node, history, next_number, recording
+from ..core.sweep import backpropagate
+from ..ops.arithmetic import COPY
 from ..tensor.errors import describe
+from ..tensor.modes import set_recording
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array, to_array
 from .trees import leaves, leaves_like, map_leaves, refill
 
 Function = Callable[..., Any]
+Sweep = Callable[..., dict[Node, Array]]
 
 
 class Pullback:
@@ -55,13 +57,11 @@ class Pullback:
 
         return map_leaves(release, self.aux)
 
-    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
-        grads: tuple[Any, ...] = refill(
-            self.primals, self.pull(leaves_like(self.result, cotangent))
-        )
-        return grads
+    def __call__(self, cotangent: Any, run: Sweep = backpropagate) -> tuple[Any, ...]:
+        pulled = self.pull(leaves_like(self.result, cotangent), run)
+        return tuple(refill(self.primals, pulled))
 
-    def pull(self, cotangents: Sequence[Any]) -> list[Array]:
+    def pull(self, cotangents: Sequence[Any], run: Sweep = backpropagate) -> list[Array]:
         """Given a gradient for each output, return the gradient of each input."""
         record = recording.get() and (self.nested or any(map(is_tracked, cotangents)))
         seeds: dict[Node, Array] = {}
@@ -69,7 +69,8 @@ class Pullback:
             seed = as_seed(cotangent, node, record)
             if node in self.between:
                 seeds[node] = seeds[node] + seed if node in seeds else seed
-        grads = sweep(seeds, self.between, self.lift if record else None)
+        lift = self.lift if record else None
+        grads = run(seeds, wanted=self.between, lift=lift, use_work=not record)
         return [
             export(grads[node] if node in grads else np.zeros_like(node.value), record)
             for node in self.inputs
@@ -82,6 +83,15 @@ class Pullback:
             value if source is None else wrap(source if self.nested else Node(value))
             for source, value in sources
         ]
+
+
+def dependents(inputs: list[Node], graph: list[Node]) -> dict[Node, None]:
+    """`inputs`, and the nodes of a `history` that depend on them, as an ordered set."""
+    found = dict.fromkeys(inputs)
+    for node in graph:
+        if not found.keys().isdisjoint(node.inputs):
+            found[node] = None
+    return found
 
 
 def is_tracked(x: Any) -> bool:

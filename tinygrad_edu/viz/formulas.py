@@ -5,6 +5,7 @@ In a template, `{0}`, `{1}`, ... are the inputs, `{out}` is the output and `{g}`
 
 import ast
 import re
+from inspect import unwrap
 from string import Formatter
 from typing import Any
 
@@ -97,7 +98,7 @@ def traced(node: Node, position: int, g: Symbol, summed: bool = True) -> Any:
     out = Symbol(ast.Name("{out}"), read_only(node.value))
     try:
         with np.errstate(all="ignore"):
-            result = rule(g, out, *arguments(node), **node.constants)
+            result = unwrap(rule)(g, out, *arguments(node), **node.constants)
             if not agree(plain(result), run_rule(node, position, g.value)):
                 return None
             if not isinstance(result, Symbol):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.node import Node, history
+from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
-from ..tensor.values import StandIn
 from . import formulas
 
 LONGEST_EXPRESSION = 80  # characters
@@ -123,7 +123,7 @@ class Graph:
         for node in reversed(self.ops):
             while around and node.number < around[-1].start:
                 around = around[:-1]
-            for frame in reversed(node.frames):
+            for frame in reversed(node.marks):
                 around += (Scope(frame.label, frame.start, frame.output is not None),)
             scopes[node] = around
         for leaf in self.leaves:
@@ -246,7 +246,7 @@ class Graph:
 
 def named_by_layer(node: Node) -> bool:
     """Whether `node` is a layer's output, and still has the name that the layer gave it."""
-    outputs = [frame.output for frame in node.frames if frame.output]
+    outputs = [frame.output for frame in node.marks if frame.output]
     return any(node.name in (output, "z" + output[1:]) for output in outputs)
 
 

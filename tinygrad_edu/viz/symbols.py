@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..core.op import TIMES, Op
-from ..tensor.values import Array, Symbolic
+from ..core.op import Op
+from ..core.ops import MATMUL, POWER, SUM, TIMES
+from ..tensor.stand_in import StandIn
+from ..tensor.values import Array
 
 ARITHMETIC: dict[Any, ast.operator] = {
     np.add: ast.Add(),
@@ -41,7 +42,7 @@ class Unwritable(Exception):
     """The computation has left the symbols, or has grown too long to write down."""
 
 
-class Symbol(NDArrayOperatorsMixin, Symbolic):
+class Symbol(StandIn):
     """An expression together with its value, so that code can still branch on shapes.
 
     >>> x = Symbol(ast.Name("x"), np.ones((2, 3)))
@@ -79,7 +80,9 @@ class Symbol(NDArrayOperatorsMixin, Symbolic):
             return function(*plain(args), **options)
         return called(function.__name__, function, args, options)
 
-    def stand_for(self, op: Op, args: Sequence[Any], constants: dict[str, Any]) -> Symbol:
+    def apply(self, op: Op, args: Sequence[Any], constants: dict[str, Any]) -> Any:
+        if op in (MATMUL, POWER, SUM):
+            return op.forward(*args, **constants)
         value = op(*plain(args), **plain(constants))
         if op.name == "quotient":
             return Symbol(combined(written(args[0]), ast.Div(), written(args[1])), value, args)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
-from ...core.op import TIMES
+from ...core.ops import TIMES
 from ...ops.indexing import add_at
 from ...ops.windows import windows
 from ..passes import is_elementwise

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...core.op import TIMES
+from ...core.ops import TIMES
 from ...ops.indexing import add_at, last_writes, pick, replace_at
 from ...tensor.values import Array
 from .program import (

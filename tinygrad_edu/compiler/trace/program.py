@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...tensor.values import Array, interceptable
+from ...tensor.stand_in import interceptable
+from ...tensor.values import Array
 
 
 class Untraceable(BaseException):

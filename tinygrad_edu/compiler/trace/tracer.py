@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ...ops.indexing import replace_at
+from ...tensor.stand_in import StandIn, interceptable
 from ...tensor.tensor import Tensor
-from ...tensor.values import Array, StandIn, interceptable, is_basic, read_only
+from ...tensor.values import Array, is_basic, read_only
 from ..kinds import is_table
 from .program import ASTYPE, GENERATORS, Method, Var, find, substitute
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.node import Node, no_grad
+from ...core.node import Node
 from ...core.op import Op
+from ...tensor.modes import no_grad
 from ...tensor.tensor import Tensor, wrap
 from ...tensor.values import Array, to_array
 from ...transforms.trees import is_numbers, leaves, map_leaves, refill

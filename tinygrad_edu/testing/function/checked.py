@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.node import Node, dependents, history, next_number, set_recording
+from ...core.node import Node, history, next_number
 from ...core.op import Op
 from ...core.sweep import sweep
+from ...tensor.modes import set_recording
 from ...tensor.tensor import Tensor, wrap
 from ...tensor.values import Array, to_array
 from ...transforms.gradients import vjp
-from ...transforms.pullback import as_tensor
+from ...transforms.pullback import as_tensor, dependents
 from ...transforms.trees import leaves
 from ..inputs.layouts import duplicate
 from ..inputs.value_sets import Interval

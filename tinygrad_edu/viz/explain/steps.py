@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.op import plain_times
+from ...core.ops import plain_times
 from ...core.sweep import conform
 from ...tensor.values import Array
 from .. import formulas
