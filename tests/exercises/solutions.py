@@ -208,7 +208,7 @@ ENGINE_SLIPS = {
         ("np.sum(self.data)", "np.mean(self.data)", "sum().data is"),
     ],
     "broadcasting": [
-        (", keepdims=True", "", "conform(g) has shape"),
+        (", keepdims=True", "", ".grad has shape"),
         ("g.sum(axis=0)", "g.mean(axis=0)", "but it should be"),
         ("source.conform(rule(value.grad))", "rule(value.grad)", "Does backward call conform"),
     ],

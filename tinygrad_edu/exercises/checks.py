@@ -21,16 +21,20 @@ Function = Callable[..., Any]
 
 # Easy to work with on paper. Their sums and products are exact, in whichever order.
 NUMBERS = [1.0, 2.0, -1.0, 3.0, 0.5, -2.0, 0.0, 1.5, -0.5, -3.0, 0.25, -1.5, 0.75]
+TIES = [1.0, -1.0, 0.0, 2.0]
 UPSTREAM = [2.0, 5.0, -3.0, 0.5, -1.5, 4.0, 3.0]  # not 1, which would hide a missing g
-EXAMPLES = 100
 
 
-def for_all(check: Function, signature: str, domain: Any, prepare: Function) -> Function:
+def for_all(
+    check: Function, signature: str, domain: Any, prepare: Function, examples: int = 96
+) -> Function:
     """The test that calls `check(answer, **prepare(*arrays))`, where that is not None."""
 
-    elements = [st.sampled_from(numbers(d)) for d in intervals(domain, len(parse(signature)))]
-    shapes = strategies.shapes(signature, max_side=4)
-    arrays = shapes.flatmap(lambda each: st.tuples(*map(strategies.filled, each, elements)))
+    def arrays(numbers: list[float]) -> st.SearchStrategy[Any]:
+        domains = intervals(domain, len(parse(signature)))
+        elements = [st.sampled_from(within(numbers, each)) for each in domains]
+        shapes = strategies.shapes(signature, max_side=4)
+        return shapes.flatmap(lambda each: st.tuples(*map(strategies.filled, each, elements)))
 
     def test(answer: Any) -> None:
         tried = []
@@ -48,17 +52,17 @@ def for_all(check: Function, signature: str, domain: Any, prepare: Function) -> 
                 return "\n".join(["With", *lines, explain(error)])
             return None
 
-        text = smallest_fault(fault, arrays, seed=0, examples=EXAMPLES)
+        text = smallest_fault(fault, [arrays(NUMBERS), arrays(TIES)], 0, examples)
         if text or not tried:
             raise WrongAnswer(text or "The exercise is at fault: no input suits its test.")
 
     return test
 
 
-def numbers(domain: tuple[float, float] | range) -> Sequence[float]:
+def within(numbers: list[float], domain: tuple[float, float] | range) -> Sequence[float]:
     if isinstance(domain, range):
         return domain
-    return [x for x in NUMBERS if domain[0] < x < domain[1]] or value_sets(domain)[0]
+    return [x for x in numbers if domain[0] < x < domain[1]] or value_sets(domain)[0]
 
 
 def written(x: Any) -> str:
@@ -146,7 +150,7 @@ def backward_of(forward: Function, signature: str, domain: Any = None) -> Functi
         hint = "The result does not depend on g. Multiply by g." if ignores_g else None
         expect_gradients(total, backward, floats, "d{}", hint)
 
-    return for_all(check, signature, domain, prepare)
+    return for_all(check, signature, domain, prepare, examples=60)
 
 
 def expect_gradients(

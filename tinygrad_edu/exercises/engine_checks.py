@@ -63,7 +63,7 @@ def scalars(*forms: str) -> Function:
     return test
 
 
-def on_arrays(expression: str, signature: str) -> Function:
+def on_arrays(expression: str, signature: str, examples: int = 36) -> Function:
     """A test of the value and the gradients of an expression in a, b, c."""
     names = sorted(set(re.findall(r"\b[abc]\b", expression)))
 
@@ -79,18 +79,14 @@ def on_arrays(expression: str, signature: str) -> Function:
         expect_gradients(lambda point: eval(expression, {}, point), backward, arrays, label)
 
     prepare = lambda *arrays: dict(zip(names, map(np.asarray, arrays), strict=True))
-    return for_all(check, signature, None, prepare)
-
-
-def check_conform(Value: Any, x: Any, g: Any) -> None:
-    (want,) = vjp(lambda x: np.broadcast_to(x, g.shape), x)[1](g)
-    expect("Value(x).conform(g)", Value(x).conform(g), want)
+    return for_all(check, signature, None, prepare, examples)
 
 
 def broadcasting(Value: Any) -> None:
-    prepare = lambda x, y: {"x": np.asarray(x), "g": np.asarray(x * y)}
-    for_all(check_conform, "(...),(...)", None, prepare)(Value)
-    on_arrays("(a * b + b).sum()", "(...),(...)")(Value)
+    summed = Value(np.ones(2)).conform(np.ones((3, 2)))
+    expect("Value(np.ones(2)).conform(np.ones((3, 2)))", summed, [3, 3])
+    for shapes in ("(2),(2)", "(),(2)", "(2),(2,2)", "(2,1),(1,3)", "(1,2,1),(2,2,2,3)"):
+        on_arrays("(a * b + b).sum()", shapes, examples=4)(Value)
 
 
 def xor(train: Function) -> None:
@@ -108,7 +104,7 @@ def xor(train: Function) -> None:
         )
 
 
-slope = for_all(check_slope, "(),()", [None, (0, 1)], lambda x, h: {"x": x, "h": h})
+slope = for_all(check_slope, "(),()", [None, (0, 1)], lambda x, h: {"x": x, "h": h}, 24)
 add_multiply = for_all(
-    check_rules, "(),(),()", None, lambda x, y, g: {"x": x, "y": y + 2, "g": g + 1}
+    check_rules, "(),()", None, lambda x, y: {"x": x, "y": y + 2, "g": 4.0}, 24
 )

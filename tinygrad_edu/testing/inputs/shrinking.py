@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -11,10 +11,11 @@ import hypothesis
 import numpy as np
 from hypothesis import HealthCheck, Phase, configuration
 from hypothesis.errors import Flaky
-from hypothesis.strategies import SearchStrategy
+from hypothesis import strategies as st
 
 Fault = TypeVar("Fault")
 
+ROUND = 12  # examples; in a longer run, Hypothesis mostly varies the ones it already has
 HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
 SETTINGS = hypothesis.settings(
     hypothesis.settings.get_profile("default"),  # not the profile that the user has loaded
@@ -30,21 +31,31 @@ SETTINGS = hypothesis.settings(
 
 
 def smallest_fault(
-    check: Callable[[Any], Fault | None], inputs: SearchStrategy[Any], seed: int, examples: int
+    check: Callable[[Any], Fault | None],
+    kinds: Sequence[st.SearchStrategy[Any]],
+    seed: int,
+    examples: int,
 ) -> Fault | None:
-    """What `check` returns for the simplest input at which it returns anything."""
+    """What `check` returns for the simplest input at which it returns anything.
+
+    The kinds of input take turns, so that none is left to chance.
+    """
+    rounds = -(-examples // ROUND)
+    if rounds < len(kinds):  # too few to go round, so each round covers several
+        kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
     faults: list[Fault] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(SETTINGS, max_examples=examples)
-    @hypothesis.given(inputs)
-    def attempt(drawn: Any) -> None:
-        if (fault := check(drawn)) is not None:
-            faults.append(fault)
-            raise Found
-
     with no_files(), suppress(Found, Flaky):  # a fault that comes and goes is a fault too
-        attempt()
+        for number in range(rounds):
+
+            @hypothesis.seed(seed * rounds + number)
+            @hypothesis.settings(SETTINGS, max_examples=min(examples, ROUND))
+            @hypothesis.given(kinds[number % len(kinds)])
+            def attempt(drawn: Any) -> None:
+                if (fault := check(drawn)) is not None:
+                    faults.append(fault)
+                    raise Found
+
+            attempt()
     return faults[-1] if faults else None
 
 
