@@ -58,7 +58,7 @@ def tinted_as(ax, points):
     """The number of the class whose colour lies under each point."""
     found = np.full(len(points), -1)
     for region in ax.collections:
-        if isinstance(region, ContourSet) and region.filled:
+        if isinstance(region, ContourSet) and region.filled and region.levels[0] == 0:
             rings = region.get_paths()[0].to_polygons()
             depth = sum(plt.matplotlib.path.Path(r).contains_points(points) for r in rings)
             found[depth % 2 == 1] = COLOURS.index(to_hex(region.get_facecolor()[0]).upper())
@@ -75,6 +75,7 @@ def recorded():
 
 
 FIGURES = {
+    "points": lambda **ax: plot.points(X, y, **ax),
     "history": lambda **ax: plot.history({"a": [3, 2, 1], "b": [3, 1, 0.01]}, **ax),
     "boundary": lambda **ax: plot.boundary(KernelSVM().fit(X, y), X, y, resolution=50, **ax),
     "gradient_flow": lambda **ax: plot.gradient_flow(after_backward(nn.MLP([2, 4, 1])), **ax),
@@ -123,7 +124,41 @@ def test_users_text_stays_text():
         assert legend(ax)[:2] == [r"\$\broken{\$", " _hidden"]
 
 
-# boundary
+# points and boundary
+
+
+def test_points_shows_each_class_before_any_fit():
+    ax = plot.points(pd.DataFrame(X, columns=["a", "b"]), np.array(["no", "yes"])[y])
+    assert (legend(ax), ax.get_ylabel()) == (["no", "yes"], "b")
+    assert [c.get_offsets().tolist() for c in ax.collections] == [
+        X[y == k].tolist() for k in (0, 1)
+    ]
+    assert plot.points([3, 5], [0, 1]).collections[1].get_offsets().tolist() == [[5, 0]]
+
+
+def test_twelve_classes_have_twelve_colours():
+    X, y = datasets.blobs(48, noise=0.1, seed=0, centers=12)
+    ax = plot.boundary(KNeighborsClassifier(1).fit(X, y), X, y, resolution=60)
+    assert (tinted_as(ax, X) == y).all()
+
+
+def test_boundary_takes_polars_frames():
+    pl = pytest.importorskip("polars")
+    table, labels = (
+        pl.DataFrame({"a": X[:, 0], "b": X[:, 1]}),
+        pl.Series(np.array(["n", "y"])[y]),
+    )
+    for model in (KernelSVM(), make_pipeline(StandardScaler(), SVC())):
+        ax = plot.boundary(model.fit(table, labels), table, labels, resolution=80)
+        assert (model.classes_[tinted_as(ax, X)] == model.predict(table)).all()
+        assert ax.get_xlabel() == "a" and ringed(ax)
+
+
+def test_boundary_leaves_every_mode_as_it_was():
+    model = nn.Sequential(nn.BatchNorm(2), nn.Dropout(0.5), nn.Linear(2, 1, seed=0))
+    model[0].eval()
+    plot.boundary(model, X, y, resolution=10)
+    assert [part.training for part in (model, *model)] == [True, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +227,9 @@ def test_an_svm_shows_its_margins_and_support_vectors(worked):
     for level, points in contours(ax).items():
         assert_allclose(points @ expected["w"] + expected["b"], level, atol=1e-9)
     assert ringed(ax) == [given["X"][i] for i in expected["support"]]
+    (band,) = [c for c in ax.collections if list(getattr(c, "levels", ())) == [-1, 1]]
+    inside = band.get_paths()[0].contains_points([[0.5, 0.1], [1, 1], [-0.5, -0.5]])
+    assert inside.tolist() == [True, False, False]
 
 
 def test_support_vectors_are_found_in_a_pipeline_and_in_shuffled_data():
@@ -231,6 +269,8 @@ def test_input_space_beside_feature_space(worked):
         assert_allclose(phi(contours(inputs)[level]) @ [0.4, 0.8] - 1, level, atol=1e-3)
         assert_allclose(contours(features)[level] @ [0.4, 0.8] - 1, level, atol=1e-6)
     assert phi(np.array(ringed(inputs))).tolist() == ringed(features)
+    unused = sorted(set(svm.on_margin_) - set(svm.support_))
+    assert 7 in unused and ringed(inputs, "on the margin, α = 0") == X[unused].tolist()
 
     with pytest.raises(ValueError, match=r"fit it on feature_map\(X\)"):
         plot.boundary(KernelSVM().fit(X, given["d"]), X, given["d"], feature_map=phi)
@@ -353,6 +393,10 @@ def test_a_wide_network_is_shortened_and_says_so():
     assert {text.get_text() for text in ax.texts} >= {"784 inputs", "300 relu", "⋮"}
 
 
+def test_network_draws_a_layer_without_a_bias():
+    assert len(plot.network(nn.Linear(2, 3, bias=False)).patches) == 5
+
+
 def test_network_draws_a_perceptron():
     assert {text.get_text() for text in plot.network(recorded()).texts} >= {"2", "1", "−3"}
 
@@ -393,8 +437,26 @@ def test_the_perceptrons_lines_are_its_updates(worked):
     assert_allclose(last @ [2, 1] - 3, 0, atol=1e-12)
 
     grid = plot.perceptron(recorded(), *AND, ax=plt.subplots(1, 3)[1])
-    titles = ["1:  f = −1", "6:  f = 2x₁ − 2", "11:  f = 2x₁ + x₂ − 3"]
+    titles = [
+        "1. before: f = 0\nafter: f = −1",
+        "6. before: f = 2x₁ + x₂ − 1\nafter: f = 2x₁ − 2",
+    ]
+    titles += ["11. before: f = 2x₁ + 2x₂ − 2\nafter: f = 2x₁ + x₂ − 3"]
     assert [panel.get_title() for panel in grid] == titles
+
+
+@pytest.mark.parametrize("start", [{}, {"coef_init": [1, -3], "intercept_init": 0.5}])
+def test_a_ringed_mistake_lies_in_the_region_of_the_other_class(start):
+    model = Perceptron(shuffle=False, standardize=False, record=True).fit(*AND, **start)
+    grid = plot.perceptron(model, *AND, ax=plt.subplots(model.n_updates_ + 1)[1])
+    for panel in grid[:-1]:
+        (point,) = ringed(panel, "mistake")
+        (regions,) = [c for c in panel.collections if isinstance(c, ContourSet)]
+        # A score of 0 counts as +1, so test a small disc around the point.
+        near = point + 1e-6 * np.random.default_rng(0).normal(size=(20, 2))
+        in_positive = regions.get_paths()[1].contains_points(near).any()
+        assert in_positive == (AND[1][AND[0].index(point)] < 0)
+    assert grid[-1].get_title().startswith("result")
 
 
 @pytest.mark.parametrize(

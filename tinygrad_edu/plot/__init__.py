@@ -1,10 +1,10 @@
-"""Figures for a lecture, drawn with matplotlib in colours that the colour-blind can tell apart.
+"""Figures for a lecture, drawn with matplotlib in colours that suit colour-blind readers.
 
 Each function draws on `ax=`, or on a new figure, and returns the axes: `ax.figure.savefig(...)`
 saves the picture, and `ax.set(title=...)` changes it.
 """
 
-from .classifiers import boundary
+from .classifiers import boundary, points
 from .layers import activations, filters
 from .networks import network
 from .systems import lines
@@ -21,4 +21,5 @@ __all__ = [
     "lines",
     "network",
     "perceptron",
+    "points",
 ]

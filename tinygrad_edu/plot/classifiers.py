@@ -1,4 +1,4 @@
-"""The regions into which a classifier divides its inputs."""
+"""Labelled examples, and the regions into which a classifier divides its inputs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor.values import Array
-from .points import Points, read_points
+from .examples import Points, read_points
 from .scores import Scorer
 from .space import draw_box
 from .style import (
@@ -31,6 +31,21 @@ from .style import (
 Scores = Callable[[Array], Array]
 
 TINT = 0.16  # the opacity of a region
+MARGIN = {"color": GREY, "alpha": 0.22}
+
+
+def points(X: Any, y: Any, ax: Axes = None, *, legend: bool = True) -> Axes:
+    """Draw examples of one or two features, with a colour and a shape for each class."""
+    data = read_points(X, y)
+    view, ax = view_of(data.X), axes(ax, 6.2, 4 if len(data.names) == 2 else 1.5)
+    data.draw(ax, np.unique(data.y), np.column_stack([data.X, 0 * data.X])[:, :2])
+    if len(view) == 2:
+        show_plane(ax, view)
+    else:
+        ax.set(xlim=tuple(view[0]), yticks=[])
+    if legend:
+        add_legend(ax, beside=True)
+    return ax
 
 
 def boundary(
@@ -47,8 +62,9 @@ def boundary(
 ) -> Axes:
     """Draw the examples on the regions of a classifier; for one feature, its decision curve.
 
-    `model` is a fitted estimator, a network, or a function of a matrix of points. An SVM also
-    gets its margins and its support vectors.
+    `model` is a fitted estimator, a network, or a function of a matrix of points. For an SVM,
+    the margin is shaded, and support vectors are ringed. A square marks a point that lies on
+    the margin but has α = 0.
 
     - `feature_map`: the function that gave the features, one to three for each row of X, on
       which the model was fitted. Input space is then drawn beside feature space, and `ax` and
@@ -56,7 +72,7 @@ def boundary(
     - `threshold`: where a single output divides two classes. By default that is ½ for a
       probability, 0 for a logit or a margin, and half way for an output fitted to the labels.
     - `limits`: (low, high) for all axes of input space, or such a pair for each.
-    - `resolution`: the number of points along each axis at which the model is asked.
+    - `resolution`: the number of points along each axis at which the model is evaluated.
     """
     points = read_points(X, y)
     ratio = 0.8 if feature_map is None else 1  # two panels look best as equal squares
@@ -83,7 +99,7 @@ def boundary(
     right.set_title("feature space")
     if legend and ax is None:
         entries = left.get_legend_handles_labels()
-        left.figure.legend(*entries, loc="outside lower center", ncols=6, frameon=False)
+        left.figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)
     elif legend:
         add_legend(left)
     return pair
@@ -111,43 +127,53 @@ class Picture:
 
     def examples(self, places: Array) -> None:
         self.points.draw(self.ax, self.scorer.classes, places)
-        if self.support is not None and self.support.any():
-            self.points.ring(self.ax, places[self.support], "support vector")
+        if self.support is None or not self.support.any():
+            return
+        self.points.ring(self.ax, places[self.support], "support vector")
+        if self.has_margins:
+            side = np.where(self.points.y == self.scorer.classes[1], 1, -1)
+            unused = (abs(side * self.f(self.points.X) - 1) < 1e-6) & ~self.support
+            if unused.any():
+                self.points.ring(self.ax, places[unused], "on the margin, α = 0", "s")
 
     def levels(self, width: float) -> list[tuple[float, dict[str, Any]]]:
-        """The values of f at which a line is drawn, each with its look. Keys them, too."""
+        """The values of f at which a line is drawn, each with its look. Adds legend entries."""
         border = {"color": INK, "linewidth": width, "linestyle": "-"}
         key(self.ax, f"f = {short(self.scorer.threshold)}", **border)
         if not self.has_margins:
             return [(self.scorer.threshold, border)]
         margin = {"linewidth": 1.3, "linestyle": "--"}
-        key(self.ax, "margin, f = ±1", color=GREY, **margin)
+        key(self.ax, "f = ±1", color=GREY, **margin)
+        key(self.ax, "margin", linewidth=9, solid_capstyle="butt", **MARGIN)
         sides = [(level, {"color": colour(i), **margin}) for i, level in enumerate((-1.0, 1.0))]
         return [(self.scorer.threshold, border), *sides]
 
     def regions(self, view: Array, resolution: int) -> None:
         """Tint each class's part of the plane, and draw the borders."""
-        grid = grid_over(view, resolution)
+        ax, grid = self.ax, grid_over(view, resolution)
         scores = self.f(flat(grid))
+
+        def field(values: Array) -> tuple[Array, ...]:
+            return *grid.transpose(2, 0, 1), values.reshape(grid.shape[:2])
+
+        def line(values: Array, level: float, **look: Any) -> None:
+            if (values < level).any() and (values > level).any():
+                ax.contour(*field(values), [level], **{f"{k}s": [v] for k, v in look.items()})
+
         self.examples(self.points.X)
         for i, lead in enumerate(self.scorer.leads(scores)):
             if (lead > 0).any():
-                field = (*grid.transpose(2, 0, 1), lead.reshape(grid.shape[:2]))
-                self.ax.contourf(*field, [0, np.inf], colors=[colour(i)], alpha=TINT)
+                ax.contourf(*field(lead), [0, np.inf], colors=[colour(i)], alpha=TINT)
             if scores.ndim == 2:
-                self.contour(grid, lead, 0, color=INK, linewidth=1.2, linestyle="-")
-        if scores.ndim == 1:
-            for level, look in self.levels(1.8):
-                self.contour(grid, scores, level, **look)
-        show_plane(self.ax, view)
-
-    def contour(self, grid: Array, values: Array, level: float, **look: Any) -> None:
-        if (values < level).any() and (values > level).any():
-            field = (*grid.transpose(2, 0, 1), values.reshape(grid.shape[:2]))
-            self.ax.contour(*field, [level], **{f"{k}s": [v] for k, v in look.items()})
+                line(lead, 0, color=INK, linewidth=1.2, linestyle="-")
+        if self.has_margins:
+            ax.contourf(*field(scores), [-1, 1], colors=GREY, alpha=MARGIN["alpha"])
+        for level, look in self.levels(1.8) if scores.ndim == 1 else ():
+            line(scores, level, **look)
+        show_plane(ax, view)
 
     def curve(self, view: Array, resolution: int) -> None:
-        """For one feature: the curve f(x), its examples, and the stretch of each class."""
+        """For one feature: the curve f(x), its examples, and the range of each class."""
         ax, x = self.ax, grid_over(view, resolution)[:, 0]
         scores, at_points = self.f(x[:, None]), self.f(self.points.X)
         full_height = {"transform": ax.get_xaxis_transform(), "alpha": TINT, "linewidth": 0}
@@ -159,6 +185,8 @@ class Picture:
             ax.plot(x, scores, color=INK, linewidth=2, label="f(x)")
             for level, look in self.levels(0.8):
                 ax.axhline(level, **look)
+            if self.has_margins:
+                ax.axhspan(-1, 1, linewidth=0, **MARGIN)
             shown = np.append(at_points, [-1, 1] if self.has_margins else self.scorer.threshold)
         else:
             for i, score in enumerate(scores.T):
@@ -172,10 +200,8 @@ def two_axes(ax: Axes, solid: bool) -> Array:
     if ax is None:
         figure = new_figure(8.6, 4.2)
         figure.get_layout_engine().set(wspace=0.1)
-        ax = (
-            figure.add_subplot(121),
-            figure.add_subplot(122, projection="3d" if solid else None),
-        )
+        projection = "3d" if solid else None
+        ax = figure.add_subplot(121), figure.add_subplot(122, projection=projection)
     if not is_grid(ax) or np.size(ax) != 2 or hasattr(np.ravel(ax)[1], "zaxis") != solid:
         raise ValueError(
             "With a feature_map, ax must be a pair of axes, as plt.subplots(1, 2) gives. "

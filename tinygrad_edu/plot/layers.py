@@ -50,7 +50,7 @@ def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes
         panel.axhline(0, color=PALE, zorder=0)
         panel.axvline(0, color=PALE, zorder=0)
         panel.set(xlabel="z", xlim=tuple(limits))
-        if len(functions) > 1:  # a function that grows for ever would flatten the others
+        if len(functions) > 1:  # limit the height, so that bounded functions stay readable
             slopes = np.concatenate([slope for _, slope in curves])
             middle = np.concatenate([g[300:501] for g, _ in curves])
             shown = np.concatenate([slopes, middle, [-1, 1.5]])
@@ -63,15 +63,13 @@ def with_slope(activation: Activation, z: Array) -> tuple[Array, Array]:
     """The values of an elementwise function at `z`, and of its derivative."""
     function = as_function(activation) or (lambda x: x)
     if name_of(function) == "softmax":
-        raise ValueError(
-            "softmax mixes its inputs, so it has no curve. Of two it is a sigmoid."
-        )
+        raise ValueError("softmax depends on several inputs at once, so it has no curve.")
     with np.errstate(all="ignore"):
         return numbers(function(Tensor(z))), grad(lambda x: function(x).sum())(z)
 
 
 def broken_at_jumps(y: Array) -> Array:
-    """Lift the pen where `y` jumps, so that no wall is drawn that the function lacks."""
+    """Put NaN where `y` jumps, so that no vertical line is drawn there."""
     steps = np.pad(abs(np.diff(y)), 1)
     jumps = steps[1:-1] > 10 * (steps[:-2] + steps[2:]) + 1e-6
     return np.where(np.append(jumps, False), np.nan, y)
@@ -88,7 +86,7 @@ def filters(layer: Any, ax: Axes = None) -> Axes:
     weight = numbers(found[0].weight)
     count, channels, height, width = weight.shape
     tiles = np.pad(weight, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-    if channels == 1:  # wrap the one row
+    if channels == 1:  # break the single row into several
         across = min(count, max(8, math.ceil(math.sqrt(2 * count))))
         spare = [(0, -count % across), (0, 0), (0, 0), (0, 0)]
         tiles = np.pad(tiles, spare, constant_values=np.nan)
@@ -96,9 +94,8 @@ def filters(layer: Any, ax: Axes = None) -> Axes:
     mosaic = np.block([list(row) for row in tiles.swapaxes(0, 1)])[:-1, :-1]
 
     ax = axes(ax, 6.4, float(np.clip(5.4 * len(mosaic) / mosaic.shape[1] + 0.6, 1.8, 5)))
-    shades = matplotlib("colors").LinearSegmentedColormap.from_list(
-        "", [ORANGE, "#F4F4F4", BLUE]
-    )
+    colours = [ORANGE, "#F4F4F4", BLUE]
+    shades = matplotlib("colors").LinearSegmentedColormap.from_list("", colours)
     largest = abs(weight).max() or 1
     image = ax.imshow(mosaic, shades, vmin=-largest, vmax=largest, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes([1.03, 0, 0.025, 1]), label="weight")

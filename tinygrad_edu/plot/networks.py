@@ -34,7 +34,7 @@ class Stage(NamedTuple):
     """One layer of neurons."""
 
     weight: Array
-    bias: Array
+    bias: Array  # None for a layer without one
     activation: str
 
 
@@ -42,8 +42,8 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
     """Draw neurons as circles, and weights as lines that are thicker where they are larger.
 
     `model` is a stack of `Linear` layers, or a fitted perceptron, linear SVM or MLP estimator.
-    `values` writes each weight on its line and each bias in its neuron, as small networks get
-    by default.
+    `values` writes each weight on its line and each bias in its neuron, which is the default
+    for small networks.
     """
     stages = stages_of(model)
     if len(stages) > MOST_LAYERS:
@@ -51,7 +51,7 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
             f"{len(stages)} layers are more than the {MOST_LAYERS} that this picture has room "
             "for. See te.draw, which folds deep networks, or plot.gradient_flow."
         )
-    sizes = [len(stages[0].weight), *(len(stage.bias) for stage in stages)]
+    sizes = [len(stages[0].weight), *(stage.weight.shape[1] for stage in stages)]
     shown = [drawn_neurons(size) for size in sizes]
     tallest = max(map(len, shown))
     if values is None:
@@ -65,21 +65,16 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
     width, height = len(stages) * gap + 2, tallest + 1.6
     ax = axes(ax, min(max(3.9 * width / height, 4.5), 14), 4.2)
 
-    largest = max(
-        abs(np.nan_to_num(stage.weight, posinf=0, neginf=0)).max() for stage in stages
-    )
+    largest = max(abs(s.weight[np.isfinite(s.weight)]).max(initial=0) for s in stages)
     for i, stage in enumerate(stages):
         weight = stage.weight[np.ix_(shown[i], shown[i + 1])]
         draw_weights(ax, places[i], places[i + 1], weight, largest or 1, values)
     for i, (neurons, size, at) in enumerate(zip(shown, sizes, places, strict=True)):
-        if i == 0:
-            texts = [
-                f"$x_{{{n + 1}}}$" if values or size <= MOST_NEURONS else "" for n in neurons
-            ]
-            kind = "input"
-        else:
-            texts = [short(b, 2) if values else "" for b in stages[i - 1].bias[neurons]]
-            kind = stages[i - 1].activation
+        texts, kind = [""] * len(neurons), stages[i - 1].activation if i else "input"
+        if i == 0 and (values or size <= MOST_NEURONS):
+            texts = [f"$x_{{{n + 1}}}$" for n in neurons]
+        elif values and stages[i - 1].bias is not None:
+            texts = [short(b, 2) for b in stages[i - 1].bias[neurons]]
         kind += "s" * (size > 1 and kind in ("input", "output"))
         caption = f"{size} {kind}" if len(stages) < 6 else f"{size}\n{kind}"
         draw_neurons(ax, at, texts, PALE if i == 0 else "white")
@@ -89,11 +84,8 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
 
     key(ax, "positive weight", color=BLUE, linewidth=2)
     key(ax, "negative weight", color=ORANGE, linewidth=2)
-    if values:
-        key(ax, "bias", color=INK, marker="o", markersize=10, fillstyle="none", linestyle="")
-    ax.legend(
-        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize="small"
-    )
+    title = "The number in a neuron is its bias." if values else None
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, title=title)
     ax.set(
         xlim=(-1, width - 1),
         ylim=(-tallest / 2 - (1.1 if len(stages) < 6 else 1.8), tallest / 2 + 0.5),
@@ -107,9 +99,7 @@ def stages_of(model: Any) -> list[Stage]:
     """The layers of `model`, which must form a chain."""
     if hasattr(model, "coefs_"):
         names = [name_of_activation(model.activation)] * (len(model.coefs_) - 1) + ["output"]
-        return list(
-            map(Stage, map(numbers, model.coefs_), map(numbers, model.intercepts_), names)
-        )
+        return list(map(Stage, model.coefs_, model.intercepts_, names))
     if hasattr(model, "coef_"):
         weight, bias = np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_)
         is_threshold_unit = len(getattr(model, "classes_", ())) == 2
@@ -118,14 +108,13 @@ def stages_of(model: Any) -> list[Stage]:
     for part in model.parts(Module).values() if isinstance(model, Module) else ():
         if isinstance(part, Linear):
             name = "linear" if part.activation is None else name_of_activation(part.activation)
-            stages.append(Stage(numbers(part.weight), numbers(part.bias), name))
+            biases = None if part.bias is None else numbers(part.bias)
+            stages.append(Stage(numbers(part.weight), biases, name))
         elif isinstance(part, Apply) and stages and stages[-1].activation == "linear":
             stages[-1] = stages[-1]._replace(activation=literal(part.describe()))
         elif isinstance(part, Layer):
-            raise ValueError(
-                "network draws Linear layers only. For a Conv2d, see plot.filters."
-            )
-    if not stages or any(len(a.bias) != len(b.weight) for a, b in pairwise(stages)):
+            raise ValueError("network needs Linear layers. Try plot.filters or te.draw.")
+    if not stages or any(a.weight.shape[1] != len(b.weight) for a, b in pairwise(stages)):
         raise ValueError(
             "network needs a chain of Linear layers, each feeding the next, or a fitted "
             "estimator with weights. For any other model, see te.draw."

@@ -9,10 +9,9 @@ from ..nn.module import Module, in_mode
 from ..ops.activations import sigmoid
 from ..tensor.modes import no_grad
 from ..tensor.values import Array
-from .points import Points
+from .examples import Points
 
 CHUNK = 8192  # rows at a time, so that a wide network needs little memory
-MOST_CLASSES = 30
 TIE = 1e-12
 
 
@@ -33,11 +32,6 @@ class Scorer:
         self.model, self.points = model, points
         self.method = getattr(model, "predict", model)
         self.classes = np.asarray(getattr(model, "classes_", np.unique(points.y)))
-        if len(self.classes) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(self.classes)} different values, and a picture has room for "
-                f"{MOST_CLASSES} classes. Is this a regression?"
-            )
         probe = np.concatenate([points.X, probe])
         answers = self.ask(probe)
         if hasattr(model, "classes_"):
@@ -56,9 +50,8 @@ class Scorer:
     def __call__(self, X: Array) -> Array:
         """Scores of shape (n,) or (n, classes). A bare label scores 1, and the others 0."""
         answers = self.ask(X)
-        return (answers[:, None] == self.classes if self.gives_labels else answers).astype(
-            float
-        )
+        scores = answers[:, None] == self.classes if self.gives_labels else answers
+        return scores.astype(float)
 
     def leads(self, scores: Array) -> Array:
         """For each class, how far it is ahead of its best rival: its region is where > 0."""
@@ -69,7 +62,7 @@ class Scorer:
         return np.where(first == scores.T, first - second, scores.T - first)
 
     def ask(self, X: Array) -> Array:
-        """What the model says, without dropout and without a graph."""
+        """The model's outputs, without dropout and without a graph."""
         parts = np.split(X, range(CHUNK, len(X), CHUNK))
         parts = [self.points.as_input(part, self.model) for part in parts]
         mode = in_mode(self.model, False) if isinstance(self.model, Module) else nullcontext()
@@ -83,7 +76,7 @@ class Scorer:
         return answers[:, 0] if answers.shape[1:] == (1,) else answers
 
     def prefer_smooth_scores(self, probe: Array, labels: Array) -> None:
-        """Scores draw smoother borders than labels do. Take them if they say the same."""
+        """Scores draw smoother borders than labels do. Use them if both agree."""
         for name in ("decision_function", "predict_proba"):
             if hasattr(self.model, name):
                 self.method = getattr(self.model, name)
@@ -98,7 +91,7 @@ class Scorer:
     def read_outputs(self, points: Points, answers: Array) -> None:
         """Work out what the outputs of a network or a function stand for."""
         if answers.dtype.kind == "f" and np.isnan(answers).all():
-            raise ValueError("The model gives NaN everywhere. te.diagnose finds out why.")
+            raise ValueError("The model gives NaN everywhere. te.diagnose can find the cause.")
         self.threshold = 0.0
         self.gives_labels = answers.ndim == 1 and (
             answers.dtype.kind not in "fiub"
@@ -123,8 +116,8 @@ def threshold_for(outputs: Array, y: Array, classes: Array) -> float:
     """Where a single output divides two classes. The first outputs belong to the labels `y`.
 
     A probability divides them at ½. A logit or a margin does so at 0, and an output that was
-    fitted to the labels themselves does so half way between them: the reading that explains
-    the labels better is taken.
+    fitted to the labels themselves does so half way between them: the threshold that fits
+    the labels better is used.
     """
     low, high = classes.astype(float) if classes.dtype.kind in "fiub" else (0.0, 1.0)
     if ((outputs >= 0) & (outputs <= 1)).all():

@@ -10,9 +10,9 @@ from ..tensor.values import Array, to_array
 
 Axes: TypeAlias = Any  # matplotlib's, which loads only when something is drawn
 
-# Okabe and Ito's colours, then three of Paul Tol's. Shapes and dashes repeat what they say.
+# Okabe and Ito's colours, then Paul Tol's. Shapes and dashes give the same information.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-COLOURS += ["#882255", "#999933", "#332288"]
+COLOURS += ["#882255", "#999933", "#332288", "#F0E442", "#663333"]
 MARKERS = "o^sDvPX<>"
 DASHES = ("-", "--", "-.", ":")
 BLUE, ORANGE = COLOURS[:2]
@@ -52,7 +52,7 @@ def is_grid(ax: Axes) -> bool:
 
 
 def literal(text: Any) -> str:
-    """Users' text, kept from being read as a formula, or as a label to leave out."""
+    """Users' text, escaped: matplotlib reads $ as a formula, and hides labels such as _x."""
     text = str(text).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
@@ -106,7 +106,7 @@ def view_of(
 
 
 def is_to_scale(view: Array) -> bool:
-    """Whether both axes can have one scale, and so true angles, without leaving a sliver."""
+    """Whether both axes can have one scale, and so true angles, without a very thin picture."""
     sides = np.ptp(view, axis=1)
     return len(sides) == 2 and bool(sides.max() < 3 * sides.min())
 
@@ -141,24 +141,23 @@ def short(number: float, digits: int = 3) -> str:
     return f"{number + 0.0:.{digits}g}".replace("-", "−")
 
 
-def weighted_sum(factors: Any, names: Any, digits: int = 3) -> str:
-    """Such as `2x − y + 1`. An empty name makes a constant term."""
+def weighted_sum(terms: Any, write: Any = short, times: str = "", minus: str = "−") -> str:
+    """Such as `2x − y + 1`, from pairs of a factor and a name. A constant has the name ""."""
     text = ""
-    for factor, name in zip(factors, names, strict=True):
-        if factor:
-            size = "" if abs(factor) == 1 and name else short(abs(factor), digits)
-            sign = (" − " if factor < 0 else " + ") if text else "−" * int(factor < 0)
-            text += sign + size + name
-    return text or "0"
+    for factor, name in terms:
+        size = write(abs(factor))
+        term = name if size == "1" and name else size + times * bool(name) + name
+        text += f" {minus if factor < 0 else '+'} {term}" if factor else ""
+    return minus + text[3:] if text[1:2] == minus else text[3:] or "0"
 
 
-def draw_line(ax: Axes, w: Array, b: float, view: Array, **look: Any) -> Any:
-    """Draw w·x + b = 0 right across `view`. With w = 0 there is none, but a label stays."""
-    ends = np.empty((0, 2))
+def draw_line(ax: Axes, line: Array, view: Array, **look: Any) -> None:
+    """Draw w·x + b = 0 across `view`, for `line` = [w₁, w₂, b]. For w = 0, only its label."""
+    w, b, ends = line[:2], line[2], np.empty((0, 2))
     if w.any():
         length, centre = np.hypot(*w), view.mean(axis=1)
         normal = w / length
         nearest = centre - (normal @ centre + b / length) * normal
         reach = np.hypot(*np.ptp(view, axis=1))
         ends = nearest + np.outer([-reach, reach], [-normal[1], normal[0]])
-    return ax.plot(*ends.T, **look)[0]
+    ax.plot(*ends.T, **look)

@@ -42,7 +42,7 @@ def lines(A: Any, b: Any, ax: Axes = None, *, limits: Any = None) -> Axes:
             f"but A has shape {np.shape(A)}."
         )
     result = gauss_jordan(A, b)
-    view = square_round(landmarks(system))
+    view = square_around(landmarks(system))
     view = view if limits is None else view_of(view.T, limits)
     ax = axes(ax, 6, 4)
     ax.axhline(0, color=PALE, zorder=0)
@@ -50,8 +50,8 @@ def lines(A: Any, b: Any, ax: Axes = None, *, limits: Any = None) -> Axes:
     for i, (*w, c) in enumerate(system):
         # Dashes let a line show through another that lies on top of it.
         look = {"color": colour(i), "linewidth": 2.2, "linestyle": DASHES[i % len(DASHES)]}
-        label = f"{weighted_sum(w, 'xy', 4)} = {short(c, 4)}"
-        draw_line(ax, np.array(w), -c, view, label=label, **look)
+        left = weighted_sum(zip(w, "xy", strict=True), lambda x: short(x, 4))
+        draw_line(ax, np.array([*w, -c]), view, label=f"{left} = {short(c, 4)}", **look)
     if result.kind == "unique":
         label = vector(result.solution).replace("-", "−")
         ax.plot(*result.solution.astype(float), "o", color=INK, markersize=8, label=label)
@@ -71,7 +71,7 @@ def landmarks(system: Array) -> Array:
     return np.array(points or [[0.0, 0.0]])
 
 
-def square_round(points: Array) -> Array:
+def square_around(points: Array) -> Array:
     """The limits of a square centred on `points`, that also holds the origin."""
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     reach = 1.5 * max(abs(points - centre).max(), abs(centre).max()) or 1

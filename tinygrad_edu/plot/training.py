@@ -39,7 +39,7 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
     """Draw the loss against the epoch, and the validation loss if there is one.
 
     `runs` is what `nn.fit` returned, a fitted MLP estimator, a list of losses, or a dict of
-    those by name. The scale is logarithmic if the losses range widely, unless `log` says.
+    those by name. The scale is logarithmic if the losses range widely, unless `log` is set.
     """
     runs = {label: as_history(run) for label, run in labelled(runs).items()}
     ax = axes(ax)
@@ -89,7 +89,7 @@ def curve(ax: Axes, losses: list[float], **look: Any) -> None:
 
 
 def mark_edge(ax: Axes, places: Array, height: int, **look: Any) -> None:
-    """Mark values that no scale can show, at the bottom (0) or the top (1) of the axes."""
+    """Mark values that the axis cannot show, at the bottom (0) or the top (1) of the axes."""
     edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "markersize": 9}
     ax.plot(places, np.full(len(places), height), linestyle="", **edge, **look)
 
@@ -117,7 +117,9 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
     ax.set_xticks(range(1, len(names) + 1, step), names[::step])
     ax.set(xlabel="layer, from input to output", ylabel="size of the gradient (RMS)")
     low, high = ax.get_ylim()
-    spare = max(100 * low / high, 1) ** 0.5  # two decades at least, so that level looks level
+    spare = (
+        max(100 * low / high, 1) ** 0.5
+    )  # two decades at least, so that equal sizes look equal
     ax.set(xlim=(0.5, len(names) + 0.5), ylim=(low / spare, high * spare))
     ax.grid(axis="y", color=PALE, linewidth=0.6)
     if ax.get_legend_handles_labels()[1]:
@@ -162,16 +164,14 @@ def descent(
     routes = {label: route.reshape(len(route), -1) for label, route in routes.items()}
     view = view_of(np.concatenate(list(routes.values())), limits, margin=0.2)
     if limits is None:
-        view = squarish(view)  # a straight path would leave a sliver
+        view = squarish(view)  # a straight path would give a very thin picture
 
     def heights(points: Array) -> Array:
         with node.no_grad(), np.errstate(all="ignore"):
             return np.array([numbers(f(Tensor(w.reshape(shape)))).item() for w in points])
 
-    ax, grid = (
-        axes(ax, 6.2, 4),
-        grid_over(view, resolution if len(view) == 2 else 4 * resolution),
-    )
+    ax = axes(ax, 6.2, 4)
+    grid = grid_over(view, resolution if len(view) == 2 else 4 * resolution)
     surface = heights(flat(grid)).reshape(grid.shape[:-1])
     if len(view) == 2:
         draw_contours(ax, grid, surface)
@@ -195,9 +195,7 @@ def read_path(path: Any) -> Array:
     """The points of a path, up to where it stopped being finite."""
     points = list(path)
     if len(points) > 1 and isinstance(points[0], Tensor) and points[0] is points[-1]:
-        raise ValueError(
-            "The path lists one tensor again and again. Collect w.numpy() instead."
-        )
+        raise ValueError("The path repeats one tensor. Collect w.numpy() at each step.")
     route = np.array([numbers(point) for point in points])
     if not len(route) or route[0].size not in (1, 2) or not np.isfinite(route[0]).all():
         raise ValueError(

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..tensor.values import Array
 from .classifiers import TINT
-from .points import Points, read_points
+from .examples import read_points
 from .style import (
-    GREY,
     INK,
     Axes,
     add_legend,
@@ -38,8 +37,9 @@ def perceptron(
     """Draw how the line of a `Perceptron(record=True)` moved while it learned X and y.
 
     By default all its lines share one picture, from pale to dark. `update=k` shows the k-th
-    update alone, counting from 1: the mistake, the line before and the line after. Given a
-    grid of axes, it draws one update on each, evenly spread from the first to the last.
+    update alone, counting from 1: the regions before it, a ring around the point that they
+    get wrong, and the new line in dashes. Given a grid of axes, it draws one update on each,
+    evenly spread from the first to the last, and the result on a spare one.
     """
     points, updates = read_points(X, y), getattr(model, "updates_", None)
     if updates is None:
@@ -49,13 +49,28 @@ def perceptron(
     updates = np.asarray(updates, float)
     if len(updates) and updates[:, 1].max() >= len(points.X):
         raise ValueError("Pass the X and y that the perceptron was fitted on.")
+    visits = getattr(model, "visits_", None)  # a model saved by version 0.1 has none
+    lines = np.vstack([visits[0]["start"] if visits else np.zeros(3), updates[:, 2:]])
     view = view_of(points.X, margin=0.6 if len(points.X) <= 4 else 0.15)
+
+    def draw(ax: Axes, k: int) -> None:
+        """The regions after k updates, and the next update if there is one."""
+        tint_sides(ax, lines[k], view)
+        points.draw(ax, model.classes_)
+        title = f"result: {formula(lines[k])}"
+        draw_line(ax, lines[k], view, color=INK, linewidth=2, label="before")
+        if k < len(updates):
+            points.ring(ax, points.X[[int(updates[k, 1])]], "mistake")
+            draw_line(ax, lines[k + 1], view, color=INK, linestyle="--", label="after")
+            title = f"{k + 1}. before: {formula(lines[k])}\nafter: {formula(lines[k + 1])}"
+        ax.set_title(title, fontsize="medium")
+        show_plane(ax, view)
 
     if is_grid(ax):
         panels = np.ravel(ax)
-        chosen = spread(len(updates), len(panels))
+        chosen = [*spread(len(updates), len(panels)), len(updates)]
         for panel, k in zip(panels, chosen, strict=False):
-            one_update(axes(panel), updates, k, points, model.classes_, view)
+            draw(axes(panel), k)
             panel.label_outer()
         for panel in panels[len(chosen) :]:
             panel.set_axis_off()
@@ -64,9 +79,10 @@ def perceptron(
         raise ValueError(f"update must be from 1 to {len(updates)}, not {update}.")
     ax = axes(ax, 6.2, 4)
     if update is None:
-        all_updates(ax, updates, points, model.classes_, view)
+        points.draw(ax, model.classes_)
+        all_updates(ax, lines, view)
     else:
-        one_update(ax, updates, update - 1, points, model.classes_, view)
+        draw(ax, update - 1)
     if legend:
         add_legend(ax, beside=True)
     return ax
@@ -77,45 +93,30 @@ def spread(n: int, most: int) -> list[int]:
     return sorted(np.linspace(n - 1, 0, min(n, most)).round().astype(int).tolist())
 
 
-def tint_sides(ax: Axes, w: Array, b: float, view: Array) -> None:
+def formula(line: Array) -> str:
+    """The score of the line [w₁, w₂, b], written out."""
+    return "f = " + weighted_sum(zip(line, ["x₁", "x₂", ""], strict=True))
+
+
+def tint_sides(ax: Axes, line: Array, view: Array) -> None:
     """Colour the two sides of a line by the class that they are given."""
-    grid = grid_over(view, 2)
+    grid, w, b = grid_over(view, 2), line[:2], line[2]
     f = grid @ w + b if w.any() else np.full((2, 2), 1.0 if b >= 0 else -1.0)
     top = abs(f).max() + 1
     colours = [colour(0), colour(1)]
     ax.contourf(*grid.transpose(2, 0, 1), f, [-top, 0, top], colors=colours, alpha=TINT)
 
 
-def one_update(
-    ax: Axes, updates: Array, k: int, points: Points, classes: Array, view: Array
-) -> None:
-    """Draw the update in row `k`."""
-    row, w, b = int(updates[k, 1]), updates[k, 2:4], updates[k, 4]
-    tint_sides(ax, w, b, view)
-    points.draw(ax, classes)
-    points.ring(ax, points.X[[row]], "mistake")
-    if k:
-        before = updates[k - 1]
-        draw_line(ax, before[2:4], before[4], view, color=GREY, linestyle="--", label="before")
-    draw_line(ax, w, b, view, color=INK, linewidth=2, label="after")
-    ax.set_title(f"{k + 1}:  f = {weighted_sum([*w, b], ['x₁', 'x₂', ''])}", fontsize="medium")
-    show_plane(ax, view)
-
-
-def all_updates(ax: Axes, updates: Array, points: Points, classes: Array, view: Array) -> None:
-    """Draw the lines on top of each other, and the sides of the last."""
-    points.draw(ax, classes)
-    shades = matplotlib("pyplot").get_cmap("Greys")
-    chosen = [k for k in spread(len(updates), MOST_LINES) if updates[k, 2:4].any()]
-    earlier = [k for k in chosen if k < len(updates) - 1]
+def all_updates(ax: Axes, lines: Array, view: Array) -> None:
+    """Draw the lines on top of each other, and the sides of the last. Line 0 is the start."""
+    shades, last = matplotlib("pyplot").get_cmap("Greys"), len(lines) - 1
+    earlier = [k for k in spread(last, MOST_LINES) if lines[k, :2].any()]
     named = {earlier[i] for i in spread(len(earlier), 3)}
     for k in earlier:
-        look = {"color": shades(0.4 + 0.35 * k / len(updates)), "linewidth": 1}
-        label = f"update {k + 1}" if k in named else None
-        draw_line(ax, updates[k, 2:4], updates[k, 4], view, label=label, **look)
-    if len(updates):
-        w, b = updates[-1, 2:4], updates[-1, 4]
-        tint_sides(ax, w, b, view)
-        draw_line(ax, w, b, view, color=INK, linewidth=2.5, label=f"update {len(updates)}")
-        ax.set_title(f"f = {weighted_sum([*w, b], ['x₁', 'x₂', ''])}")
+        look = {"color": shades(0.4 + 0.35 * k / last), "linewidth": 1}
+        name = f"update {k}" if k else "start"
+        draw_line(ax, lines[k], view, label=name if k in named else None, **look)
+    tint_sides(ax, lines[last], view)
+    draw_line(ax, lines[last], view, color=INK, linewidth=2.5, label=f"update {last}")
+    ax.set_title(formula(lines[last]))
     show_plane(ax, view)
