@@ -10,6 +10,7 @@ import gzip
 import itertools
 import math
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def along_curves(
 
 
 def moons(n: int = 200, noise: float = 0.1, seed: Seed = None) -> Data:
-    """Two half circles that hook into each other."""
+    """Two interleaved half circles."""
 
     def curve(t: Array, y: Array) -> tuple[Array, Array]:
         side = 1 - 2 * y
@@ -123,7 +124,7 @@ def train_test_split(
         raise ValueError(f"X has {len(X)} examples, but y has {len(y)}.")
     n_test = math.ceil(round(test_size * len(X), 9)) if test_size < 1 else int(test_size)
     if not 0 < n_test < len(X):
-        raise ValueError(f"test_size={test_size} leaves a side empty, of {len(X)} examples.")
+        raise ValueError(f"test_size={test_size} leaves no training or no test examples.")
     test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [n_test])
     return X[train], X[test], y[train], y[test]
 
@@ -137,26 +138,39 @@ def as_rows(data: Any) -> Array:
 
 
 def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, Array]:
-    """Read `X_train, y_train, X_test, y_test` from a folder of four `*-ubyte.gz` files.
+    """Read `X_train, y_train, X_test, y_test` from four `*-ubyte` files, gzipped or unpacked.
 
     An image is a row of 784 float32 values from 0 to 1. Fashion-MNIST is by Xiao, Rasul and
     Vollgraf (Zalando Research); Debian's package `dataset-fashion-mnist` has the files.
     """
     arrays = []
     for split in ("train", "t10k"):
-        images = read_idx(Path(folder, f"{split}-images-idx3-ubyte.gz"))
-        labels = read_idx(Path(folder, f"{split}-labels-idx1-ubyte.gz"))
+        images = read_idx(Path(folder).expanduser(), f"{split}-images", ndim=3)
+        labels = read_idx(Path(folder).expanduser(), f"{split}-labels", ndim=1)
+        if len(images) != len(labels):
+            raise ValueError(
+                f"The {split} files in {folder} hold {len(images):,} images but "
+                f"{len(labels):,} labels. Take all four files from the same download."
+            )
         arrays += [images.reshape(len(images), -1) / np.float32(255), labels.astype(int)]
     return arrays[0], arrays[1], arrays[2], arrays[3]
 
 
-def read_idx(path: Path) -> Array:
-    """Read a gzipped IDX file of bytes: a type code, a count of axes, their lengths, data."""
+def read_idx(folder: Path, name: str, ndim: int) -> Array:
+    """Read an IDX file of bytes: a type code, the number of axes, their lengths, the data."""
+    found = sorted(folder.glob(f"{name}[-.]idx{ndim}-ubyte*"), reverse=True)
+    path = next((p for p in found if p.is_file() and p.name.endswith(("ubyte", ".gz"))), None)
+    if path is None:
+        raise FileNotFoundError(f"{folder} has no {name}-idx{ndim}-ubyte, with or without .gz.")
     try:
-        raw = gzip.decompress(path.read_bytes())
-        if raw[:3] != b"\0\0\x08":
-            raise ValueError("it does not begin as one")
-        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-        return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-    except (gzip.BadGzipFile, EOFError, ValueError) as error:
-        raise ValueError(f"{path} is not a whole gzipped IDX file: {error}") from error
+        raw = path.read_bytes()
+        raw = gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw  # browsers may unpack it
+        if raw[:4] != bytes([0, 0, 8, ndim]) or len(raw) < 4 + 4 * ndim:
+            raise ValueError(f"it is not an IDX file of {name.partition('-')[2]}")
+        shape = np.frombuffer(raw, ">u4", count=ndim, offset=4).tolist()
+        data = np.frombuffer(raw, np.uint8, offset=4 + 4 * ndim)
+        if data.size != math.prod(shape):
+            raise ValueError(f"it should hold {math.prod(shape):,} values, not {data.size:,}")
+    except (gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}. Download it again.") from error
+    return data.reshape(shape)
