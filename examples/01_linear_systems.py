@@ -15,7 +15,7 @@ from tinygrad_edu.linalg import gauss_jordan
 
 Path("figures").mkdir(exist_ok=True)
 
-# Vectors add entry by entry. The inner product multiplies entry by entry, and adds up.
+# Vectors add entry by entry. The inner product multiplies entry by entry, and then sums.
 u, v = np.array([1, -2, 3]), np.array([3, 2, -1])
 total, inner = u + v, u @ v
 angle = np.degrees(np.arccos(inner / np.sqrt((u @ u) * (v @ v))))
@@ -39,6 +39,6 @@ for (A, b), panel in zip(systems, panels, strict=True):
     plot.lines(A, b, panel, limits=[(-1, 11), (-8, 4)])
 figure.savefig("figures/01_lines.png")
 
-# The same steps serve any size. Three equations cannot fix four unknowns, so one stays free.
+# The same steps work at any size. With three equations in four unknowns, one unknown is free.
 wide = gauss_jordan([[2, 4, 1, 1], [1, 3, 2, -1], [3, 7, 3, 2]], [5, 2, 8])
 print(f"\n--- Three equations in four unknowns\n{wide.conclusion()}")

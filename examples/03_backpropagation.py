@@ -1,13 +1,14 @@
 """Lesson 3: backpropagation by hand, beside the engine.
 
-The point: with δ = ∂E/∂z for each layer, four lines give every gradient.
+The point: with δ = ∂E/∂z for each layer, four formulas give every gradient.
 
     at the output    δ = (a − t) g′(z)
     one layer back   δ = (δ of the next layer) Wᵀ g′(z)
     for a weight     ∂E/∂w = a δ, with the a that enters it and the δ at its end
     for a bias       ∂E/∂b = δ
 
-`backward()` does just that. Open figures/03_walk.html to watch it, an edge at a time.
+Here z is a layer's weighted sum, a = g(z) is its output, and t is the target.
+`backward()` does the same. Open figures/03_walk.html to see it, one edge at a time.
 """
 
 from pathlib import Path
@@ -48,12 +49,14 @@ for name in by_hand:
     left, right = (
         " ".join(f"{g:8.5f}" for g in way[name].flat) for way in (by_hand, by_engine)
     )
-    print(f"∂E/∂{name} {left:>36} {right:>36}")
+    print(f"dE/d{name} {left:>36} {right:>36}")
 
 print(f"\n{te.explain(E, 'figures/03_walk.html')}")
 te.draw(E, "figures/03_graph.svg")
 te.draw(E, "figures/03_handout.svg", blank=True)  # with the gradients left to fill in
-plot.network(model).figure.savefig("figures/03_network.png")
+ax = plot.network(model)
+ax.set_title("the weights (on the lines) and the biases (in the neurons)")
+ax.figure.savefig("figures/03_network.png")
 
 # A step against the gradient, w ← w − α ∂E/∂w, lowers the error.
 optim.SGD(model.parameters(), lr=0.5).step()

@@ -1,8 +1,8 @@
 """Lesson 4: why not difference quotients?
 
-The point: they are inexact, since a large step h misses the curve and a small one drowns in
-rounding. And they are slow: two passes for each weight, where backpropagation needs one pass
-forward and one back for all of them. So they serve to check gradients, and not to train.
+The point: they are inexact. A large step h gives a truncation error, and a small one gives a
+rounding error. They are also slow: they need two passes for each weight, and backpropagation
+needs one forward and one backward pass for all. So we use them only to check gradients.
 """
 
 import timeit
@@ -27,15 +27,15 @@ def f(x):
 x, h = 1.0, np.logspace(-15, -1, 57)
 exact = np.cos(x) * f(x)
 errors = {
-    "(f(x + h) − f(x)) / h": abs((f(x + h) - f(x)) / h - exact),
-    "(f(x + h) − f(x − h)) / 2h": abs((f(x + h) - f(x - h)) / (2 * h) - exact),
+    "(f(x + h) - f(x)) / h": abs((f(x + h) - f(x)) / h - exact),
+    "(f(x + h) - f(x - h)) / 2h": abs((f(x + h) - f(x - h)) / (2 * h) - exact),
 }
 for (name, error), marker in zip(errors.items(), "o^", strict=True):
-    print(f"{name:27} is off by {error.min():.0e} at best, with h = {h[error.argmin()]:.0e}")
+    print(f"{name:27} has its least error, {error.min():.0e}, at h = {h[error.argmin()]:.0e}")
     left.loglog(h, error, marker=marker, markersize=4, label=name)
 backward_error = abs(te.grad(f)(x) - exact)
-print(f"{'backpropagation':27} is off by {backward_error:.0e}\n")
-left.set(xlabel="step h", ylabel="error", title="no step is small enough and large enough")
+print(f"{'backpropagation':27} has the error {backward_error:.0e}\n")
+left.set(xlabel="step h", ylabel="error", title="both small and large steps give large errors")
 left.legend()
 
 # Their cost, against the number of weights.
@@ -71,6 +71,6 @@ print(f"The two gradients differ by {max(gaps):.0e} at most")
 
 for name, marker in zip(methods, "o^", strict=True):
     right.loglog(sizes, [seconds[name, n] for n in sizes], marker=marker, label=name)
-right.set(xlabel="weights", ylabel="seconds for a gradient", title="two passes for each weight")
+right.set(xlabel="weights", ylabel="seconds for a gradient", title="time for one gradient")
 right.legend()
 figure.savefig("figures/04_error_and_cost.png")

@@ -1,7 +1,7 @@
 """Lesson 5: what a hidden layer can do.
 
-The point: two hidden neurons solve XOR, and gradient descent can find their weights, though an
-unlucky start leaves it stuck at a local minimum. With enough hidden neurons, one layer fits any
+The point: two hidden neurons solve XOR, and gradient descent can find their weights, but from
+some starts it ends in a local minimum. With enough hidden neurons, one layer fits any
 continuous curve as closely as we like.
 """
 
@@ -34,7 +34,7 @@ for panel, (start, seed) in zip(panels, {"lucky": 0, "unlucky": 1}.items(), stri
 plot.history(runs, panels[2])
 figure.savefig("figures/05_two_starts.png")
 
-# Each tanh neuron adds one smooth step, and enough steps build any curve.
+# Each tanh neuron adds one smooth step, and a sum of enough steps is close to any curve.
 x = np.linspace(-3, 3, 100)[:, None]
 curve = np.sin(3 * x) + x / 2
 figure, panels = plt.subplots(1, 3, figsize=(11, 3.2), sharey=True, layout="constrained")

@@ -1,8 +1,22 @@
-"""Lesson 6: the ways down.
+"""Lesson 6: gradient descent, momentum and Adam.
 
-The point: many noisy steps get further in an epoch than one exact step. A learning rate that
-is too small crawls, and one above 2 / curvature diverges. In a narrow valley, where no one rate
-suits both directions, momentum and Adam get to the bottom sooner.
+The point: in one epoch, many small batches lower the loss more than one full batch does. With
+a small learning rate, progress is slow, and above 2 / curvature the steps diverge. Where the
+curvature differs between directions, momentum and Adam reach the minimum sooner.
+
+With the gradient g, each step t = 1, 2, ... does this to every weight w:
+
+    plain      w ← w − lr g
+
+    momentum   v ← μ v + g                 the velocity; μ is `momentum`
+               w ← w − lr v
+
+    Adam       m ← β₁ m + (1 − β₁) g       the running mean of g; (β₁, β₂) is `betas`
+               s ← β₂ s + (1 − β₂) g²      the running mean of g²
+               w ← w − lr m′ / (√s′ + ε)   with m′ = m / (1 − β₁^t) and s′ = s / (1 − β₂^t)
+
+v, m and s start at 0. That makes m and s too small in the first steps, which m′ and s′ correct.
+ε = 1e-8 prevents a division by 0.
 """
 
 from pathlib import Path
@@ -27,10 +41,11 @@ plot.history(runs).figure.savefig("figures/06_batches.png")
 
 
 def walk(f, start, steps, optimizer, **settings):
-    """The weights after each step down `f`."""
+    """The weights after each step of minimising `f`."""
     w = Tensor(start, requires_grad=True)
     descent, path = optimizer([w], **settings), [w.numpy()]
     for _ in range(steps):
+        descent.zero_grad()
         f(w).backward()
         descent.step()
         path.append(w.numpy())
@@ -44,7 +59,7 @@ def bowl(w):
 
 print(f"\nw² has the curvature {te.hessian(bowl)(1.0)}, so the rate must stay below 1")
 figure, panels = plt.subplots(1, 4, figsize=(12, 3), sharey=True, layout="constrained")
-rates = {0.03: "crawls", 0.3: "settles", 0.9: "swings", 1.05: "diverges"}
+rates = {0.03: "is slow", 0.3: "converges", 0.9: "oscillates", 1.05: "diverges"}
 ends = {}
 for panel, (lr, verdict) in zip(panels, rates.items(), strict=True):
     path = walk(bowl, 1.0, 7, optim.SGD, lr=lr)
@@ -54,7 +69,7 @@ for panel, (lr, verdict) in zip(panels, rates.items(), strict=True):
 figure.savefig("figures/06_learning_rate.png")
 
 
-# Which way does a step go?
+# In which direction is a step? This loss is 100 times more curved along w₂ than along w₁.
 def valley(w):
     return w[0] ** 2 / 100 + w[1] ** 2
 
@@ -68,6 +83,6 @@ paths = {
 distance = {name: np.linalg.norm(path[-1]) for name, path in paths.items()}
 print()
 for name in paths:
-    print(f"{name:8}: {distance[name]:.3f} from the bottom after 60 steps")
+    print(f"{name:8}: {distance[name]:.3f} from the minimum after 60 steps")
 ax = plot.descent(valley, paths, limits=[(-5.5, 1), (-2, 2)])
 ax.figure.savefig("figures/06_valley.png")

@@ -1,8 +1,8 @@
 """Lesson 7: vanishing gradients.
 
-The point: a weight's gradient is a product, of its input and of a weight and a slope for each
-layer after it. A small input, a saturated sigmoid or many slopes of at most ¼ make it vanish.
-An activation with slope 1, and starting weights of the right size, keep it alive.
+The point: a weight's gradient is a product: its input, times a weight and a slope for each
+later layer. A small input, a saturated sigmoid or many slopes of at most ¼ make it vanish.
+An activation with slope 1, and starting weights of the right size, prevent that.
 """
 
 from pathlib import Path
@@ -26,15 +26,15 @@ one_neuron = {
     "saturated": slope(10.0, 1.0),
 }
 for case, gradient in one_neuron.items():
-    print(f"{case:12} ∂a/∂w = {gradient:.1e}")
+    print(f"{case:12} da/dw = {gradient:.1e}")
 
 # Ten neurons in a row, each with w = 1: every step back multiplies by a (1 − a) ≤ ¼.
 chain = nn.MLP.from_weights([[[1.0]]] * 10, activation="sigmoid", output="sigmoid")
 chain([1.0]).backward()
 along_chain = [layer.bias.grad.item() for layer in chain]
-print("\n∂a/∂b, from the first layer to the last:", *(f"{g:.0e}" for g in along_chain), "\n")
+print("\nda/db, from the first layer to the last:", *(f"{g:.0e}" for g in along_chain), "\n")
 
-# Ten layers of 32. The library's starting weights suit the activation; `scale` spoils that.
+# Ten layers of 32. The library's starting weights suit the activation; `scale` shrinks them.
 X, y = datasets.circles(200, seed=0)
 models, first_layer, findings = {}, {}, {}
 for name, activation, scale in [
@@ -59,7 +59,7 @@ for name, model in models.items():
     runs[name] = nn.fit(model, X, y, nn.binary_cross_entropy, sgd, epochs=40)
     end = runs[name].loss[-1]
     print(f"{name:17}: first layer's gradient {first_layer[name]:.0e}, final loss {end:.3f}")
-plot.history(runs, right, log=False).set_title("and what they learn")
+plot.history(runs, right, log=False).set_title("the training loss")
 figure.savefig("figures/07_depth.png")
 
 print("\nte.diagnose, on the sigmoid network:", *findings["sigmoid"], sep="\n")

@@ -1,8 +1,8 @@
 """Lesson 8: design choices, and overfitting.
 
-The point: a network that is too small misses the pattern, and a large one learns the noise as
-well, which only examples that it has not seen can reveal. Early stopping, weight decay and
-dropout each give up some accuracy on the training set, and gain some on the test set.
+The point: a network that is too small cannot learn the pattern, and a large one also learns
+the noise. Only new examples show this. Early stopping, weight decay and dropout each lower the
+accuracy on the training set, and raise it on the test set.
 """
 
 from pathlib import Path
@@ -16,13 +16,13 @@ Path("figures").mkdir(exist_ok=True)
 
 
 def sample(n, wrong, seed):
-    """Two moons round the origin, with the fraction `wrong` of their labels flipped."""
+    """Two moons around the origin, with the fraction `wrong` of their labels flipped."""
     X, y = datasets.moons(n, noise=0.15, seed=seed)
     return 2 * X - [1, 0.5], np.where(np.arange(n) < wrong * n, 1 - y, y)
 
 
-# Training sets the weights, and validation chooses when to stop. The test set only judges:
-# its labels are right, so it tells how much of the true pattern a network has found.
+# Training sets the weights, and validation chooses when to stop. The test set is only for
+# scoring. Its labels are right, so it shows how much of the true pattern a network has found.
 X, y = sample(120, wrong=0.15, seed=0)
 validation = sample(120, wrong=0.15, seed=10)
 X_test, y_test = sample(2000, wrong=0, seed=20)
@@ -54,7 +54,7 @@ trials = {
     "32, weight decay": train(32, weight_decay=0.002),
     "32, dropout": train(32, dropout=0.2),
 }
-figure, panels = plt.subplots(2, 3, figsize=(11, 5.8), layout="constrained")
+figure, panels = plt.subplots(2, 3, figsize=(11, 6.2), layout="constrained")
 on_train, on_test = {}, {}
 for panel, (name, (model, _)) in zip(panels.flat, trials.items(), strict=True):
     on_train[name], on_test[name] = accuracy(model, X, y), accuracy(model, X_test, y_test)
@@ -62,9 +62,10 @@ for panel, (name, (model, _)) in zip(panels.flat, trials.items(), strict=True):
     print(f"{name:19} {scores}")
     plot.boundary(model, X, y, panel, limits=[(-4.2, 4.2), (-2.6, 2.6)], legend=False)
     panel.set_title(f"{name}\n{scores}")
+figure.suptitle("15% of the training labels (shown) were flipped; the test labels were not")
 figure.savefig("figures/08_boundaries.png")
 
 overfitted = trials["32 neurons a layer"][1]
 ax = plot.history(overfitted, log=False)
-ax.set_title("overfitting: the two losses part")
+ax.set_title("overfitting: training loss falls, validation loss rises")
 ax.figure.savefig("figures/08_losses.png")

@@ -20,8 +20,8 @@ np.set_printoptions(precision=3, suppress=True)
 quadratic = {"degree": 2, "gamma": 1, "coef0": 1}
 x, z = np.array([1, 2]), np.array([3, -4])
 phi_x, phi_z = polynomial_features([x, z], **quadratic)
-print(f"φ(x)·φ(z) = {phi_x @ phi_z:g}, and (1 + x·z)² = {(1 + x @ z) ** 2}")
-print(f"For 784 pixels and degree 5, φ would have {math.comb(784 + 5, 5):,} entries")
+print(f"phi(x)·phi(z) = {phi_x @ phi_z:g}, and (1 + x·z)² = {(1 + x @ z) ** 2}")
+print(f"For 784 pixels and degree 5, phi would have {math.comb(784 + 5, 5):,} entries")
 
 # So a linear SVM on the features and a kernel SVM on the inputs are the same classifier.
 X, y = datasets.circles(60, seed=0)
@@ -35,7 +35,7 @@ X, d = np.array([[1], [2], [4], [5], [6]]), [1, 1, -1, -1, 1]
 five = KernelSVM("poly", C=100, **quadratic).fit(X, d)
 parabola = np.polyfit(X[:, 0], five.decision_function(X), 2)
 roots = np.sort(np.roots(parabola))
-print(f"\nFive points: α = {five.alpha_}, b = {five.intercept_[0]:g}")
+print(f"\nFive points: alpha = {five.alpha_}, b = {five.intercept_[0]:g}")
 print("f(x) = {:.3f} x² {:+.3f} x {:+.3f}, with its roots at {}".format(*parabola, roots))
 plot.boundary(five, X, d).figure.savefig("figures/10_five_points.png")
 
@@ -50,17 +50,20 @@ d = np.array([1, 1, 1, 1, -1, -1, -1, -1])
 straight = LinearSVM(C=1000).fit(X, d)
 mapped = LinearSVM(C=np.inf).fit(phi(X), d)
 (w1, w2), b = mapped.coef_[0], mapped.intercept_[0]
-print(f"\nEight points: a line gets {straight.score(X, d):.0%} right, and after φ:")
+print(f"\nEight points: a line gets {straight.score(X, d):.0%} right, and after phi:")
 for point, image, f, alpha in zip(
     X, phi(X), mapped.decision_function(phi(X)), mapped.alpha_, strict=True
 ):
-    print(f"  x = {point!s:7}  φ(x) = {image!s:7}  f = {f:4.1f}  α = {alpha:.1f}")
-print(f"f(x) = {w1:g} x₁² + {w2:g} x₁x₂ {b:+g}, with a margin of {mapped.margin_:.3f} = √5")
+    print(f"  x = {point!s:7}  phi(x) = {image!s:7}  f = {f:4.1f}  alpha = {alpha:.1f}")
+print(
+    f"f(x) = {w1:g} x1² + {w2:g} x1 x2 {b:+g}, with a margin of {mapped.margin_:.3f} = sqrt(5)"
+)
 print(f"On the margin: {X[mapped.on_margin_].tolist()}")
-print("Two of those share an image, and may split their α in any way. The last has α = 0.")
+print("Two of those have the same phi(x), so only the sum of their alpha is fixed.")
+print("The last is on the margin, but has alpha = 0.")
 for level in (0, 1):
-    print(f"f = {level} is the hyperbola x₂ = {(level - b) / w2:g} / x₁ − {w1 / w2:g} x₁")
-print(f"f = -1 is their two asymptotes, x₁ = 0 and x₂ = −{w1 / w2:g} x₁")
+    print(f"f = {level} is the hyperbola x2 = {(level - b) / w2:g} / x1 - {w1 / w2:g} x1")
+print(f"f = -1 is their two asymptotes, x1 = 0 and x2 = -{w1 / w2:g} x1")
 
 inputs, images = plot.boundary(mapped, X, d, feature_map=phi, limits=(-3.2, 3.2))
 images.set(xlabel="x₁²", ylabel="x₁x₂")

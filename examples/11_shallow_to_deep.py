@@ -1,8 +1,8 @@
 """Lesson 11: from shallow to deep.   python examples/11_shallow_to_deep.py FOLDER
 
-The point: on images, a hidden layer beats a linear classifier, and convolutions beat both,
-with fewer weights than the hidden layer has. They learn small filters, and use each all over
-the image. The convolutional network gets at least 90% of Fashion-MNIST's test set right.
+The point: on images, a hidden layer is more accurate than a linear classifier. Convolutions
+are more accurate still, with fewer weights: they learn small filters, and use each at every
+position. The convolutional network gets at least 90% of Fashion-MNIST's test set right.
 
 It takes a few minutes. The data set is by Xiao, Rasul and Vollgraf (Zalando Research), and
 Debian's package dataset-fashion-mnist has its four files.
@@ -42,7 +42,7 @@ models = {
 
 
 def cosine(epoch):
-    """A learning rate that falls towards 0, so that the last steps settle."""
+    """A learning rate that falls towards 0, so that the last steps are small."""
     return 0.002 * (1 + math.cos(math.pi * epoch / EPOCHS))
 
 
@@ -66,7 +66,7 @@ plot.history(runs).figure.savefig("figures/11_losses.png")
 first_layer = models["convolutional"][0]
 plot.filters(first_layer).figure.savefig("figures/11_filters.png")
 
-# Each filter answers to one kind of edge or patch, wherever in the image it is.
+# Each filter responds to one kind of edge or patch, wherever in the image it is.
 figure, panels = plt.subplot_mosaic(
     [["image"] * 2 + [*range(8)], ["image"] * 2 + [*range(8, 16)]],
     figsize=(10, 2.5),
@@ -77,5 +77,5 @@ for i, response in enumerate(first_layer(X_test[0]).numpy()):
     panels[i].imshow(response, cmap="Blues", vmin=0)
 for panel in panels.values():
     panel.set(xticks=[], yticks=[])
-figure.suptitle("a test image, and what each filter makes of it")
+figure.suptitle("a test image, and the output of each filter")
 figure.savefig("figures/11_responses.png")

@@ -15,7 +15,7 @@ from tinygrad_edu.testing import GradientError, verify
 Path("figures").mkdir(exist_ok=True)
 
 
-# Write it. log cosh x is a loss like x²/2 near 0, and like |x| far away: outliers pull less.
+# Write it. log cosh x is a loss like x²/2 near 0, and like |x| far away: outliers count less.
 def forward(x):
     return np.logaddexp(x, -x) - np.log(2)
 
@@ -23,16 +23,16 @@ def forward(x):
 # A rule turns g, the gradient of the output, into that of the input: g times the slope.
 logcosh = te.Op("logcosh", forward, lambda g, out, x: g * np.tanh(x))
 
-# Verify it. The search also shows what a slip would look like.
+# Verify it. "(...)" means one input of any shape. The second call shows a wrong rule's report.
 report = verify(logcosh, "(...)", order=2, seed=0)
 print(report)
 try:
-    verify(te.Op("slip", forward, lambda g, out, x: g * np.tanh(out)), "(...)", seed=0)
+    verify(te.Op("faulty", forward, lambda g, out, x: g * np.tanh(out)), "(...)", seed=0)
 except GradientError as error:
     complaint = str(error)
     print(f"\n{complaint}\n")
 
-# Draw it, in the loss of a line through five points. They lie near y = 2x + 1, but for one.
+# Draw it, in the loss of a line through five points. All but one lie near y = 2x + 1.
 x, y = np.array([-2.0, -1, 0, 1, 2]), np.array([-3.1, -0.9, 1.0, 3.1, -5.0])
 X = np.column_stack([x, np.ones(5)])
 
@@ -53,9 +53,13 @@ for step in range(1, 6):
     newton.append(newton[-1] - np.linalg.solve(hessian(newton[-1]), gradient(newton[-1])))
     plain.append(plain[-1] - 0.25 * gradient(plain[-1]))
     slopes = [np.linalg.norm(gradient(path[-1])) for path in (newton, plain)]
-    print("step {}: ‖∇E‖ is {:.0e} by Newton, and {:.0e} by descent".format(step, *slopes))
+    print(
+        "step {}: the gradient's norm is {:.0e} by Newton, and {:.0e} by descent".format(
+            step, *slopes
+        )
+    )
 squares = np.linalg.lstsq(X, y)[0]
-print(f"The line's slope is {newton[-1][0]:.2f}; least squares would say {squares[0]:.2f}\n")
+print(f"The line's slope is {newton[-1][0]:.2f}; least squares would give {squares[0]:.2f}\n")
 ax = plot.descent(loss, {"Newton": newton, "gradient descent": plain})
 ax.set(xlabel="slope", ylabel="offset")
 ax.figure.savefig("figures/12_newton.png")

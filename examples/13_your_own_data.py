@@ -1,14 +1,15 @@
 """Lesson 13: your own data.
 
-The point: a table with text labels, gaps and columns of all sizes becomes a fair comparison in
-a few lines. Each model is judged on rows that it has not seen, and filling and scaling are
-learned from the training rows alone. Here the three models differ less than the folds do, and
-scaling matters far more than the choice between them.
+The point: a few lines compare models fairly on a table with text labels, missing values and
+columns of different scales. Each model is scored on rows that it has not seen, and filling and
+scaling are learned from the training rows alone. Here the three models differ less than the
+folds do, and scaling matters far more than the choice of model.
 
 The table here is the UCI Wine set (Forina and others), which comes with scikit-learn. For a
-table of your own, set CSV_FILE and LABEL, and drop the lines that make this one.
+table of your own, set the four names below, and delete the lines that make this one.
 """
 
+import csv
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -23,17 +24,54 @@ from tinygrad_edu import plot
 from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier
 
 CSV_FILE, LABEL = "figures/13_wine.csv", "cultivar"
+TEXT_COLUMNS = []  # the features that are categories, such as ["region"]; the rest are numbers
+TITLE_ROWS = 0  # the number of lines above the line with the column names
 Path("figures").mkdir(exist_ok=True)
 
-# Make the table, with some of its values knocked out, as they would be in yours.
+# Make the table, and remove some values, since real tables often have missing values.
 wine = load_wine(as_frame=True)
 wine.data.loc[::15, "magnesium"] = None
 wine.data[LABEL] = wine.target.map({0: "cultivar A", 1: "cultivar B", 2: "cultivar C"})
 wine.data.to_csv(CSV_FILE, index=False)
 
-table = pd.read_csv(CSV_FILE)
-X = pd.get_dummies(table.drop(columns=LABEL))  # a column of text would become 0s and 1s
-y = table[LABEL]
+
+def read_table(path):
+    """The features X and the labels y. Text in a column of numbers is an error."""
+    try:  # sep=None finds the separator: a comma, a semicolon or a tab
+        table = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            skiprows=TITLE_ROWS,
+            skipinitialspace=True,
+            na_values="?",
+            dtype=str,
+            header=None,  # so that a row with too many cells is always an error
+        )
+        table = table.map(lambda cell: " ".join(cell.split()), na_action="ignore")
+        table = table.dropna(how="all").dropna(how="all", axis=1)
+        table = table.iloc[1:].set_axis(table.iloc[0].tolist(), axis=1)
+        y, text = table[LABEL], table[TEXT_COLUMNS]
+    except (csv.Error, IndexError, KeyError, ValueError) as error:
+        raise SystemExit(
+            f"{path} is not a UTF-8 table with the columns {[LABEL, *TEXT_COLUMNS]}: {error}\n"
+            "Check LABEL and TEXT_COLUMNS. If it has lines above its header, set TITLE_ROWS."
+        ) from None
+    cells = table.drop(columns=[LABEL, *TEXT_COLUMNS])
+    numbers = cells.apply(pd.to_numeric, errors="coerce")
+    for (row, column), is_text in (numbers.isna() & cells.notna()).stack().items():
+        if is_text:
+            raise SystemExit(
+                f"Column {column!r} has {cells.at[row, column]!r} in data row {row}. Write "
+                "numbers as 1065.5, or add the column to TEXT_COLUMNS if it holds categories."
+            )
+    if y.isna().any():
+        raise SystemExit(f"Column {LABEL!r} is empty in data row {y.isna().idxmax()}.")
+    return pd.get_dummies(numbers.join(text), columns=TEXT_COLUMNS, dtype=float), y
+
+
+X, y = read_table(CSV_FILE)  # each category becomes a column of 0s and 1s
 print(f"{len(X)} rows, {X.shape[1]} features, {X.isna().sum().sum()} missing values")
 
 models = {
