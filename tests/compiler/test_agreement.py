@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jit_helpers import assert_alike, compare, must_compile
 
 import tinygrad_edu as te
-from tinygrad_edu.compiler.to_numba import kernels, lowering
+from tinygrad_edu.compiler.to_numba import builder
 from tinygrad_edu.compiler.to_numpy import source
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import strategies
@@ -94,7 +94,6 @@ def on_numba(function, *inputs, tolerance=1e-6):
     with np.errstate(all="ignore"):
         compiled(*inputs)
         assert_alike(compiled(*inputs), function(*inputs), tolerance)
-    assert compiled.variants[0].hits == 2
     return compiled.loops.rpartition("def ")[2]
 
 
@@ -102,7 +101,8 @@ def on_numba(function, *inputs, tolerance=1e-6):
 def test_each_formula_keeps_numpys_arithmetic(dtype):
     kind = np.dtype(dtype).kind
     values = (EDGES if kind == "f" else np.array([0, 1, 2, 200, -7, 2**31 - 1])).astype(dtype)
-    ufuncs = [ufunc for ufunc, (_, kinds) in lowering.FORMULAS.items() if kind in kinds]
+    ufuncs = [ufunc for ufunc, (_, kinds) in builder.FORMULAS.items() if kind in kinds]
+    ufuncs = [f for f in ufuncs if isinstance(f, np.ufunc)]
     a, b = (x.ravel() for x in np.meshgrid(values, values))
     driver = on_numba(lambda a, b: [f(*(a, b)[: f.nin]) for f in ufuncs], a, b)
     assert "np." not in driver
@@ -196,15 +196,3 @@ def test_an_op_without_a_lowering_runs_through_numpy():
     driver = on_numba(function, np.array([[1.0, 2.0], [0.5, 4.0]]))
     assert "np.linalg.inv" in driver
     assert "scipy.special.erf" in driver
-
-
-def test_a_long_program_is_cut_into_kernels(monkeypatch):
-    monkeypatch.setattr(kernels, "MOST_STEPS", 8)
-    monkeypatch.setattr(kernels, "MOST_KERNELS", 2)
-
-    def function(x):
-        for _ in range(12):
-            x = 0.5 * x + x[::-1]
-        return x
-
-    assert on_numba(function, np.arange(3.0)).count("assert not failed") == 2

@@ -1,12 +1,16 @@
 """Make a program shorter without changing its results."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.ops import TIMES
+from ..ops.indexing import add_at, replace_at
+from ..tensor.values import Array, is_basic
 from .trace.program import (
     ASTYPE,
     RESHAPE,
@@ -18,6 +22,7 @@ from .trace.program import (
     substitute,
 )
 
+LARGE = 2048  # from this many elements on, an array's memory is worth using again
 SMALL = 4096  # larger constants are not compared with each other
 SMALL_MASK = 256  # on more elements, multiplying is quicker than choosing
 
@@ -46,6 +51,8 @@ def optimize(program: Program) -> None:
             same.name = same.name or step.out.name
     program.steps = steps
     program.outputs = list(map(current, program.outputs))
+    drop_dead_work(program)
+    update_in_place(program)
     drop_dead_work(program)
 
 
@@ -156,6 +163,71 @@ def is_one(arg: Any) -> bool:
     return isinstance(arg, int | float | np.number) and arg == 1
 
 
+def update(array: Array, index: Any, value: Array, adds: bool) -> None:
+    """The step `array[index] += value`, or `= value`. Its result is `array` itself."""
+
+
+def update_in_place(program: Program) -> None:
+    """Let a loop over the slices of an array write to one array, and not make one per turn."""
+    makers = {step.out: step for step in program.steps}
+    readers: dict[Var, list[Any]] = defaultdict(list)
+    for step in program.steps:
+        for var in step.inputs:
+            readers[var].append(step)
+    outputs, copied = set(program.outputs), set()
+
+    def take_over(var: Any, step: Instruction) -> bool:
+        """Whether `step` may write to `var`. The slices taken before then become copies."""
+        if (
+            var not in makers
+            or makers[var].views
+            or var in outputs
+            or not var.is_like(step.out)
+        ):
+            return False
+        *earlier, last = readers[var]
+        are_slices = all(s.function is operator.getitem and s.views for s in earlier)
+        if (
+            last is not step
+            or not var.shape
+            or not are_slices
+            or (earlier and var.size < LARGE)
+        ):
+            return False
+        copied.update(earlier)
+        return True
+
+    for step in program.steps:
+        if step.function is replace_at and len(step.args) == 2:
+            if take_over(step.args[0], step):
+                step.rewrite(
+                    update, (step.args[0], step.options["index"], step.args[1], False), {}
+                )
+        elif step.function is np.add and not step.options:
+            for total, part in (step.args, step.args[::-1]):
+                maker = makers.get(part)
+                is_slice = (
+                    maker and maker.function is add_at and is_basic(maker.options["index"])
+                )
+                if maker and is_slice and part.is_like(step.out) and take_over(total, step):
+                    step.rewrite(
+                        update, (total, maker.options["index"], maker.args[0], True), {}
+                    )
+                    break
+    steps, program.steps = program.steps, []
+    for step in steps:
+        if step in copied:
+            view = like(step.out)
+            program.steps.append(replace(step, out=view))
+            step = Instruction(np.array, (view,), {}, step.out, step.label)
+        program.steps.append(step)
+
+
+def like(var: Var, shape: tuple[int, ...] | None = None) -> Var:
+    """A new Var for an array with the dtype of `var`, and by default with its shape."""
+    return Var(np.broadcast_to(np.zeros((), var.dtype), var.shape if shape is None else shape))
+
+
 def give_own_memory(program: Program, roles: list[Role], editable: Collection[Var]) -> None:
     """Copy the outputs that could be changed through another array, or could change one.
 
@@ -174,7 +246,7 @@ def give_own_memory(program: Program, roles: list[Role], editable: Collection[Va
         else:
             is_own = roots(var).isdisjoint(editable)
         if not is_own:
-            copy = Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
+            copy = like(var)
             label = program.steps[-1].label if program.steps else ""
             program.steps.append(Instruction(np.array, (var,), {}, copy, label))
             program.outputs[i] = var = copy

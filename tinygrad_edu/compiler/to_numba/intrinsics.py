@@ -1,64 +1,107 @@
-"""The few things that generated loops need, and numba's Python cannot say."""
+"""The few things that the kernels need, and numba's Python cannot say."""
 
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir  # type: ignore[import-untyped]
+import numba
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import intrinsic
 
-for routine in ("sgemm", "dgemm"):
-    address = get_cython_function_address("scipy.linalg.cython_blas", routine)
-    binding.add_symbol(f"tinygrad_edu_{routine}", address)
+MOST_ARGUMENTS = 40  # of a kernel
+SCRATCH = 2**14  # bytes
+INTEGERS = types.CPointer(types.int64)
+
+# No array is created or kept inside a kernel, so numba's reference counting (NRT) can be off.
+native = numba.njit(
+    error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True
+)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def pointer(typing: Any, array: Any, number: Any) -> Any:
-    """The memory of a contiguous array, as numbers of the type of `number`.
+def instruction(returns: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `emit(builder, *values)`, which writes LLVM's instructions, callable in a kernel.
 
-    All shapes are known, so flat positions do; they compile far quicker than array indexing.
+    `returns` gives the type of its result from the types of its arguments.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        return builder.bitcast(data, context.get_value_type(signature.return_type))
+    def define(emit: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            result = emit(builder, *cgutils.unpack_tuple(builder, args[0]))
+            return context.get_dummy_value() if result is None else result
 
-    return types.CPointer(number)(array, number), emit
+        def typed(typing: Any, *args: Any) -> Any:
+            return returns(*args)(types.StarArgTuple.from_types(args)), generate
+
+        typed.__name__ = emit.__name__
+        return intrinsic(prefer_literal=False)(typed)
+
+    return define
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def select(typing: Any, condition: Any, a: Any, b: Any) -> Any:
-    """`a if condition else b` without a branch, so that the loop round it stays vectorised."""
-    return a(types.boolean, a, a), lambda context, builder, _, args: builder.select(*args)
+@instruction(lambda condition, a, b: a)
+def select(builder: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b` without a branch, so that the loop round it is vectorized."""
+    return builder.select(condition, a, b)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def add_in_any_order(typing: Any, total: Any, part: Any) -> Any:
+@instruction(lambda a, b: a)
+def times(builder: Any, a: Any, b: Any) -> Any:
+    """`a * b`, where zero times anything is zero."""
+    product, zero = builder.fmul(a, b), a.type(0)
+    has_zero = builder.or_(*(builder.fcmp_ordered("==", x, zero) for x in (a, b)))
+    is_nan = builder.fcmp_unordered("uno", product, product)
+    return builder.select(builder.and_(has_zero, is_nan), zero, product)
+
+
+@instruction(lambda total, part: total)
+def add(builder: Any, total: Any, part: Any) -> Any:
     """`total + part`, in a sum whose terms may be regrouped, as NumPy regroups them too."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*args, flags=["reassoc"])
-
-    return total(total, total), emit
+    return builder.fadd(total, part, flags=["reassoc"])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def gemm(typing: Any, a: Any, b: Any, out: Any, numbers: Any) -> Any:
-    """BLAS's matrix product, on column-major matrices. See `Product` for `numbers`."""
+def extreme(name: str) -> Any:
+    """The larger or the smaller of two numbers that are not NaN."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def by_reference(value: Any) -> Any:
-            return cgutils.alloca_once_value(builder, value)
+    @instruction(lambda a, b: a)
+    def choose(builder: Any, a: Any, b: Any) -> Any:
+        kind = ir.FunctionType(a.type, [a.type] * 2)
+        function = builder.module.declare_intrinsic(name, [a.type], kind)
+        return builder.call(function, [a, b], fastmath=["nnan", "nsz"])
 
-        values = cgutils.unpack_tuple(builder, args[3])
-        a_at, b_at, out_at = (builder.gep(args[i], [values[i]]) for i in range(3))
-        flip_a, flip_b = (by_reference(builder.trunc(v, ir.IntType(8))) for v in values[3:5])
-        m, n, k, lda, ldb = (by_reference(builder.trunc(v, ir.IntType(32))) for v in values[5:])
-        one, zero = (by_reference(context.get_constant(out.dtype, x)) for x in (1, 0))
-        call = [flip_a, flip_b, m, n, k, one, a_at, lda, b_at, ldb, zero, out_at, m]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in call])
-        name = "tinygrad_edu_sgemm" if out.dtype == types.float32 else "tinygrad_edu_dgemm"
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, name), call)
-        return context.get_dummy_value()
+    return choose
 
-    return types.void(a, b, out, numbers), emit
+
+larger, smaller = extreme("llvm.maxnum"), extreme("llvm.minnum")
+
+
+@instruction(lambda: types.none)
+def vectorize(builder: Any) -> None:
+    """Tell LLVM that no two pointers overlap, and that it must not unroll the loops above.
+
+    It would unroll a loop of 16 turns before it looks for loops to vectorize.
+    """
+    module = builder.module
+    for argument in builder.function.args:
+        if argument.type.is_pointer:
+            argument.add_attribute("noalias")
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.values.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = (loop, hint)  # LLVM knows a loop's hints by this reference to themselves
+    for block in builder.function.blocks:
+        if isinstance(block.terminator, ir.Branch):
+            block.terminator.set_metadata("llvm.loop", loop)
+
+
+@instruction(lambda pointer, offset: pointer)
+def at(builder: Any, pointer: Any, offset: Any) -> Any:
+    """A pointer to the element `offset`."""
+    return builder.gep(pointer, [offset])
+
+
+@instruction(lambda number: types.CPointer(number))
+def scratch(builder: Any, number: Any) -> Any:
+    """`SCRATCH` bytes on the stack, for numbers of the type of `number`."""
+    memory = cgutils.alloca_once(builder, ir.IntType(8), SCRATCH)
+    memory.align = 64
+    return builder.bitcast(memory, number.type.as_pointer())

@@ -1,149 +1,126 @@
-"""The numba back end: kernels for what can be lowered, with NumPy calls between them."""
+"""Split a program into turns: steps for NumPy, and then kernels that run without Python."""
 
-import re
-from collections import Counter
+import operator
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
 import numba
 import numpy as np
 
-from ..to_numpy.source import LARGE
-from ..to_numpy.spelling import Speller, indented
-from ..trace.program import Instruction, Program, Var, expect
-from . import intrinsics
-from .loops import Kernel
-from .lowering import Lowering, dtype_of
+from ..passes import update
+from ..to_numpy.idioms import in_quick_idioms
+from ..to_numpy.source import Source
+from ..trace.program import Instruction, Program, Var
+from .lowering import Lowering
+from .runner import NUMBER, THREADS, Stages, Workspace
+from .schedule import Stage, allocate, stages_of
+from .values import Buffer, Product, Store, Unsupported, View
 
-FEWEST_STEPS = 2  # one step alone is quicker in NumPy
-MOST_STEPS = 150  # in one kernel: numba's time grows faster than a function's length
-MOST_KERNELS = 16  # what remains after these runs in NumPy
-
-
-def plan(program: Program, lowering: Lowering) -> dict[int, list[Instruction]]:
-    """Sort the steps into turns, each as early as it can go. Odd turns are kernels."""
-    turns: dict[int, list[Instruction]] = {}
-    ready: Counter[Any] = Counter()  # the turn in which each value is made
-    last_draw = 0
-    for step in program.steps:
-        turn = max((ready[var] for var in step.inputs), default=0)
-        turn = max(turn, last_draw) if step.is_random else turn  # draws keep their order
-        if step.out in lowering.views:
-            ready[step.out] = turn
-            turns.setdefault(turn + turn % 2, []).append(step)
-            continue
-        if step in lowering.work:
-            turn += 1 - turn % 2
-            while len(turns.get(turn, ())) >= MOST_STEPS:
-                turn += 2
-        if step not in lowering.work or turn > 2 * MOST_KERNELS:
-            turn += turn % 2
-        ready[step.out] = turn
-        last_draw = turn if step.is_random else last_draw
-        turns.setdefault(turn, []).append(step)
-    return dict(sorted(turns.items()))
+WORTH_THREADS = 16  # with fewer parts to share, the work is done before a thread has woken
 
 
-class Driver:
-    """The Python function that takes the turns."""
+class Turns:
+    """Lowers each step that it can. The others go to NumPy, before the kernels if they may."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.lowering, self.speller = program, Lowering(program), Speller(program)
-        self.kernels: list[str] = []
-        needed = set(program.outputs)  # as arrays, by the turns that are still to come
-        lines: list[str] = []
-        for turn, steps in reversed(plan(program, self.lowering).items()):
-            is_kernel = turn % 2 and len(steps) >= FEWEST_STEPS
-            lines[:0] = self.kernel(steps, needed) if is_kernel else self.numpy(steps, needed)
-        names = [
-            ", ".join(map(self.speller.name, v)) for v in (program.inputs, program.outputs)
-        ]
-        body = indented([*self.with_deletions(lines), f"return [{names[1]}]"])
-        self.source = "\n".join([f"def {self.speller.function}({names[0]}):", *body, ""])
+        self.lowering = Lowering(program)
+        self.steps: list[list[Instruction]] = [[]]
+        self.work: list[list[Store | Product]] = [self.lowering.work]
+        self.lowered: dict[Var, Instruction] = {}  # the values that NumPy does not have
+        for step in program.steps:
+            try:
+                self.lowering.lower(step)
+                self.lowered[step.out] = step
+            except Unsupported:
+                self.in_numpy([step], step.inputs)
+        self.in_numpy([], program.outputs)
 
-    def with_deletions(self, lines: list[str]) -> list[str]:
-        """Free each large array after the last line that names it."""
-        program, names = self.program, self.speller.names
-        made = {step.out for step in program.steps} - set(program.outputs)
-        alive = {names[var] for var in made & names.keys() if var.size >= LARGE}
-        backwards = []
-        for line in reversed(lines):
-            spent = alive.intersection(re.findall(r"(?<![.\w])\w+", line))
-            alive -= spent
-            backwards += [f"del {', '.join(sorted(spent))}", line] if spent else [line]
-        return backwards[::-1]
+    def in_numpy(self, steps: list[Instruction], inputs: list[Var]) -> None:
+        """Add `steps`. They begin a new turn if they must wait for the kernels so far."""
+        self.must_wait = any(step.function is update for step in steps)
+        steps = self.fetch(inputs) + steps
+        if self.must_wait:
+            self.lowering.work = []
+            self.work.append(self.lowering.work)
+            self.steps.append([])
+        self.steps[-1] += steps
 
-    def numpy(self, steps: list[Instruction], needed: set[Var]) -> list[str]:
-        speller, lines = self.speller, list[str]()
-        for step in reversed(steps):
-            if step.out not in needed and not step.has_effect:
-                continue  # a view that only kernels read
-            needed.update(step.inputs)
-            if step.check:
-                lines.append(speller.check(step))
-            if step.function is not expect:
-                lines.append(f"{speller.name(step.out)} = {speller.expression(step)[0]}")
-        return lines[::-1]
-
-    def kernel(self, steps: list[Instruction], needed: set[Var]) -> list[str]:
-        work = [item for step in steps for item in self.lowering.work[step]]
-        kernel = Kernel(work, [step.out for step in steps if step.out in needed])
-        needed.update(kernel.given)
-        self.kernels.insert(0, kernel.source)
-        types = (*map(numba_type, kernel.given), *map(numba_type, kernel.results))
-        name, bind = self.speller.name, self.bind
-        contiguous, empty = bind("contiguous", np.ascontiguousarray), bind("empty", np.empty)
-        given = [f"{contiguous}({name(v)})" if v.is_numpy else name(v) for v in kernel.given]
-        args = [bind("work", kernel.workspace()), *given, *map(name, kernel.results)]
-        run = bind("kernel", compiled(kernel.source, types))
-        failed = self.speller.new_name("failed")
-
-        before, after = [], []
-        for var in kernel.results:
-            dtype = bind(var.dtype.name, var.dtype)
-            before.append(f"{name(var)} = {empty}({var.shape or 1}, {dtype})")
-            if not var.shape:
-                single = ".reshape(())" if var.kind is np.ndarray else "[0]"
-                after.append(f"{name(var)} = {name(var)}{single}")
-        call = f"{failed} = {run}({', '.join(args)})"
-        return [*before, call, f"assert not {failed}, {kernel.messages!r}[{failed}]", *after]
-
-    def bind(self, wish: str, thing: Any) -> str:
-        """A global of the function that holds `thing`."""
-        objects = self.speller.objects
-        name = next((name for name in objects if objects[name] is thing), None)
-        name = name or self.speller.new_name(wish)
-        objects[name] = thing
-        return name
+    def fetch(self, wanted: list[Var]) -> list[Instruction]:
+        """Let the kernels leave `wanted` in arrays. Returns the steps that NumPy must add."""
+        steps = []
+        for var in wanted:
+            if (step := self.lowered.pop(var, None)) is None:
+                continue
+            if step.views and step.function is not np.einsum:
+                steps += [*self.fetch(step.inputs), step]
+                continue
+            view, self.must_wait = self.lowering.values[var], True
+            if not isinstance(view, View) or not is_whole(view):
+                view = self.lowering.values[var] = self.lowering.copy(view)
+            view.buffer.var = var if var.kind is np.ndarray else Var(np.zeros((), var.dtype))
+            if var.kind is not np.ndarray:
+                steps.append(Instruction(operator.getitem, (view.buffer.var, ()), {}, var))
+        return steps
 
 
-def numba_type(var: Var) -> Any:
-    """How a kernel is handed `var`. It writes through pointers, so read-only arrays will do."""
-    number = numba.from_dtype(dtype_of(var))
-    if not var.is_numpy:
-        return number
-    return numba.types.Array(number, max(len(var.shape), 1), "C", readonly=True)
-
-
-@lru_cache(256)
-def compiled(source: str, types: tuple[Any, ...]) -> Callable[..., int]:
-    """Machine code for a kernel. Equal programs share it, so a second model needs no wait."""
-    namespace = {"np": np, **vars(intrinsics)}
-    exec(source, namespace)
-    # No array is created or kept inside, so numba's reference counting (its NRT) can be off.
-    dispatcher = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-    kernel = dispatcher(namespace["kernel"])
-    # The guards have checked the types, so this skips numba's own check of them.
-    entry: Callable[..., int] = kernel.compile((numba.uint8[::1], *types))
-    return entry
+def is_whole(view: View) -> bool:
+    """Whether `view` is all of a buffer of the workspace, in C's order."""
+    plain = View.new(view.shape, view.dtype)
+    fills = plain.buffer.size == view.buffer.size and plain.strides == view.strides
+    return fills and view.buffer.var is None
 
 
 def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
     """The program as a function that runs kernels, and the source of it all."""
     if numba.config.DISABLE_JIT:
         return plain, ""
-    driver = Driver(program)
-    if not driver.kernels:
-        return plain, ""
-    return driver.speller.define(driver.source), "\n\n".join([*driver.kernels, driver.source])
+    turns = Turns(program)
+    stages = stages_of(turns.work)
+    everything = [stage for turn in stages for stage in turn]
+    places, size = allocate(everything)
+    workspace, steps = Workspace(size), []
+    known = set(program.inputs)
+    for before, turn in zip(turns.steps, stages, strict=True):
+        steps += before
+        known.update(step.out for step in before)
+        if turn:
+            shared = sum(len(stage.calls) for stage in turn if len(stage.calls) > 1)
+            threads = 1 if turns.lowering.uses_blas or shared < WORTH_THREADS else THREADS
+            steps += call_of(turn, known, places, workspace, threads)
+    source = Source(in_quick_idioms(replace(program, steps=steps)))
+    texts = dict.fromkeys(stage.source for stage in everything if stage.source)
+    return source.compile(), "\n\n".join([*texts, "\n".join(source.lines)]) + "\n"
+
+
+def call_of(
+    stages: list[Stage],
+    known: set[Var],
+    places: dict[Buffer, int],
+    workspace: Any,
+    threads: int,
+) -> list[Instruction]:
+    """The steps that run `stages`, and take out their results. These are added to `known`."""
+    arrays = {buffer: buffer.var for stage in stages for buffer in stage.buffers if buffer.var}
+    inputs = [b for b, var in arrays.items() if var in known or var.constant is not None]
+    results = [buffer for buffer in arrays if buffer not in inputs]
+    positions = {buffer: i for i, buffer in enumerate([*inputs, *results], 3)}
+
+    def argument(arg: Any) -> tuple[int, int]:
+        if not isinstance(arg, View):
+            return NUMBER, arg.ctypes.data if isinstance(arg, np.ndarray) else arg
+        offset = places.get(arg.buffer, 0) + arg.offset * arg.dtype.itemsize
+        return positions.get(arg.buffer, 2), offset
+
+    table = [[(s.address, s.message, [*map(argument, c)]) for c in s.calls] for s in stages]
+    function = Stages(table, inputs, results, workspace, threads)
+    made = Var([], "results")  # with a name, it keeps its place in the source
+    made.size = sum(buffer.size for buffer in results)
+    known.update(arrays[buffer] for buffer in results)
+    return [
+        Instruction(function, tuple(arrays[buffer] for buffer in inputs), {}, made),
+        *(
+            Instruction(operator.getitem, (made, i), {}, arrays[b])
+            for i, b in enumerate(results)
+        ),
+    ]

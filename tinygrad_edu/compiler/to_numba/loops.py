@@ -1,292 +1,180 @@
-"""Fuse lowered work into loops, and write them as one function for numba: a kernel."""
+"""Fuse stores into nests of loops, and write each nest as a function for numba: a kernel."""
 
-import itertools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..to_numpy.spelling import dtype_name, indented, scalar
-from ..trace.program import Var
-from .lowering import BOOL, FLOAT64, FORMULAS, Access, Item, Product, Shape, Work, dtype_of
+from ..to_numpy.spelling import indented, scalar
+from .builder import FORMULAS, cast
+from .intrinsics import MOST_ARGUMENTS
+from .values import BOOL, INT64, Buffer, Formula, Product, Store, View
 
-ALIGNMENT = 64  # bytes
+SHORT = 8  # a loop that is shorter than this does not fill a vector
+# For each reduction: the value that it starts from, and how it takes in another.
+FOLDS: dict[Any, tuple[Any, str]] = {
+    np.add: (0, "add({0}, {1})"),
+    np.fmax: (-np.inf, "larger({0}, {1})"),
+    np.fmin: (np.inf, "smaller({0}, {1})"),
+    **{f: (f.identity, FORMULAS[f][0]) for f in (np.multiply, np.logical_or, np.logical_and)},
+}
 
-Group = list[Item] | Product
+Group = list[Store] | Product
 
 
-def fuse(work: Work) -> list[Group]:
-    """Put each item into the first loop of its shape that comes late enough.
+def fuse(work: list[Store | Product]) -> list[Group]:
+    """Put each store into the latest loop that passes over the same data, if it may run there.
 
-    It may share a loop with the item that feeds it, if it reads the element just computed.
+    It may share a loop with the store that feeds it, if it reads the element just computed.
     """
     groups: list[Group] = []
-    written: dict[Var, int] = {}  # the last group that writes to each array
-    at_hand: set[tuple[Access, Shape]] = set()
+    written: dict[Buffer, int] = {}  # the last group that writes to each buffer
+    touched: dict[Buffer, int] = {}  # the last group that reads or writes it
+    at_hand: dict[View, int] = {}  # the group that computes a view, element by element
     for item in work:
-        earliest = 0
-        for access in item.reads:
-            if access.root in written:
-                is_direct = isinstance(item, Item) and (access, item.shape) in at_hand
-                earliest = max(earliest, written[access.root] + (not is_direct))
-        position = len(groups)
-        if isinstance(item, Item) and not item.indices:
-            fitting = (i for i in range(earliest, position) if takes(groups[i], item))
-            position = next(fitting, position)
+        out, position = item.out, len(groups)
+        if isinstance(item, Store):
+            earliest = touched.get(out.buffer, -1) + 1
+            for view in item.reads:
+                last = written.get(view.buffer, -1)
+                earliest = max(
+                    earliest, last + (at_hand.get(view.stretched(out.shape)) != last)
+                )
+            near = {touched.get(view.buffer, -1) for view in item.reads}
+            fitting = [i for i in near if i >= earliest and takes(groups[i], item)]
+            position = max(fitting, default=position)
         if position == len(groups):
             groups.append(item if isinstance(item, Product) else [])
-        if isinstance(item, Item):
+        if isinstance(item, Store):
             groups[position].append(item)  # type: ignore[union-attr]
-            if item.out and not item.combine and not item.indices and covers(item):
-                at_hand.add((item.out, item.shape))
-        if item.out:
-            written[item.out.root] = max(position, written.get(item.out.root, 0))
+            if not item.combine and not item.adds:
+                at_hand[out] = position
+        written[out.buffer] = position
+        for view in (out, *item.reads):
+            touched[view.buffer] = max(position, touched.get(view.buffer, 0))
     return groups
 
 
-def takes(group: Group, item: Item) -> bool:
+def takes(group: Group, item: Store) -> bool:
     """Whether `item` can join the loop `group`."""
-    return isinstance(group, list) and group[0].shape == item.shape and not group[0].indices
+    if isinstance(group, Product) or group[0].may_fail or item.may_fail:
+        return False
+    views = {view for store in (*group, item) for view in (store.out, *store.reads)}
+    same_loops = (group[0].out.shape, group[0].order) == (item.out.shape, item.order)
+    return same_loops and len(views) < MOST_ARGUMENTS
 
 
-def covers(item: Item) -> bool:
-    """Whether `item` writes all of its array, as the parts of a concatenation do not."""
-    return item.out is not None and np.prod(item.shape) == item.out.root.size
-
-
-def merged_axes(shape: Shape, accesses: list[Access]) -> list[tuple[int, int]]:
-    """The loops that cover `shape`, each with its length and the axis that gives its strides.
+def loops_of(group: list[Store]) -> list[tuple[int, int]]:
+    """The loops of a nest, each with its length and the axis that gives its strides.
 
     Neighbouring axes share a loop if every array runs on evenly from one to the other.
     """
+    shape = group[0].out.shape
+    strides = {v.stretched(shape).strides for item in group for v in (item.out, *item.reads)}
     loops: list[tuple[int, int]] = []
-    for axis, size in enumerate(shape):
-        if size == 1:
-            continue
-        if loops and all(a.strides[loops[-1][1]] == a.strides[axis] * size for a in accesses):
-            size *= loops.pop()[0]
-        loops.append((size, axis))
+    for axis in group[0].order:
+        if (size := shape[axis]) > 1:
+            if loops and all(s[loops[-1][1]] == s[axis] * size for s in strides):
+                size *= loops.pop()[0]
+            loops.append((size, axis))
     return loops
 
 
-class Kernel:
-    """The source of one kernel. `results` are the Vars that it must leave in arrays.
+class Nest:
+    """The source of one kernel. It takes the length of its outer loop, and the `pointers`.
 
-    It takes a workspace for everything else, the values in `given`, and an array for each
-    result. It returns 0, or the number in `messages` of the check that failed.
+    Neither is part of the source, so that many nests have the same. Values pass from store to
+    store in variables, and only those for which `is_read_later` holds go to memory.
     """
 
-    def __init__(self, work: Work, results: list[Var]) -> None:
-        self.groups, self.results = fuse(work), results
-        made = {item.out.root for item in work if item.out}
-        read = dict.fromkeys(access.root for item in work for access in item.reads)
-        self.given = [var for var in read if var not in made and var.constant is None]
-        self.constants = [var for var in read if var.constant is not None]
-        self.messages = [""]
+    def __init__(self, group: list[Store], is_read_later: Callable[[Buffer], bool]) -> None:
+        self.shape, self.loops = group[0].out.shape, loops_of(group)
+        self.pointers: dict[View, str] = {}
         self.literals: dict[str, str] = {}
-        self.numbers = itertools.count(1)
-        self.places: dict[Var, tuple[str, int]] = {}  # a pointer, and an offset from it
-        self.size = 0  # of the workspace, in bytes
-        self.spaces: dict[Any, str] = {}  # a pointer to the workspace for each dtype
-        self.allocate()
-        self.source = self.write()
-
-    # Memory
-
-    def allocate(self) -> None:
-        """Give a place to each array that outlives its loop. Spent places are used again."""
-        for i, var in enumerate([*self.given, *self.results]):
-            self.places[var] = f"{'p' if var.is_numpy else 'a'}{i}", 0
-        for var in self.constants:
-            self.place(var, [])
-        last_read = {}
-        for position, group in enumerate(self.groups):
-            last_read.update({a.root: position for item in items(group) for a in item.reads})
-        free: dict[int, list[int]] = {}
-        ending: dict[int, list[tuple[int, int]]] = {}
-        for position, group in enumerate(self.groups):
-            for item in items(group):
-                if item.out is None or (root := item.out.root) in self.places:
-                    continue
-                if last_read.get(root, position) > position or getattr(item, "combine", None):
-                    size = root.size * root.dtype.itemsize
-                    start = self.place(root, free.setdefault(size, []))
-                    ending.setdefault(last_read.get(root, -1), []).append((size, start))
-            for size, start in ending.get(position, []):
-                free[size].append(start)
-
-    def place(self, var: Var, free: list[int]) -> int:
-        start = free.pop() if free else self.size
-        self.size = max(
-            self.size, start + -(-var.size * var.dtype.itemsize // ALIGNMENT) * ALIGNMENT
-        )
-        pointer = self.spaces.setdefault(var.dtype, f"{var.dtype.name}s")
-        self.places[var] = pointer, start // var.dtype.itemsize
-        return start
-
-    def workspace(self) -> Any:
-        """New memory for the kernel to work in, with its constants in place."""
-        memory = np.empty(self.size + ALIGNMENT, np.uint8)
-        memory = memory[-memory.ctypes.data % ALIGNMENT :][: self.size]
-        for var in self.constants:
-            start = self.places[var][1]
-            memory.view(var.dtype)[start : start + var.size] = var.constant.ravel()
-        return memory
-
-    # Source
-
-    def write(self) -> str:
-        body = []
-        for group in self.groups:
-            body += (
-                self.product(group) if isinstance(group, Product) else Nest(self, group).lines()
-            )
-        arrays = [(f"a{i}", var) for i, var in enumerate([*self.given, *self.results])]
-        pointers = [(f"p{a[1:]}", a, var.dtype) for a, var in arrays if var.is_numpy]
-        pointers += [(name, "work", dtype) for dtype, name in self.spaces.items()]
-        head = [
-            f"{p} = pointer({a}, {self.literal(stored(dtype).type(0))})"
-            for p, a, dtype in pointers
-        ]
-        signature = f"def kernel({', '.join(['work', *(name for name, _ in arrays)])}):"
-        literals = [f"{name} = {text}" for text, name in self.literals.items()]
-        return "\n".join([*literals, "", signature, *indented([*head, *body, "return 0"]), ""])
-
-    def literal(self, number: Any) -> str:
-        """A constant with its own dtype: numba would widen a float32 that meets a plain 0.5."""
-        return self.literals.setdefault(scalar(number), f"k{len(self.literals)}")
-
-    def fail(self, condition: str, message: str) -> str:
-        """A statement that leaves the kernel if `condition` holds."""
-        self.messages.append(message)
-        return f"if {condition}: return {len(self.messages) - 1}"
-
-    def product(self, product: Product) -> list[str]:
-        places = [self.places[access.root] for access in (*product.reads, product.out)]
-        numbers = list(product.numbers)
-        for i, (_, start) in enumerate(places):
-            numbers[i] += start
-        return [f"gemm({', '.join(pointer for pointer, _ in places)}, {tuple(numbers)})"]
-
-
-def items(group: Group) -> Work:
-    """The work in a group."""
-    return [group] if isinstance(group, Product) else list(group)
-
-
-def stored(dtype: Any) -> Any:
-    """The dtype of a pointer to `dtype`. numba's pointers cannot hold booleans."""
-    return np.dtype(np.uint8) if dtype == BOOL else dtype
-
-
-def cast(text: str, have: Any, want: Any) -> str:
-    """`text`, a value of dtype `have`, as one of dtype `want`."""
-    if have == want:
-        return text
-    return f"({text} != 0)" if want == BOOL else f"{dtype_name(want)}({text})"
-
-
-class Nest:
-    """One nest of loops. Values pass from item to item in variables, and not through memory."""
-
-    def __init__(self, kernel: Kernel, group: list[Item]) -> None:
-        self.kernel, self.group = kernel, group
-        accesses = [a for item in group for a in (*item.reads, item.out) if a]
-        self.loops = merged_axes(group[0].shape, accesses)
-        self.values: dict[tuple[Access, Any], str] = {}
+        self.names: dict[Any, str] = {}  # the variable that holds a view, or an expression
         self.before: list[str] = []  # the innermost loop
         self.body: list[str] = []
         self.after: list[str] = []
+        for item in group:
+            value = self.read(item.value)
+            if item.message:
+                self.body.append(f"if not {value}: return 1")
+            elif item.combine:
+                self.fold(item, value)
+            elif item.adds:
+                self.body.append(f"{self.element(item.out)} += {value}")
+            else:
+                self.names[item.out] = value
+                if is_read_later(item.out.buffer):
+                    self.body.append(f"{self.element(item.out)} = {value}")
 
-    def lines(self) -> list[str]:
-        for item in self.group:
-            self.add(item)
-        lines = self.body
-        for depth, (size, _) in reversed(list(enumerate(self.loops))):
-            lines = [f"for i{depth} in range({size}):", *indented(lines)]
-            if depth == len(self.loops) - 1:
+    def source(self) -> str:
+        lines, sizes = self.body, [size for size, _ in self.loops]
+        for depth, size in reversed(list(enumerate(sizes))):
+            length = size if depth or math.prod(sizes) < SHORT else "n"
+            lines = [f"for i{depth} in range({length}):", *indented(lines)]
+            if depth == len(sizes) - 1:
                 lines = [*self.before, *lines, *self.after]
-        return lines
+        lines += ["vectorize()"] * (bool(sizes) and sizes[-1] >= SHORT)
+        head = f"def kernel({', '.join(['n', *self.pointers.values()])}):"
+        literals = [f"{name} = {text}" for text, name in self.literals.items()]
+        return "\n".join([*literals, head, *indented([*lines, "return 0"]), ""])
 
     def keep(self, text: str) -> str:
-        if text.isidentifier():
-            return text
-        name = f"v{next(self.kernel.numbers)}"
-        self.body.append(f"{name} = {text}")
-        return name
+        """A variable that holds the expression `text`."""
+        if not text.isidentifier() and text not in self.names:
+            self.names[text] = name = f"v{len(self.names)}"
+            self.body.append(f"{name} = {text}")
+        return self.names.get(text, text)
 
-    def element(self, access: Access, *shifts: str) -> str:
-        """The element of `access` at the loops' position."""
-        pointer, start = self.kernel.places[access.root]
-        if not access.root.is_numpy:
-            return pointer
-        strides = [access.strides[axis] for _, axis in self.loops]
-        terms = [f"i{d}" + f" * {s}" * (s != 1) for d, s in enumerate(strides) if s]
-        start += access.offset
-        return f"{pointer}[{' + '.join([*terms, *shifts, *[str(start)] * bool(start)]) or 0}]"
+    def position(self, view: View) -> str:
+        """How far the loops have moved through `view`."""
+        strides = [view.strides[axis] for _, axis in self.loops]
+        terms = [f"i{depth}" + f" * {s}" * (s != 1) for depth, s in enumerate(strides) if s]
+        for index, length, stride in view.indices:
+            i = self.read(cast(index, INT64))
+            self.body.append(f"if ({i} < {-length}) | ({i} >= {length}): return 1")
+            terms.append(f"select({i} < 0, {i} + {length}, {i}) * {stride}")
+        return " + ".join(terms) or "0"
 
-    def load(self, access: Access, *shifts: str) -> str:
-        dtype = dtype_of(access.root)
-        return cast(self.element(access, *shifts), stored(dtype), dtype)
+    def element(self, view: View, in_innermost: bool = True) -> str:
+        pointer = self.pointers.setdefault(view, f"p{len(self.pointers)}")
+        position = self.position(view)
+        is_shared = in_innermost and "+" in position  # each operator takes time to compile
+        return f"{pointer}[{self.keep(position) if is_shared else position}]"
 
-    def read(self, operand: Any, dtype: Any, *shifts: str) -> str:
-        if not isinstance(operand, Access):
-            return self.kernel.literal(operand)
-        own = dtype_of(operand.root)
-        if (operand, own) not in self.values:
-            self.values[operand, own] = self.keep(self.load(operand, *shifts))
-        if (operand, dtype) not in self.values:
-            self.values[operand, dtype] = self.keep(cast(self.values[operand, own], own, dtype))
-        return self.values[operand, dtype]
+    def read(self, value: Any) -> str:
+        """A variable with the element of `value` at the loops' position."""
+        if isinstance(value, Formula):
+            return self.keep(value.text.format(*map(self.read, value.operands)))
+        if isinstance(value, View):
+            view = value.stretched(self.shape)
+            return self.names.get(view) or self.keep(loaded(self.element(view), view.dtype))
+        # A constant with its own dtype: numba would widen a float32 that meets a plain 0.5.
+        return self.literals.setdefault(scalar(value), f"k{len(self.literals)}")
 
-    def shift(self, index: Access, length: int, stride: int) -> str:
-        """How far an index moves an access. One that is out of range is left to NumPy."""
-        i = self.read(index, np.dtype(np.int64))
-        self.body.append(self.kernel.fail(f"({i} < {-length}) | ({i} >= {length})", "an index"))
-        return f"select({i} < 0, {i} + {length}, {i}) * {stride}"
-
-    def add(self, item: Item) -> None:
-        shifts = [self.shift(*index) for index in item.indices]
-        operands = [self.read(*o, *([] if item.scatters else shifts)) for o in item.operands]
-        value = item.formula.format(*operands)
-        if item.out is None:
-            self.body.append(self.kernel.fail(f"not ({value})", item.message))
-            return
-        dtype = item.out.root.dtype
-        if dtype.kind in "iu":  # numba computes with integers in 64 bits
-            value = f"{dtype_name(dtype)}({value})"
-        value = self.keep(value)
-        if item.combine:
-            self.reduce(item, item.out, value)
-        elif item.scatters:
-            self.body.append(f"{self.element(item.out, *shifts)} += {value}")
-        else:
-            self.values[item.out, dtype] = value
-            if item.out.root in self.kernel.places:
-                self.body.append(f"{self.element(item.out)} = {value}")
-
-    def reduce(self, item: Item, out: Access, value: str) -> None:
+    def fold(self, item: Store, value: str) -> None:
         """Along the innermost loop, gather in a variable; along the others, in the result."""
-        dtype, place, start = out.root.dtype, self.element(out), self.kernel.literal(item.start)
-        formula = FORMULAS[item.combine][0]
-        reduced = [depth for depth, (_, axis) in enumerate(self.loops) if not out.strides[axis]]
-        lines = self.body
-        if len(self.loops) - 1 in reduced:
-            reduced.pop()
-            total, lines = f"v{next(self.kernel.numbers)}", self.after
-            is_sum = item.combine is np.add and dtype.kind == "f"  # in float64, for accuracy
-            neutral = item.start if item.combine.identity is None else item.combine.identity
-            self.before.append(
-                f"{total} = {self.kernel.literal((FLOAT64 if is_sum else dtype).type(neutral))}"
-            )
-            step = "add_in_any_order({0}, {1})" if is_sum else formula
-            self.body.append(f"{total} = {step.format(total, value)}")
-            value = cast(total, FLOAT64, dtype) if is_sum else total
-            if not reduced and neutral == item.start:
-                lines.append(f"{place} = {value}")
-                return
-        if reduced:
-            is_first = " + ".join(f"i{depth}" for depth in reduced) + " == 0"
-            so_far = f"v{next(self.kernel.numbers)}"
-            lines.append(f"{so_far} = select({is_first}, {start}, {self.load(out)})")
-            start = so_far
-        lines.append(f"{place} = {formula.format(start, value)}")
+        out, (neutral, text), lines = item.out, FOLDS[item.combine], self.body
+        start = self.read(out.dtype.type(neutral))
+        text = text if out.dtype.kind in "fb" else FORMULAS[item.combine][0]
+        folded = [
+            f"i{depth}" for depth, (_, axis) in enumerate(self.loops) if not out.strides[axis]
+        ]
+        if f"i{len(self.loops) - 1}" in folded:
+            folded.pop()
+            total, lines = f"total{len(self.before)}", self.after
+            self.before.append(f"{total} = {start}")
+            self.body.append(f"{total} = {text.format(total, value)}")
+            value = total
+        place = self.element(out, lines is self.body)
+        if folded:
+            so_far = f"select({' + '.join(folded)} == 0, {start}, {loaded(place, out.dtype)})"
+            value = text.format(so_far, value)
+        lines.append(f"{place} = {value}")
+
+
+def loaded(element: str, dtype: Any) -> str:
+    """The value at `element`. numba's pointers cannot hold booleans, so those are bytes."""
+    return f"{element} != 0" if dtype == BOOL else element

@@ -4,10 +4,9 @@ import ast
 import inspect
 import textwrap
 from functools import cache
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ..mentions import mentions
 from ..trace.labels import PACKAGE
 
 
@@ -16,12 +15,18 @@ def definitions(function: FunctionType) -> dict[str, str]:
     """The source that defines `function` and each global that it uses, by name."""
     function = inspect.unwrap(function)
     found = {}
-    for name in sorted(mentions(function.__code__).variables & function.__globals__.keys()):
+    for name in sorted(names_in(function.__code__) & function.__globals__.keys()):
         found.update(definition(name, function.__globals__[name]))
     tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(tree, ast.FunctionDef)
     tree.decorator_list, tree.returns = [], None
     return {**found, function.__name__: ast.unparse(WithoutTypes().visit(tree))}
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The names that `code` and the functions inside it use."""
+    inner = (names_in(part) for part in code.co_consts if isinstance(part, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def definition(name: str, thing: Any) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The NumPy back end: a program as a Python function that a person can read."""
 
+import ast
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
@@ -7,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..passes import is_elementwise
+from ...expressions import call, nested, subscript
+from ..passes import LARGE, is_elementwise, update
 from ..trace.program import Instruction, Program, Var, expect
-from .spelling import INFIX, Speller, array_literal, indented, with_plain_numbers
+from .spelling import Speller, array_literal, indented, with_plain_numbers
 
-LARGE = 2048  # from this many elements on, an array's memory is worth using again
+IN_PLACE = {np.add: "+=", np.subtract: "-=", np.multiply: "*=", np.divide: "/="}
 LONGEST_INLINED = 48  # characters
 WIDTH = 96
 
@@ -52,7 +54,7 @@ class Source:
                 label = step.label
                 body += ["", comment(label)] if label else [""]
             body += self.statements(step, position)
-        outputs = [speller.operand(var) for var in program.outputs]
+        outputs = [speller.name(var) for var in program.outputs]
         body += ["", *wrapped("return (", outputs, ",)" if len(outputs) == 1 else ")")]
         inputs = [speller.name(var) for var in program.inputs]
         head = wrapped(f"def {speller.function}(", inputs, "):")
@@ -63,16 +65,18 @@ class Source:
         out = step.out
         if step.has_effect or out.name or self.uses[out] != 1 or reader is None:
             return False
+        if step.function is update or self.targets.get(reader) is out:
+            return False
         touched = [root for var in (out, *step.inputs) for root in self.roots(var)]
         is_view = bool(step.views) and len(step.inputs) == 1
         if reader.label != step.label or (
             not is_view and any(v.size >= LARGE for v in touched)
         ):
             return False
-        text = self.speller.expression(step)
-        if len(text[0]) > LONGEST_INLINED:
+        tree = self.speller.expression(step)
+        if len(ast.unparse(tree)) > LONGEST_INLINED:
             return False
-        self.speller.inlined[out] = text
+        self.speller.inlined[out] = tree
         return True
 
     def spent(self, step: Instruction, position: int) -> list[Var]:
@@ -85,6 +89,8 @@ class Source:
         """For each step that can, choose a spent input to put the result in."""
         targets = {}
         for position, step in enumerate(self.program.steps):
+            if step.function is update:
+                targets[step] = step.args[0]
             if not isinstance(step.function, np.ufunc) or not is_elementwise(step):
                 continue
             for var in self.spent(step, position):
@@ -102,7 +108,7 @@ class Source:
             return [speller.check(step)]
         if target is None:
             name = speller.name(step.out, self.wishes.get(step.out))
-            lines = [f"{name} = {speller.expression(step)[0]}"]
+            lines = [f"{name} = {ast.unparse(speller.expression(step))}"]
         else:
             lines = [self.in_place(step, target)]
         if step.check:
@@ -112,17 +118,21 @@ class Source:
 
     def in_place(self, step: Instruction, target: Var) -> str:
         speller, args = self.speller, list(with_plain_numbers(step))
-        call = speller.arguments(args, {"out": target})
-        call = f"{speller.function_name(step.function)}({call})"
+        text = lambda arg: ast.unparse(nested(arg, speller.atom))
         wish = self.wishes.get(step.out) or step.out.name
-        if wish and wish != self.wishes[target]:
-            return f"{speller.name(step.out, wish)} = {call}"
-        name = speller.names[step.out] = speller.name(target)
+        keeps_name = step.function is update or not wish or wish == self.wishes[target]
+        if keeps_name:
+            speller.names[step.out] = speller.name(target)
+        if step.function is update:
+            part = ast.unparse(subscript(speller.atom(target), args[1], speller.atom))
+            return f"{part} {'+=' if args[3] else '='} {text(args[2])}"
         if step.function in (np.add, np.multiply) and args[0] is not target:
             args.reverse()
-        if step.function in (np.add, np.subtract, np.multiply, np.divide) and args[0] is target:
-            return f"{name} {INFIX[step.function][0]}= {speller.operand(args[1])}"
-        return call
+        if keeps_name and step.function in IN_PLACE and args[0] is target:
+            return f"{text(target)} {IN_PLACE[step.function]} {text(args[1])}"
+        name = speller.function_name(step.function)
+        line = ast.unparse(call(name, args, {"out": target}, speller.atom))
+        return line if keeps_name else f"{speller.name(step.out, wish)} = {line}"
 
     def compile(self) -> Callable[..., Any]:
         """The function."""

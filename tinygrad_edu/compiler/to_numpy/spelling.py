@@ -1,5 +1,6 @@
 """How one step is written in Python: its names, its literals and its expression."""
 
+import ast
 import builtins
 import enum
 import keyword
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ...expressions import OPERATORS, call, nested, operation, subscript
 from ..trace.program import (
     TRANSPOSE,
     Instruction,
@@ -25,38 +27,7 @@ from ..trace.program import (
 )
 from .helpers import definitions
 
-# How tightly each kind of expression binds, as in Python's grammar.
-COMPARISON, SHIFT, SUM, PRODUCT, SIGN, POWER, ATOM = 1, 5, 6, 7, 8, 9, 10
-
-INFIX: dict[Any, tuple[str, int]] = {}
-for symbol, strength, function, ufunc in [
-    ("<", COMPARISON, operator.lt, np.less),
-    ("<=", COMPARISON, operator.le, np.less_equal),
-    (">", COMPARISON, operator.gt, np.greater),
-    (">=", COMPARISON, operator.ge, np.greater_equal),
-    ("==", COMPARISON, operator.eq, np.equal),
-    ("!=", COMPARISON, operator.ne, np.not_equal),
-    ("|", 2, operator.or_, np.bitwise_or),
-    ("^", 3, operator.xor, np.bitwise_xor),
-    ("&", 4, operator.and_, np.bitwise_and),
-    ("<<", SHIFT, operator.lshift, np.left_shift),
-    (">>", SHIFT, operator.rshift, np.right_shift),
-    ("+", SUM, operator.add, np.add),
-    ("-", SUM, operator.sub, np.subtract),
-    ("*", PRODUCT, operator.mul, np.multiply),
-    ("/", PRODUCT, operator.truediv, np.divide),
-    ("//", PRODUCT, operator.floordiv, np.floor_divide),
-    ("%", PRODUCT, operator.mod, np.remainder),
-    ("@", PRODUCT, operator.matmul, np.matmul),
-    ("**", POWER, operator.pow, operator.pow),
-]:
-    INFIX[function] = INFIX[ufunc] = symbol, strength
-PREFIX: dict[Any, str] = {operator.neg: "-", operator.invert: "~", operator.pos: "+"}
-PREFIX |= {np.negative: "-", np.invert: "~"}
-
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
-
-Text = tuple[str, int]  # source code, and how tightly it binds
 
 
 def identifier(text: str) -> str:
@@ -77,17 +48,11 @@ class Speller:
         for step in program.steps:
             if is_interceptable(step.function):
                 self.definitions.update(definitions(step.function))
-        self.taken = {
-            "np",
-            "math",
-            "scipy",
-            *keyword.kwlist,
-            *vars(builtins),
-            *self.definitions,
-        }
+        self.taken = {"np", "math", "scipy", *keyword.kwlist, *vars(builtins)}
+        self.taken.update(self.definitions)
         self.counts: dict[str, int] = {}
         self.names: dict[Var, str] = {}
-        self.inlined: dict[Var, Text] = {}
+        self.inlined: dict[Var, ast.expr] = {}
         for var in program.inputs:
             self.name(var)
         self.function = self.new_name(program.name if program.name != "<lambda>" else "f")
@@ -119,85 +84,41 @@ class Speller:
         function: Callable[..., Any] = namespace.pop(self.function)
         return function
 
-    def operand(self, thing: Any, strength: int = 0) -> str:
-        """`thing`, in brackets if it binds less tightly than `strength`."""
+    def atom(self, thing: Any) -> ast.expr:
+        """A Var, or a single constant."""
         if isinstance(thing, Var):
-            text, own = self.inlined.get(thing) or (self.name(thing), ATOM)
-        else:
-            text = self.literal(thing)
-            own = SIGN if text.startswith("-") else ATOM
-        return text if own >= strength else f"({text})"
+            return self.inlined.get(thing) or ast.Name(self.name(thing))
+        text = literal(thing)
+        return (
+            operation(np.negative, [ast.Name(text[1:])]) if text[0] == "-" else ast.Name(text)
+        )
 
-    def literal(self, thing: Any) -> str:
-        """An argument that is not a Var, though it may hold some."""
-        if isinstance(thing, np.generic):
-            text = isinstance(thing, np.str_ | np.bytes_)
-            return self.literal(thing.item()) if text else scalar(thing)
-        if type(thing) is float:
-            return number(thing)
-        if thing is None or type(thing) in (bool, int, str, bytes, range):
-            return repr(thing)
-        if isinstance(thing, list):
-            return f"[{', '.join(map(self.operand, thing))}]"
-        if isinstance(thing, tuple):
-            return f"({', '.join(map(self.operand, thing))}{',' * (len(thing) == 1)})"
-        if isinstance(thing, slice):
-            return f"slice{self.literal((thing.start, thing.stop, thing.step))}"
-        if isinstance(thing, np.dtype) or thing in (float, int, bool):
-            return dtype_name(np.dtype(thing))
-        if callable(thing) and (name := numpy_name(thing)):
-            return name
-        if thing is ...:
-            return "..."
-        if isinstance(thing, enum.Enum) and isinstance(thing, int | float | str):
-            return self.literal(thing.value)
-        raise Untraceable(f"it passes a {type(thing).__name__} to a NumPy function")
-
-    def index(self, index: Any) -> str:
-        """An index as it stands between square brackets."""
-        if isinstance(index, tuple) and index:
-            parts = [self.operand(p) if isinstance(p, tuple) else self.index(p) for p in index]
-            return ", ".join(parts) + "," * (len(index) == 1)
-        if isinstance(index, slice):
-            ends = (index.start, index.stop, index.step)
-            return ":".join("" if e is None else self.operand(e) for e in ends).removesuffix(
-                ":"
-            )
-        return self.operand(index)
-
-    def arguments(self, args: Any, options: dict[str, Any]) -> str:
-        """What stands between the brackets of a call."""
-        keywords = [f"{key}={self.operand(value)}" for key, value in options.items()]
-        return ", ".join([*map(self.operand, args), *keywords])
-
-    def expression(self, step: Instruction) -> Text:
+    def expression(self, step: Instruction) -> ast.expr:
         """The right-hand side of `step`."""
-        function, args = step.function, with_plain_numbers(step)
+        function, args, atom = step.function, with_plain_numbers(step), self.atom
         on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
         as_operator = not step.options and (on_numpy or not isinstance(function, np.ufunc))
         if function is np.matmul and is_small_product(step):
-            return f"{self.operand(args[0], ATOM)}.dot({self.operand(args[1])})", ATOM
-        if function in INFIX and as_operator:
-            symbol, own = INFIX[function]
-            left = self.operand(args[0], own + (own in (COMPARISON, POWER)))
-            return f"{left} {symbol} {self.operand(args[1], own + 1)}", own
-        if function in PREFIX and as_operator:
-            return PREFIX[function] + self.operand(args[0], SIGN + 1), SIGN
+            return call(ast.Attribute(atom(args[0]), "dot"), args[1:], {}, atom)
+        if function in OPERATORS and function is not np.power and as_operator:
+            return operation(
+                function, [nested(arg, atom) for arg in args]
+            )  # `**` has shortcuts of its own
         if function is np.absolute and as_operator:
-            return f"abs({self.operand(args[0])})", ATOM
+            return call("abs", args, {}, atom)
         if function is operator.getitem:
-            return f"{self.operand(args[0], ATOM)}[{self.index(args[1])}]", ATOM
+            return subscript(atom(args[0]), args[1], atom)
         if function is operator.contains:
-            return f"{self.operand(args[1], SUM)} in {self.operand(args[0], SUM)}", COMPARISON
+            return ast.Compare(nested(args[1], atom), [ast.In()], [atom(args[0])])
         if isinstance(function, Method):
-            return self.method_call(step), ATOM
-        return f"{self.function_name(function)}({self.arguments(args, step.options)})", ATOM
+            return self.method_call(step)
+        return call(self.function_name(function), args, step.options, atom)
 
-    def method_call(self, step: Instruction) -> str:
+    def method_call(self, step: Instruction) -> ast.expr:
         owner, *args = step.args
         options = dict(step.options)
         if step.function is TRANSPOSE and list(args[0]) == sorted(args[0], reverse=True):
-            return f"{self.operand(owner, ATOM)}.T"
+            return ast.Attribute(self.atom(owner), "T")
         if options.get("keepdims") is False:
             del options["keepdims"]
         if isinstance(options.get("initial"), np.floating):
@@ -207,8 +128,8 @@ class Speller:
                 del options["axis"]
             elif len(axes) == 1:
                 options["axis"] = axes[0]
-        return (
-            f"{self.operand(owner, ATOM)}.{step.function.name}({self.arguments(args, options)})"
+        return call(
+            ast.Attribute(self.atom(owner), step.function.name), args, options, self.atom
         )
 
     def function_name(self, function: Any) -> str:
@@ -221,15 +142,16 @@ class Speller:
             if getattr(sys.modules.get(module), name, None) is function:
                 self.definitions[module] = f"import {module}"
                 return f"{module}.{name}"
-        name = self.new_name(name)
-        self.objects[name] = function
+        self.objects[name := self.new_name(name)] = function
         return name
 
     def check(self, step: Instruction) -> str:
         """The assertion that the program still holds after `step`."""
         if step.function is expect:
             condition, outcome = step.args
-            test = self.operand(condition) if outcome else negated(self.operand(condition))
+            test = ast.unparse(
+                self.atom(condition) if outcome else negated(self.atom(condition))
+            )
         elif step.out.is_numpy:
             name, dtype = self.name(step.out), dtype_name(step.out.dtype)
             test = f"{name}.shape == {step.out.shape} and {name}.dtype == {dtype}"
@@ -238,10 +160,31 @@ class Speller:
         return f"assert {test}, {step.check!r}"
 
 
-def negated(condition: str) -> str:
+def negated(condition: ast.expr) -> ast.expr:
     """The opposite of `condition`. Only for `!=` is the opposite sign right with NaN too."""
-    simple = re.fullmatch(r"([\w.]+(?:\(\w+\))?) != (\w+)", condition)
-    return f"{simple[1]} == {simple[2]}" if simple else f"not {condition}"
+    match condition:
+        case ast.Compare(left, [ast.NotEq()], [right]):
+            return operation(np.equal, [left, right])
+    return ast.UnaryOp(ast.Not(), condition)
+
+
+def literal(thing: Any) -> str:
+    """A constant that holds no others."""
+    if isinstance(thing, np.str_ | np.bytes_):
+        return repr(thing.item())
+    if isinstance(thing, np.generic):
+        return scalar(thing)
+    if type(thing) is float:
+        return number(thing)
+    if type(thing) in (bool, int, str, bytes, range):
+        return repr(thing)
+    if isinstance(thing, np.dtype) or thing in (float, int, bool):
+        return dtype_name(np.dtype(thing))
+    if callable(thing) and (name := numpy_name(thing)):
+        return name
+    if isinstance(thing, enum.Enum) and isinstance(thing, int | float | str):
+        return literal(thing.value)
+    raise Untraceable(f"it passes a {type(thing).__name__} to a NumPy function")
 
 
 def is_small_product(step: Instruction) -> bool:
