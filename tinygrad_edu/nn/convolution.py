@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.windows import CONV2D, MAX_POOL2D, PIXELS, WINDOWS
+from ..ops.windows import CONV2D, MAX_POOL2D
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
 from .activations import Activation, initial_weights
 from .arguments import as_generator, as_input, check_sizes, is_whole
 from .layers import Layer
-from .module import Module
+from .module import Module, readable
 
 Pair = tuple[int, int]
 
@@ -61,7 +61,7 @@ class Conv2d(Layer):
         return self.activate(z if x.ndim == 4 else z[0])
 
     def describe(self) -> str:
-        out_channels, in_channels = self.weight.shape[:2]
+        out_channels, in_channels = readable(self.weight).shape[:2]
         return self.describe_with(in_channels, out_channels, *window_settings(self, (1, 1)))
 
 
@@ -123,8 +123,12 @@ class AvgPool2d(Pool2d):
     def pool(self, images: Tensor) -> Any:
         if any(self.padding):
             images = np.pad(images, [(width, width) for width in (0, 0, *self.padding)])
-        windows = WINDOWS(images, size=self.kernel_size, axis=PIXELS, stride=self.stride)
-        return windows.mean((-2, -1))
+        # Add up the rows of each window, and then its columns.
+        for axis, size, stride in zip((2, 3), self.kernel_size, self.stride, strict=True):
+            before, span = (slice(None),) * axis, images.shape[axis] - size + 1
+            parts = [images[(*before, slice(i, i + span, stride))] for i in range(size)]
+            images = sum(parts[1:], parts[0])
+        return images / math.prod(self.kernel_size)
 
 
 class Flatten(Module):

@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..ops.normalization import STANDARDIZE, standardize
 from ..ops.products import linear
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
+from ..tensor.writes import assign
 from .activations import Activation, as_function, initial_weights, name_of
 from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes
-from .module import Frame, Module, Parameter
+from .module import Frame, Module, Parameter, readable
 
 
 class Layer(Module):
@@ -97,7 +99,7 @@ class Linear(Layer):
         return self.activate(linear(x, self.weight, self.bias))
 
     def describe(self) -> str:
-        return self.describe_with(*self.weight.shape)
+        return self.describe_with(*readable(self.weight).shape)
 
 
 class Sequential(Module):
@@ -284,18 +286,19 @@ class BatchNorm(Module):
                 f"{self.describe()} takes a batch of shape (N, {self.weight.size}, ...), "
                 f"but got {describe(x.node)}."
             )
-        mean, var = self.running_mean, self.running_var
-        if self.training:
-            mean, var = self.measure(x)
-        scale = self.weight / np.sqrt(var + self.eps)
-        shift: Tensor = self.bias
-        if x.ndim > 2:  # line the features up with axis 1 of images
-            per_channel = (-1,) + (1,) * (x.ndim - 2)
-            mean, scale, shift = (t.reshape(per_channel) for t in (mean, scale, shift))
-        return (x - mean) * scale + shift
 
-    def measure(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the batch's mean and variance, and move the running ones towards them."""
+        def along_axis_1(t: Tensor) -> Any:
+            return t if x.ndim == 2 else t.reshape((-1,) + (1,) * (x.ndim - 2))
+
+        if self.training:
+            z = self.standardize_batch(x)
+        else:
+            spread = np.sqrt(self.running_var + self.eps)
+            z = (x - along_axis_1(self.running_mean)) / along_axis_1(spread)
+        return z * along_axis_1(self.weight) + along_axis_1(self.bias)
+
+    def standardize_batch(self, x: Tensor) -> Any:
+        """Use the batch's own mean and variance, and move the running ones towards them."""
         n = x.size // x.shape[1]
         if n < 2:
             raise ValueError(
@@ -303,11 +306,13 @@ class BatchNorm(Module):
                 "Train on larger batches, and call model.eval() before predicting."
             )
         axes = (0, *range(2, x.ndim))
-        mean, var = x.mean(axes), x.var(axes)
-        unbiased = var.numpy() * (n / (n - 1))
-        for running, new in ((self.running_mean, mean.numpy()), (self.running_var, unbiased)):
-            running.data = (1 - self.momentum) * running.numpy() + self.momentum * new
-        return mean, var
+        z = STANDARDIZE(x, axes=axes, eps=self.eps)
+        mean, var = z.node.work or standardize(x.node.value, axes, self.eps)[1]
+        for running, new in ((self.running_mean, mean), (self.running_var, var * n / (n - 1))):
+            old = running.node.value
+            moved = (1 - self.momentum) * old + self.momentum * new.reshape(old.shape)
+            assign(running, moved.astype(old.dtype, copy=False))
+        return z
 
     def describe(self) -> str:
         return f"BatchNorm({self.weight.size})"

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from ..core.node import next_number
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import NODE, Tensor, View, is_parameter, wrap
 from .arguments import check_flags
 from .records import (
     is_computed,
-    is_parameter,
     note_computed,
     note_listing,
     owner,
@@ -110,7 +109,7 @@ class Module:
 
     def parts(self, kind: type[T]) -> dict[str, T]:
         """All that is a `kind` in this module and those inside it, each once, by its path."""
-        return {path: part for path, part in walk(self) if isinstance(part, kind)}
+        return {path: readable(part) for path, part in walk(self) if isinstance(part, kind)}
 
     def tensors(self) -> dict[str, Tensor]:
         """The model's state, by path: its parameters, and leaves such as running means."""
@@ -220,6 +219,16 @@ def overrides_train(thing: Any) -> bool:
 def parameters_of(module: Module) -> dict[str, Tensor]:
     """The parameters of `module` by path, without the checks of `Module.parameters`."""
     return {path: t for path, t in module.parts(Tensor).items() if is_parameter(t)}
+
+
+def readable(part: Any) -> Any:
+    """`part`, or the old values of a view such as `W.T`, which raises after an update of W."""
+    if type(part) is View:
+        try:
+            part.node  # noqa: B018
+        except ValueError:
+            return wrap(NODE.__get__(part))
+    return part
 
 
 def contents(thing: Any) -> Iterable[tuple[Any, Any]]:

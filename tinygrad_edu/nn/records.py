@@ -10,7 +10,7 @@ import weakref
 from typing import Any
 
 from ..core.node import history
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import Tensor, is_parameter
 
 # For each living model, by id: the different sets of tensors that `parameters()` has returned.
 LISTINGS: dict[int, set[frozenset[int]]] = {}
@@ -28,11 +28,6 @@ def came_later(model: Any, parameter: Any, others: list[Any]) -> bool:
     """Whether `model` once listed all of `others` as parameters, but not yet `parameter`."""
     ids = set(map(id, others))
     return any(ids <= was and id(parameter) not in was for was in LISTINGS.get(id(model), ()))
-
-
-def is_parameter(tensor: Tensor) -> bool:
-    """Whether `tensor` is a leaf to train. A frozen `Parameter` still counts."""
-    return tensor.node.total is not None and (tensor.node.tracked or type(tensor) is not Tensor)
 
 
 def is_computed(value: Any) -> bool:

@@ -18,12 +18,13 @@ import numpy as np
 
 from ..core.node import Node
 from ..optim import Optimizer, State
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import Tensor, is_parameter
 from ..tensor.values import Array
+from ..tensor.writes import assign
 from . import attributes
 from .layers import Apply, Layer
 from .module import Module
-from .records import is_computed, is_parameter, refuse_lost_weights
+from .records import is_computed, refuse_lost_weights
 from .transformer import SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
@@ -104,7 +105,7 @@ def load(
         raise ValueError(f"{path} does not fit: {error} Nothing was loaded.") from error
 
     for tensor, value in weights.items():
-        tensor.data = value
+        assign(tensor, value)
         tensor.zero_grad()
     for tensor, value in constants.items():
         tensor.node, tensor.origin = Node(value), None

@@ -11,6 +11,7 @@ from ..optim import Optimizer
 from ..tensor.errors import is_finite, non_finite_story
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array
+from ..tensor.writes import assign
 from .audit import audit
 from .module import Module, parameters_of
 
@@ -36,7 +37,7 @@ class Checkpoint:
         """Go back to this state."""
         for tensor, value in zip(self.tensors, self.values, strict=True):
             if tensor.node.value is not value:
-                tensor.data = value
+                assign(tensor, value)
             tensor.zero_grad()
         self.optimizer.state = [state.copy() for state in self.state]
 

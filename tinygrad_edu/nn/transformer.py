@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.node import next_number
 from ..ops.activations import softmax
+from ..ops.normalization import STANDARDIZE
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
@@ -71,9 +72,7 @@ class LayerNorm(Module):
                 f"{self.describe()} takes {self.weight.size} features on the last axis, "
                 f"but got {describe(x.node)}."
             )
-        centred = x - x.mean(-1, keepdims=True)
-        variance = (centred * centred).mean(-1, keepdims=True)
-        return centred * (variance + self.eps) ** -0.5 * self.weight + self.bias
+        return STANDARDIZE(x, axes=(-1,), eps=self.eps) * self.weight + self.bias
 
     def describe(self) -> str:
         return f"LayerNorm({self.weight.size})"

@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     indexing,
     linalg,
     losses,
+    normalization,
     products,
     queries,
     recipes,
