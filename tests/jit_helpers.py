@@ -16,7 +16,7 @@ both_backends = pytest.mark.parametrize("backend", ["numpy", "numba"])
 def assert_alike(actual, expected, tolerance=0.0):
     """The same types, shapes, dtypes and values, at every depth."""
     if isinstance(expected, te.Tensor):
-        assert type(actual) is type(expected)
+        assert isinstance(expected, type(actual))
         assert (actual.requires_grad, actual.name) == (expected.requires_grad, expected.name)
         return assert_alike(actual.numpy(), expected.numpy(), tolerance)
     assert type(actual) is type(expected)

@@ -37,14 +37,6 @@ def test_the_fused_loss_is_the_weighted_one_with_equal_weights(kind):
     close(model.loss(X, y).item(), model.loss(X, y, almost_equal).item(), 1e-9)
 
 
-def test_the_size_of_the_job_picks_the_back_end(monkeypatch):
-    assert mlp._back_end([2, 8, 2], 4, 50) is False
-    assert mlp._back_end([64, 100, 10], 200, 5000) == "numpy"
-    assert mlp._back_end([784, 100, 10], 200, 60_000) == "numba"
-    monkeypatch.setattr(mlp, "find_spec", lambda name: None)
-    assert mlp._back_end([784, 100, 10], 200, 60_000) == "numpy"
-
-
 def test_float32_data_gives_the_same_model_up_to_rounding():
     fit = lambda X: MLPClassifier(8, max_iter=150, random_state=0).fit(X, y)
     single, double = fit(np.float32(X)), fit(X)

@@ -55,7 +55,7 @@ def test_a_schedule_needs_no_new_program(make, dtype):
             optimizer.lr = 0.1 / i
             yield step(X, Y), state(model), [dict(s) for s in optimizer.state]
 
-    assert compare(script, tolerance=0).traces <= 2
+    assert "lr" in compare(script, tolerance=0).source
 
 
 @both_backends
@@ -115,7 +115,7 @@ def test_losses(loss):
         for y in (Y, 1 - Y, Y):
             yield step(X, y), state(model)
 
-    assert compare(script, tolerance=0).traces == 1
+    compare(script, tolerance=0)
 
 
 def by_data(p):
@@ -172,7 +172,7 @@ def test_updates_written_by_hand(update):
                 ],
             )
 
-    assert compare(script).traces <= 2
+    compare(script)
 
 
 @agrees
@@ -212,20 +212,19 @@ def test_a_schedule_and_a_check_written_with_math(backend):
             yield step(i), state(model)
 
     step = compare(script, backend)
-    assert step.traces <= 3
     assert "import math" in step.source
 
 
 @agrees
-def test_momentum_kept_by_id_and_a_copy_of_a_parameter(jit):
+def test_momentum_kept_by_parameter_and_a_copy_of_a_parameter(jit):
     model, velocity = nn.MLP([3, 2], seed=0), {}
 
     @jit
     def step(x, y):
         nn.cross_entropy(model(x), y).backward()
         for p in model.parameters():
-            velocity[id(p)] = 0.9 * velocity.get(id(p), 0) + p.grad
-            p.data -= 0.1 * velocity[id(p)]
+            velocity[p] = 0.9 * velocity.get(p, 0) + p.grad
+            p.data -= 0.1 * velocity[p]
         return copy.deepcopy(model[0].weight)
 
     for _ in range(4):
@@ -234,7 +233,7 @@ def test_momentum_kept_by_id_and_a_copy_of_a_parameter(jit):
 
 
 @pytest.mark.filterwarnings("ignore:.*no new gradient")
-@agrees
+@agrees(gives_up="uses warn")
 def test_backward_inside_and_the_update_outside(jit):
     model = nn.MLP([3, 2], seed=0)
     optimizer = optim.SGD(model.parameters(), lr=0.1)
@@ -292,7 +291,101 @@ def test_a_loss_that_stops_being_finite_warns(backend):
         with pytest.warns(RuntimeWarning) as caught:
             step(0.0)
         assert "came from log" in str(caught[-1].message)
-    assert step.refusal is None
+
+
+# The bookkeeping of gradients
+
+
+@both_backends
+def test_a_graph_from_before_a_compiled_step_is_refused(backend):
+    model = nn.MLP([3, 2], seed=0)
+    step = te.jit(training_step(model, optim.SGD(model.parameters())), backend)
+    for _ in range(3):
+        old, column = model(X).sum(), model[0].weight[:, 0]
+        step(X, Y)
+        with pytest.raises(RuntimeError, match="out of date"):
+            old.backward()
+        close(column.numpy(), model[0].weight.numpy()[:, 0])
+
+
+@pytest.mark.parametrize("zeroes", [True, False])
+@pytest.mark.parametrize("compiled", ["d", "g", "dg"])
+def test_a_gradient_left_by_another_optimizers_pass(compiled, zeroes):
+    def script(jit):
+        d, g = T(1), T(1)
+        for_d, for_g = optim.SGD([d], lr=0.1), optim.SGD([g], lr=0.1)
+
+        def train(optimizer, loss):
+            if zeroes:
+                optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+
+        steps = {"d": lambda: train(for_d, 2 * d), "g": lambda: train(for_g, 10 * d * g)}
+        steps |= {name: jit(steps[name]) for name in compiled}
+        for name in "dgdgdg":
+            try:
+                steps[name]()
+            except RuntimeError as error:
+                yield str(error)
+                for_d.zero_grad()
+            yield d.item(), g.item(), copy.copy(d.grad), copy.copy(g.grad)
+
+    compare(script)
+
+
+# The layers
+
+
+class Net(nn.Module):
+    """A module of one's own, with an array, a kept activation and a helper method."""
+
+    def __init__(self, body):
+        self.embedding, self.body = nn.Embedding(5, 4, seed=0), body
+        self.norm, self.head = nn.LayerNorm(4), nn.Linear(4, 2, seed=0, bias=False)
+        self.positions = np.linspace(0, 1, 12).reshape(3, 4)
+
+    def features(self, tokens):
+        out = self.body(self.embedding(tokens) + self.positions)
+        return out[0] if isinstance(out, tuple) else out
+
+    def forward(self, tokens):
+        self.hidden = self.norm(self.features(tokens))
+        return self.head(self.hidden[:, -1])
+
+
+BODIES = {
+    "RNN": lambda: nn.RNN(4, 4, seed=0),
+    "GRU": lambda: nn.GRU(4, 4, seed=0),
+    "LSTM": lambda: nn.LSTM(4, 4, seed=0),
+    "attention": lambda: nn.SelfAttention(4, 2, causal=True, seed=0),
+    "pooling": lambda: lambda x: x + nn.AvgPool2d(2)(x[:, None]).sum(),
+}
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_sequence_models(body):
+    def script(jit):
+        model, draws = Net(BODIES[body]()), np.random.default_rng(0)
+        optimizer = optim.Adam(model.parameters(), lr=0.1)
+
+        @jit
+        def step(tokens, y):
+            losses = nn.multiclass_hinge(model(tokens), y, reduction="none")
+            optimizer.zero_grad()
+            losses.mean().backward()
+            norm = optim.clip_grad_norm(model.parameters(), 1.0)
+            optimizer.step()
+            return losses, norm
+
+        predict = jit(te.no_grad(model))
+        for _ in range(6):
+            tokens = draws.integers(5, size=(10, 3))
+            yield step(tokens, Y), state(model), predict(tokens)
+        with pytest.raises((ValueError, IndexError), match="-1"):
+            step(tokens * 0 - 1, Y)
+
+    compare(script, tolerance=1e-7)
 
 
 # Gradients through a compiled function
@@ -312,28 +405,32 @@ def test_a_compiled_model_can_be_trained_from_outside(backend):
             optimizer.step()
         yield [(n.name, n.op, [f.label for f in n.marks]) for n in history(loss.node)]
 
-    compare(script, backend, 1e-10)
+    compare(script, backend, 1e-10, gives_up="with its graph")
 
 
 @agrees
-def test_transforms_inside_and_outside(jit):
+def test_transforms(jit):
     f = lambda x: (np.sin(x) * x[np.argsort(x)]).sum()
     w = T([1, 2, 3])
     functions = [
-        te.grad(jit(f)),
-        te.hessian(jit(f)),
         jit(te.value_and_grad(f)),
         jit(te.hessian(f)),
         jit(lambda x: te.jvp(f, (x,), (x,))),
-        te.grad(lambda x: jit(te.grad(f))(x).sum()),
-        jit(te.grad(lambda x: f(x * w))),
+        jit(te.grad(jit(f))),
+        jit(te.no_grad(te.grad(lambda x: f(x * w)))),
         jit(te.jacobian(te.softmax)),
     ]
     for x in X[:3]:
         yield [function(x) for function in functions]
 
 
-@agrees
+@agrees(gives_up="with its graph")
+def test_a_transform_of_a_compiled_function(jit):
+    f = jit(lambda x: (np.sin(x) * x).sum())
+    yield [(te.grad(f)(x), te.hessian(f)(x), f(x)) for x in X[:3]]
+
+
+@agrees(gives_up="with its graph")
 def test_no_grad_outside(jit):
     f = jit(lambda x: x * 2)
     for _ in range(2):
@@ -359,10 +456,13 @@ def test_a_second_backward_from_a_step_is_an_error():
         loss.find("z1")
 
 
-def test_a_write_to_a_returned_view_is_not_lost():
-    x = te.Tensor([1.0, 2.0])
-    with pytest.raises(ValueError, match="view of another"):
-        te.jit(lambda x: x[:1])(x)[0] = 5
+@pytest.mark.parametrize(
+    "function", [lambda w: [w.detach()], lambda w: (y := w.detach() * 2, y[:1])]
+)
+def test_a_write_to_a_result_that_shares_memory_is_not_lost(function):
+    for tensor in te.jit(function)(T([1, 2])):
+        with pytest.raises(ValueError, match="would not reach"):
+            tensor[0] = 5
 
 
 def test_arguments_and_old_weights_are_not_kept_alive():

@@ -1,64 +1,123 @@
-"""One trace, turned into a function that guards, runs the program and commits."""
+"""One trace, turned into a function that checks the guards, runs the program and commits."""
 
-import gc
+import contextlib
+import contextvars
 import inspect
-import sys
-import warnings
+import itertools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..core.node import recording
-from .commit import Commit
-from .mentions import Habit
+from .capture.commit import Commit
+from .capture.copier import CHANGING, Copier
+from .capture.script import variable
 from .passes import give_own_memory, optimize
-from .reach import Reach
-from .script import Miss, Script
-from .stand_ins import StandIns
 from .to_numpy.idioms import in_quick_idioms
 from .to_numpy.source import Source
 from .to_numpy.spelling import indented
-from .trace.program import GENERATORS, QUIET, Untraceable
+from .trace.program import QUIET, Untraceable
 from .trace.recording import Trace
-from .trace.tracer import OTHER_THREAD, Tracer, active
-from .tripwires import set_state, state_of
+from .trace.tracer import Tracer, active
 
 
-class Interrupted(Exception):
-    """The traced call warned. Only a plain run does that properly; another call may compile."""
+class Miss(NamedTuple):
+    """What a variant returns when its program does not hold for the call."""
+
+    cause: str
+    ran: bool = False  # whether the guards passed, and a check on the values failed
 
 
 class Variant:
-    """The program for one kind of call.
+    """The program for one kind of call, or the reason why there is none.
 
     `run(args, keywords)` returns the function's result, or a `Miss` and no effect at all.
     """
 
-    def __init__(self, function: Callable[..., Any], call: list[Any], reach: Reach) -> None:
-        name = getattr(function, "__name__", type(function).__name__)
-        trace = Trace(name, decides_at_once=Habit.IS in reach.names.habits)
-        self.program, self.readings = trace.program, trace.readings
-        with collector_paused():
-            wiring = record_call(function, call, reach, trace)
-            reach.forget()
-            if trace.refusal is not OTHER_THREAD:  # that thread may hold tracers for a while
-                check_for_leaks(trace, name)
-        if trace.refusal is not None:
-            raise Untraceable(trace.refusal)
-        if wiring is None:
-            raise Interrupted
-
-        optimize(self.program)
-        give_own_memory(self.program, wiring.roles, wiring.editable)
-        self.source = Source(in_quick_idioms(self.program))
+    def __init__(
+        self, function: Any, args: Any, keywords: Any, numbers: dict[str, Any]
+    ) -> None:
+        trace = Trace(getattr(function, "__name__", type(function).__name__))
+        copier = Copier(trace, numbers)
+        self.program, self.namespace = trace.program, copier.script.namespace
+        self.namespace["hits"] = 0
         self.loops: str | None = None
-        self.namespace = reach.script.namespace
-        self.namespace.update(program=self.source.compile(), hits=0)
-        inputs = [wiring.inputs[var] for var in self.program.inputs]
-        generators = [
-            wiring.inputs[var] for var in self.program.inputs if var.kind in GENERATORS
+        try:  # in a context of its own, which nothing has to restore afterwards
+            body = contextvars.copy_context().run(self.trace, copier, function, args, keywords)
+        except Untraceable as refusal:
+            trace.refusal = trace.refusal or str(refusal)
+        except Exception as error:
+            trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
+        self.refusal = trace.refusal
+        self.run = self.define(copier.script.guards, [] if self.refusal else body)
+        for scope in copier.scopes.values():
+            scope.clear()  # this frees most of the trace's arrays at once
+
+    def trace(self, copier: Copier, function: Any, args: Any, keywords: Any) -> list[str]:
+        """Run a copy of the call. Return the lines that run its program and commit."""
+        trace, script, program = copier.trace, copier.script, self.program
+        active.set(trace)
+        script.require(f"{script.bind(recording.get)}() is {recording.get()}", "no_grad")
+        twins = []
+        places = script.unpack("args", len(args), "the arguments")
+        for arg, place, name in zip(args, places, argument_names(function), strict=False):
+            if type(arg) is float:
+                copier.numbers[name] = CHANGING
+            copier.arguments.append(name)
+            twins.append(copier.copy(arg, place, name))
+        script.require("keywords" if keywords else "not keywords", "the keywords")
+        options = copier.copy(keywords, "keywords", "") if keywords else {}
+        result = copier.copy(function, script.bind(function), program.name)(*twins, **options)
+
+        commit = Commit(copier, result)
+        for codes in copier.alike.values():
+            script.require_distinct(codes, "which object is which")
+        guards = dict(script.guards)
+        for name, value in trace.labels.named_values():
+            if type(value) is Tracer and not value.symbol.name:
+                value.symbol.name = name
+        script.guards = guards  # what was read only for a name needs no guard
+
+        outputs = commit.outputs.values()
+        program.outputs = [var for var, _, _ in outputs]
+        optimize(program)
+        give_own_memory(program, [role for _, role, _ in outputs], commit.editable)
+        self.source = Source(in_quick_idioms(program))
+        self.namespace["program"] = self.source.compile()
+
+        inputs = [copier.inputs[var] for var in program.inputs]
+        generators = [copier.inputs[v] for v in program.inputs if v.kind is np.random.Generator]
+        states = {variable(): f"{code}.bit_generator.state" for code in generators}
+        call = f"{script.bind(QUIET.copy)}().run({', '.join(['program', *inputs])})"
+        return [
+            *(f"{saved} = {state}" for saved, state in states.items()),
+            "try:",
+            f"    [{', '.join(code for _, _, code in outputs)}] = {call}",
+            "except Exception as error:",  # the plain function will draw the same numbers
+            *(f"    {state} = {saved}" for saved, state in states.items()),
+            f"    return {script.bind(Miss)}(str(error), True)",
+            "hits += 1",
+            *commit.lines,
         ]
-        self.run = wiring.function(reach.script, inputs, generators)
+
+    def define(self, guards: dict[str, str], body: list[str]) -> Callable[..., Any]:
+        """Make `run`. A guard fails by raising, and its line number tells what has changed."""
+        head = ["def run(args, keywords, only_guards=False):", "    global hits", "    try:"]
+        misses = dict(enumerate(map(Miss, guards.values()), len(head) + 1))
+        lines = [
+            *head,
+            *indented(guards, 2),
+            "    except Exception as error:",
+            "        return misses[error.__traceback__.tb_lineno]",
+            "    if only_guards:",
+            "        return None",
+            *indented(body),
+        ]
+        self.namespace["misses"] = misses
+        exec(compile("\n".join(lines), "<te.jit>", "exec", optimize=0), self.namespace)
+        run: Callable[..., Any] = self.namespace.pop("run")  # no cycle with its globals
+        return run
 
     @property
     def hits(self) -> int:
@@ -86,107 +145,10 @@ class Variant:
             self.namespace["program"], self.loops = lowered(self.program, plain)
 
 
-class Wiring:
-    """The code round a program. It holds no stand-in, so that they can all be freed."""
-
-    def __init__(self, stand_ins: StandIns, result: Any) -> None:
-        script = stand_ins.script
-        script.miss_if(f"{script.bind(recording.get)}() is not {recording.get()}", "no_grad")
-        self.guards = script.take()
-        commit = Commit(stand_ins)
-        commit.write(result)
-        self.commit = script.take()
-        for guard in commit.guards:
-            script.miss_if(*guard)
-        self.guards += script.take()
-        outputs = commit.outputs.values()
-        stand_ins.trace.program.outputs = [output.var for output in outputs]
-        self.outputs = [output.code for output in outputs]
-        self.roles = [output.role for output in outputs]
-        self.inputs, self.editable = stand_ins.inputs, stand_ins.editable
-
-    def function(self, script: Script, inputs: list[str], generators: list[str]) -> Any:
-        """Define `run`. If the program stops early, its random draws are taken back."""
-        paths = [script.paths.get(line, "what it can reach") for line in self.guards]
-        changed = lambda error: Miss(paths[error.__traceback__.tb_lineno - 4])
-        stopped = lambda error: Miss(str(error), ran=True)
-        states = {script.variable(): generator for generator in generators}
-        save, restore = script.bind(state_of), script.bind(set_state)
-        quietly = script.bind(QUIET.copy)
-        body = [
-            "global hits",
-            "try:",
-            *indented(self.guards),
-            "except Exception as error:",
-            f"    return {script.bind(changed)}(error)",
-            "if only_guards:",
-            "    return None",
-            *(f"{state} = {save}({generator})" for state, generator in states.items()),
-            "try:",
-            f"    [{', '.join(self.outputs)}] = {quietly}().run(program, {', '.join(inputs)})",
-            "except Exception as error:",
-            *(f"    {restore}({generator}, {state})" for state, generator in states.items()),
-            f"    return {script.bind(stopped)}(error)",
-            "hits += 1",
-            *self.commit,
-        ]
-        return script.define(["def run(args, keywords, only_guards=False):", *indented(body)])
-
-
-def record_call(function: Any, call: list[Any], reach: Reach, trace: Trace) -> Wiring | None:
-    """Run `function` on stand-ins, and undo all that it did. None if it did not go through."""
-    trace.origins.boundary = sys._getframe()
-    with ExitStack() as undo:
-        undo.callback(trace.origins.forget)
-        undo.callback(active.reset, active.set(trace))
-        try:
-            stand_ins = StandIns(reach, trace, undo)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", RuntimeWarning)
-                result = function(*call[0], **call[1])
-            for name, value in trace.origins.named_values():
-                if type(value) is Tracer and not value.symbol.name:
-                    value.symbol.name = name
-            return None if caught else Wiring(stand_ins, result)
-        except Untraceable as refusal:
-            trace.refusal = trace.refusal or str(refusal)
-        except Exception as error:
-            trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
-    return None
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Keep the trace's objects in the youngest generation, which is quick to collect."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def check_for_leaks(trace: Trace, name: str) -> None:
-    """A tracer that is still alive sits in state that the walk did not find."""
-    for generation in (0, 2):
-        gc.collect(generation)
-        if all(tracer() is None for tracer in trace.tracers):
-            return
-    raise RuntimeError(
-        f"te.jit cannot compile {name}: it keeps a result, or updates a tensor, in a place "
-        "that jit cannot see, such as a cache or a generator. Pass such things as "
-        "arguments and return the results, or leave out te.jit."
-    )
-
-
-def argument_names(function: Any, count: int) -> list[str]:
-    """What the function calls its first `count` positional arguments."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [
-        p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-    ]
-    return [*names, *(f"x{i}" for i in range(len(names), count))][:count]
+def argument_names(function: Any) -> Iterator[str]:
+    """What the function calls its positional arguments; after those, x1, x2 and so on."""
+    with contextlib.suppress(TypeError, ValueError):
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind < parameter.VAR_POSITIONAL:
+                yield parameter.name
+    yield from (f"x{i}" for i in itertools.count(1))

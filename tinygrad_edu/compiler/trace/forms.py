@@ -1,4 +1,4 @@
-"""NumPy's many spellings, each brought to one form, so that the back ends know few steps.
+"""Rewrite NumPy calls into a few simple forms, so that the back ends need to know only those.
 
 A form returns NotImplemented for arguments that it does not cover. The call is then recorded
 as it stands, which is always right.
@@ -27,17 +27,7 @@ from .program import (
     find,
     is_interceptable,
 )
-from .tracer import (
-    FORMS,
-    PYTHON_NUMBERS,
-    Tracer,
-    edited,
-    pinned,
-    record,
-    refuse,
-    values_of,
-    write,
-)
+from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, values_of
 
 # Whether these give a view depends on how their input lies in memory.
 MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum, np.ascontiguousarray}
@@ -82,8 +72,8 @@ def has_fixed_shape(step: Instruction) -> bool:
     return function in FIXED or (is_interceptable(function) and function is not last_writes)
 
 
-def form(*spellings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make the decorated function the form of `spellings`, for the calls that fit it."""
+def form(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make the decorated function the form of `functions`, for the calls that fit it."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)
@@ -96,7 +86,7 @@ def form(*spellings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
             first_is_numpy = bool(args) and isinstance(args[0], np.ndarray | np.generic)
             return function(*args, **options) if first_is_numpy else NotImplemented
 
-        FORMS.update(dict.fromkeys(spellings, attempt))
+        FORMS.update(dict.fromkeys(functions, attempt))
         return function
 
     return register
@@ -106,7 +96,7 @@ def form(*spellings: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def answer(function: Any, *args: Any, **options: Any) -> Any:
-    """Ask `function` now. A list or a table must first become an array of a known shape."""
+    """Ask `function` now. A list must first become an array of a known shape."""
     known = [a.as_array() if type(a) is Tracer and not np.isscalar(a) else a for a in args]
     return function(*values_of(known), **options)
 
@@ -116,7 +106,7 @@ for question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np
 
 
 def new_like(function: Any, x: Any, *args: Any, **options: Any) -> Array:
-    """An array that takes no more from `x` than its shape and dtype is a constant."""
+    """An array that takes only its shape and dtype from `x` is a constant."""
     return record(function, np.zeros(np.shape(x), np.result_type(x)), *args, **options)
 
 
@@ -176,7 +166,7 @@ def variance(x: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = Fa
         return NotImplemented
     deviation = x - mean(x, axis, keepdims=True)
     total = (deviation * deviation).sum(axis, keepdims=keepdims)
-    return total / max(x.size // total.size - float(ddof), 0)
+    return total / max(x.size // total.size - ddof, 0)
 
 
 @form(np.std, Method("std"))
@@ -207,8 +197,6 @@ form(np.transpose)(lambda x, axes=None: transpose(x, axes))
 form(np.broadcast_to)(lambda x, shape: record(np.broadcast_to, x, pinned(shape)))
 FORMS["T"] = transpose
 FORMS["mT"] = lambda x: transpose(x, (*range(x.ndim - 2), -1, -2))
-FORMS["shape"] = lambda table: table.as_array().shape
-FORMS["values"] = lambda table: table.read_only()
 FORMS["real"] = lambda x: record(np.real, x)
 
 
@@ -237,36 +225,4 @@ def dot(a: Array, b: Array) -> Array:
     return a @ b if 1 <= a.ndim <= 2 and 1 <= np.ndim(b) <= 2 else NotImplemented
 
 
-@form(Method("fill"))
-def fill(x: Array, value: Any) -> None:
-    x[...] = value
-
-
-@form(Method("sort"))
-def sort(x: Array, *args: Any, **options: Any) -> None:
-    write(x, np.sort(x, *args, **options))
-
-
-@form(Method("partition"), Method("resize"), Method("put"))
-def in_place(x: Array, *args: Any, **options: Any) -> None:
-    refuse("rearranges an array in place")
-
-
-def edit(function: Any, x: Array, *args: Any, **options: Any) -> None:
-    """One of NumPy's functions that write to their first argument."""
-    write(x, record(edited, function, x, *args, **options))
-
-
-for editor in (np.copyto, np.fill_diagonal, np.put, np.putmask, np.put_along_axis):
-    form(editor)(partial(edit, editor))
-
-
-def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
-    """A permutation takes the same draws."""
-    if not isinstance(x, np.ndarray):
-        refuse("shuffles what is not an array; use rng.permutation")
-    write(x, rng.permutation(x, *args, **options))
-
-
-FORMS[Method("shuffle")] = shuffle
 FORMS[pick] = lambda x, index: record(operator.getitem, x, index)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...tensor.stand_in import Method as Method
 from ...tensor.stand_in import interceptable
 from ...tensor.values import Array
 
@@ -49,16 +50,6 @@ class Role(enum.IntEnum):
     OWN = 2  # it may be written to, so nothing else may lie in its memory
 
 
-@dataclass(frozen=True)
-class Method:
-    """A function that calls the method `name` of its first argument."""
-
-    name: str
-
-    def __call__(self, owner: Any, *args: Any, **options: Any) -> Any:
-        return getattr(owner, self.name)(*args, **options)
-
-
 @dataclass(eq=False)
 class Instruction:
     """`out = function(*args, **options)`, with Vars anywhere among the arguments."""
@@ -84,7 +75,7 @@ class Instruction:
     @property
     def is_random(self) -> bool:
         """Whether it draws from a generator, and so must run exactly once, in its turn."""
-        return bool(self.args) and type(self.args[0]) is Var and self.args[0].kind in GENERATORS
+        return any(var.kind is np.random.Generator for var in self.inputs)
 
     @property
     def has_effect(self) -> bool:
@@ -114,8 +105,6 @@ class Program:
 # that setting in a context variable, and a ready context is far quicker than np.errstate.
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
-
-GENERATORS = (np.random.Generator, np.random.RandomState)
 
 RESHAPE, TRANSPOSE, ASTYPE = Method("reshape"), Method("transpose"), Method("astype")
 REDUCTIONS = {

@@ -1,0 +1,1 @@
+"""Capture: copy what a function can reach, guard what was copied, and write changes back."""
