@@ -254,7 +254,8 @@ def test_a_computed_eigenvalue_lowers_the_rank_as_in_numpy():
         half = rng.integers(-9, 10, (n, n)) * (rng.random((n, n)) < 0.7)
         for eigenvalue in np.linalg.eigvalsh(half + half.T):
             shifted = half + half.T - eigenvalue * np.eye(n)
-            if np.linalg.matrix_rank(shifted) == n - 1:
+            # A row that is tiny throughout is read as an equation in small units.
+            if np.linalg.matrix_rank(shifted) == n - 1 and abs(shifted).max(1).min() > 1e-9:
                 assert gauss_jordan(shifted, np.zeros(n)).rank == n - 1
 
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import exceptions
@@ -182,11 +183,23 @@ def test_bad_data_is_named_and_costs_nothing(X, y, message):
         KernelSVM(coef0=None),
         MLPClassifier(alpha=-1),
         MLPRegressor(hidden_layer_sizes=(4, 0)),
+        MLPRegressor(hidden_layer_sizes=(4, True)),
+        MLPRegressor(activation=10),
+        MLPRegressor(activation=True),
+        MLPRegressor(early_stopping=10),
+        MLPRegressor(standardize="no"),
+        MLPRegressor(batch_size="all"),
+        MLPClassifier(random_state=True),
+        Perceptron(lr=True),
+        Perceptron(shuffle="False"),
+        LinearSVM(C=True),
+        LinearSVM(max_iter=-2),
+        KernelSVM(kernel=1.0),
     ],
     ids=repr,
 )
 def test_a_bad_parameter_is_named(model):
-    with pytest.raises(ValueError, match=repr(model).split("(")[1].split("=")[0]):
+    with pytest.raises((ValueError, TypeError), match=repr(model).split("(")[1].split("=")[0]):
         model.fit(X, y)
 
 
@@ -229,3 +242,68 @@ def test_a_column_of_dates_is_named():
     X = pd.DataFrame({"size": [1, 2], "day": pd.to_datetime(["2020-01-01", "2020-01-02"])})
     with pytest.raises(TypeError, match=r"only numbers.*'day'"):
         LinearSVM().fit(X, [0, 1])
+
+
+def test_scikit_learns_spellings_of_the_defaults(classifier):
+    expected = classifier.fit(X, y).decision_function(X)
+    classifier.set_params(max_iter=-1, random_state=0)
+    if isinstance(classifier, MLPClassifier):
+        classifier.set_params(batch_size="auto")
+    assert_allclose(classifier.fit(X, y).decision_function(X), expected)
+
+
+def test_metadata_routing(classifier):
+    weights = np.array([1, 2, 3, 4])
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), classifier).fit(X, y)
+        assert pipeline.score(X, y) == 1
+        assert cross_val_score(pipeline, np.r_[X, X], y + y, cv=2).tolist() == [1, 1]
+        with pytest.raises(exceptions.UnsetMetadataPassedError):
+            make_pipeline(classifier).fit(X, y, sample_weight=weights)
+        classifier.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        pipeline = clone(make_pipeline(classifier)).fit(X, y, sample_weight=weights)
+        assert pipeline.score(X, [1, 0, 1, 1], sample_weight=weights) == pytest.approx(0.9)
+    expected = classifier.fit(X, y, weights).decision_function(X)
+    assert_allclose(pipeline.decision_function(X), expected)
+
+
+def test_polars_frames(classifier):
+    pl = pytest.importorskip("polars")
+    frame = pl.DataFrame({"size": [0, 1, 3, 4], "big": [False, False, True, True]})
+    labels = ["no", "no", "yes", "yes"]
+    expected = classifier.fit(np.c_[X, y], labels).decision_function(np.c_[X, y])
+    for column in (pl.Series(labels), pl.Series(labels, dtype=pl.Categorical)):
+        assert_allclose(classifier.fit(frame, column).decision_function(frame), expected)
+        assert classifier.score(frame, column) == 1
+    assert classifier.feature_names_in_.tolist() == ["size", "big"]
+    with pytest.raises(ValueError, match="same order"):
+        classifier.predict(frame.select("big", "size"))
+    with pytest.raises(ValueError, match="'big' holds 'x' in row 0"):
+        classifier.fit(frame.with_columns(big=pl.lit("x")), labels)
+    with pytest.raises(ValueError, match="row 1, column 'size'"):
+        classifier.fit(pl.DataFrame({"size": [0, None, 3, 4]}), labels)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (KernelSVM("linear"), "coef_"),
+        (KernelSVM(), "intercept_"),
+        (KernelSVM(), "dual_coef_"),
+        (MLPClassifier(2, random_state=0), "coefs_"),
+        (MLPRegressor(2, random_state=0), "intercepts_"),
+    ],
+)
+def test_a_result_that_prediction_does_not_read_cannot_be_changed(model, name):
+    for fitted in (model.fit(X, y), pickle.loads(pickle.dumps(model))):
+        with pytest.raises(AttributeError, match="would not change the predictions"):
+            setattr(fitted, name, getattr(fitted, name))
+        with pytest.raises((ValueError, TypeError), match=r"read-only|item assignment"):
+            getattr(fitted, name)[0] = 0
+
+
+@pytest.mark.parametrize("kind", [LinearSVM, Perceptron])
+def test_weights_that_prediction_reads_can_be_changed(kind):
+    model = kind().fit(X, y)
+    model.coef_, model.intercept_ = np.array([[2.0]]), np.array([1.0])
+    assert model.decision_function([[3]]) == 7

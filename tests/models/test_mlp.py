@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_diabetes, load_iris, load_wine, make_classification
+from sklearn.model_selection import cross_val_score
 
 from tinygrad_edu import datasets, nn
 from tinygrad_edu.models import ConvergenceWarning, MLPClassifier, MLPRegressor
@@ -86,3 +89,38 @@ def test_small_problems_are_not_left_on_a_plateau(seed):
     x = np.linspace(-3, 3, 100)[:, None]
     wave = np.sin(2 * x[:, 0])
     assert MLPRegressor(random_state=seed).fit(x, wave).score(x, wave) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:MLPClassifier did not converge")
+def test_early_stopping_trains_on_every_class():
+    X, y = (part[:103] for part in load_iris(return_X_y=True))
+    options = {"early_stopping": True, "validation_fraction": 0.4, "class_weight": "balanced"}
+    for seed in (7, 28, 37):
+        model = MLPClassifier(16, **options, random_state=seed).fit(X, y)
+        assert model.predict(X[100:]).tolist() == [2, 2, 2]
+    lone = MLPClassifier(16, **options, random_state=0).fit(X[:101], y[:101])
+    assert lone.predict(X[100:101]) == 2
+    with pytest.raises(ValueError, match="too few rows"):
+        lone.fit([[0], [1]], [0, 1])
+
+
+def test_the_default_regressor_does_not_learn_the_noise():
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    assert cross_val_score(MLPRegressor(random_state=0), X, y).mean() > 0.42
+
+
+def test_the_default_classifier_does_not_learn_the_noise():
+    X, y = make_classification(2200, 20, n_informative=3, flip_y=0.2, random_state=2)
+    chosen, weak = (
+        MLPClassifier(alpha=alpha, random_state=0).fit(X[:200], y[:200])
+        for alpha in (None, 1e-4)
+    )
+    assert weak.alpha_ == 1e-4
+    assert chosen.score(X[200:], y[200:]) > weak.score(X[200:], y[200:]) + 0.02
+
+
+def test_clean_tables_keep_a_weak_penalty():
+    bits = np.array(list(itertools.product([0, 1], repeat=6)))
+    for X, y in [datasets.moons(100, seed=0), (bits, bits.sum(axis=1) % 2)]:
+        model = MLPClassifier(random_state=0).fit(X, y)
+        assert (model.alpha_, model.score(X, y)) == (1e-4, 1)

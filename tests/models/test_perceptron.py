@@ -174,3 +174,20 @@ def test_several_classes():
 def test_it_stops_only_after_a_clean_epoch():
     X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 0, 0, 1, 1]
     assert Perceptron().fit(X, y).score(X, y) == 1
+
+
+def test_starting_weights_switch_standardising_off():
+    X, d = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]
+    start = {"coef_init": [0.3, -0.1], "intercept_init": 0.2}
+    model = Perceptron(lr=0.1, shuffle=False, record=True).fit(X, d, **start)
+    assert_allclose(model.updates_[0, 2:], [0.3, -0.1, 0], atol=1e-15)
+    model.set_params(standardize=True).fit(X, d, **start)
+    assert_allclose(model.updates_[0, 2:], [0.7, 0.3, -0.4])
+
+
+@pytest.mark.parametrize("n", [5, 30, 300])
+def test_short_and_long_runs_follow_the_same_rule(n):
+    rng = np.random.default_rng(n)
+    X, d = rng.integers(-3, 4, (n, 3)), [-1, 1, *rng.choice([-1, 1], n - 2).tolist()]
+    model = textbook(max_iter=6, record=True).fit(X, d)
+    assert model.updates_.tolist() == by_hand(X.tolist(), d, Fraction(1, 2), epochs=6)

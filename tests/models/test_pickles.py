@@ -42,3 +42,10 @@ def test_it_prints_clones_and_fits_again(sample):
     assert repr(clone(model)) == repr(model)
     expected = scores(clone(model).fit(X, y), X)
     assert_array_equal(scores(model.fit(X, y), X), expected)
+
+
+def test_it_can_go_on_learning(sample):
+    model = sample["model"]
+    if hasattr(model, "partial_fit") and not getattr(model, "early_stopping", False):
+        epochs = model.n_iter_
+        assert model.partial_fit(sample["X"], sample["y"]).n_iter_ == epochs + 1

@@ -347,3 +347,35 @@ def test_an_indefinite_kernel_still_ends():
 def test_a_map_too_large_to_build_is_refused():
     with pytest.raises(ValueError, match="too many"):
         polynomial_features(np.ones((10, 784)), degree=4)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("centers", [2, 5])
+def test_the_plain_loop_agrees_with_the_fast_solvers(kernel, centers):
+    X, y = datasets.blobs(30, noise=2.5, seed=0, centers=centers)
+    plain, fast = (make(kernel, 1, solver=s, tol=1e-7).fit(X / 4, y) for s in ("smo", "auto"))
+    assert_allclose(plain.dual_objective_, fast.dual_objective_, rtol=1e-6)
+    assert_allclose(plain.decision_function(X / 4), fast.decision_function(X / 4), atol=1e-2)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize(
+    "k",
+    [
+        lambda x, z: (1 + x @ z) ** 2,
+        lambda x, z: (1 + np.dot(x, z.T)) ** 2,
+        lambda x, z: np.exp(-np.sum((x - z) ** 2)),
+        lambda x, z: x @ z.T / np.linalg.norm(x) / np.linalg.norm(z),  # runs on matrices too
+        lambda x, z: sum(min(a, b) for a, b in zip(x, z, strict=True)),
+    ],
+)
+def test_a_kernel_of_two_vectors(k, width):
+    X, y = np.random.default_rng(0).uniform(1, 2, (9, width)), np.arange(9) % 2
+    K = np.array([[k(x, z) for z in X] for x in X])
+    expected = KernelSVM("precomputed").fit(K, y).decision_function(K)
+    assert_allclose(KernelSVM(k).fit(X, y).decision_function(X), expected, atol=1e-8)
+
+
+def test_a_kernel_of_two_vectors_is_refused_on_large_data():
+    with pytest.raises(ValueError, match=r"too slow.*A @ B\.T"):
+        KernelSVM(lambda x, z: x @ z).fit(np.ones((4000, 2)), np.arange(4000) % 2)

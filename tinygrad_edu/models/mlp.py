@@ -1,25 +1,21 @@
-"""Multilayer perceptrons as estimators: a thin layer over `nn.fit`."""
+"""Multilayer perceptrons as estimators, trained by `nn.fit`."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from importlib.util import find_spec
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .. import Op, Tensor, log_softmax, nn, no_grad, optim, softmax
+from .. import Tensor, nn, no_grad, optim, softmax
 from ..nn.trainer import Loss
 from ..nn.training import History
-from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from . import inputs, penalty
 from .base import Classifier, Estimator
 from .errors import warn
 from .inputs import Array, ClassWeight, Data
+from .networks import BATCH, back_end, new_network, objective, pack
 from .scaling import Scaling, blocks, moments, summarise
-
-BATCH = 200  # the default number of examples in a step
-TRIAL_STEPS = 300  # the length of each trial run that chooses alpha
 
 
 @dataclass(repr=False, eq=False)
@@ -73,59 +69,30 @@ class MLPEstimator(Estimator):
     verbose: bool = False
 
     _read_only = ("coefs_", "intercepts_")
-    _mean_loss: ClassVar[Op]  # the mean over the examples of their summed losses, as one op
+    _classifies = False
 
-    @staticmethod
-    def _losses(outputs: Tensor, targets: Array) -> Tensor:
-        """Each example's loss for each output."""
-        raise NotImplementedError
-
-    def _estimates(self, outputs: Array) -> Array:
-        """What the outputs say about the targets."""
-        return outputs
-
-    def _groups(self, targets: Array) -> Array:
-        """A number for each example. Each group is split evenly when rows are held out."""
-        return np.zeros(len(targets))
-
-    def _objective(self, network: nn.MLP, strength: float) -> Loss:
-        """A batch's weighted mean loss plus the penalty, as a function that `jit` takes."""
-        losses, mean_loss = self._losses, self._mean_loss
-        matrices = [layer.weight for layer in network.layers]
-
-        def objective(outputs: Tensor, packed: Array) -> Tensor:
-            if packed.shape == outputs.shape:
-                loss: Tensor = mean_loss(outputs, packed)
-            else:  # the last column holds the weights
-                loss = (losses(outputs, packed[:, :-1]) * packed[:, -1:]).sum() / len(packed)
-            if strength:
-                squares = [HALF_SQUARE(W) for W in matrices]
-                loss = loss + strength * sum(squares[1:], squares[0])
-            return loss
-
-        return objective
+    def _objective(self) -> Loss:
+        return objective(self.network_, self._classifies, self._penalty)
 
     def _loss(self, X: Array, targets: Array, weights: Array) -> Tensor:
         outputs = self.network_(self._scaling.apply(X))
-        objective = self._objective(self.network_, self._penalty)
-        return objective(outputs, _pack(targets, weights)).named("loss")
+        return self._objective()(outputs, pack(self._scaled(targets), weights)).named("loss")
 
     def _train(self, X: Array, targets: Array, weights: Array) -> None:
         """Train a new network until its loss stops falling."""
-        rng = inputs.as_generator(self.random_state)
+        rng, sizes = inputs.as_generator(self.random_state), self._sizes(X, targets)
+        self.network_ = new_network(sizes, self._activation(), rng, X.dtype)
         self._set_scalings(X, targets, weights)
-        X, targets = self._scaling.apply(X, X.dtype), self._scaled_targets(targets)
-        self.network_, seed = self._new_network(X, targets, rng), int(rng.integers(2**32))
-        packed, held_out = _pack(targets, weights).astype(X.dtype, copy=False), None
-        batch_size = self._batch_size(len(X))
-        self.alpha_ = self._choose_alpha(X, targets, weights, rng)
-        self._penalty = float(self.alpha_ / (batch_size * weights.mean()))
+        X, targets = self._scaling.apply(X, X.dtype), self._scaled(targets)
+        seed, batch_size, alpha = int(rng.integers(2**32)), self._batch_size(len(X)), self.alpha
+        if alpha is None and self.standardize and not self.early_stopping:
+            alpha = penalty.choose(self.network_, self._classifies, X, targets, weights, seed)
+            if alpha > penalty.WEAKEST:  # keep its strength at other batch sizes and weights
+                alpha *= batch_size / min(BATCH, len(X)) * float(weights.mean())
+        self._set_penalty(alpha, weights)
+        packed, held_out = pack(targets, weights, X.dtype), None
         if self.early_stopping:
-            held = penalty.hold_out(self._groups(targets), self.validation_fraction, rng)
-            if not held.any():
-                raise ValueError(
-                    "There are too few rows to hold any out: set early_stopping=False."
-                )
+            held = penalty.hold_out(targets, self._classifies, self.validation_fraction, seed)
             held_out, X, packed = (X[held], packed[held]), X[~held], packed[~held]
         batches = math.ceil(len(weights) / batch_size)
         epochs = inputs.limit(self.max_iter) or max(200, 5000 // batches)
@@ -134,7 +101,7 @@ class MLPEstimator(Estimator):
             self.network_,
             X,
             packed,
-            loss=self._objective(self.network_, self._penalty),
+            loss=self._objective(),
             optimizer=self._new_optimizer(batches),
             epochs=epochs,
             batch_size=batch_size,
@@ -144,7 +111,7 @@ class MLPEstimator(Estimator):
             patience=patience if self.early_stopping else None,
             callbacks=[lambda _, history: self._has_levelled_off(history.loss, patience)],
             progress=bool(self.verbose),
-            jit=_back_end(self.network_, batch_size, epochs * batches),
+            jit=back_end(sizes, batch_size, epochs * batches),
         )
         if X.dtype != np.float64:  # so that a prediction does not depend on its batch
             learned = [parameter.numpy() for parameter in self.network_.parameters()]
@@ -160,7 +127,7 @@ class MLPEstimator(Estimator):
         """Run one epoch of `partial_fit`, on a new network if there is none."""
         if self.early_stopping:
             raise ValueError("partial_fit holds no data out: set early_stopping=False.")
-        is_new, batch_size = not hasattr(self, "network_"), self._batch_size(len(X))
+        is_new, sizes = not hasattr(self, "network_"), self._sizes(X, targets)
         # Without a `fit`, the scalings follow the mean and variance of all the rows so far.
         if is_new or hasattr(self, "_seen_"):
             table = np.column_stack([X, targets])
@@ -169,55 +136,27 @@ class MLPEstimator(Estimator):
             rows, counts = self._seen_
             self._set_scalings(rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts)
         if not hasattr(self, "_optimizer_"):
-            self._rng_ = inputs.as_generator(self.random_state)
+            self._rng_ = rng = inputs.as_generator(self.random_state)
             if is_new:
-                self.network_ = self._new_network(X, targets, self._rng_)
+                self.network_ = new_network(sizes, self._activation(), rng, np.float64)
             self._optimizer_ = self._new_optimizer(batches=10)
         if is_new or self.alpha is not None:
-            self.alpha_ = penalty.WEAKEST if self.alpha is None else self.alpha
-            self._penalty = float(self.alpha_ / (batch_size * weights.mean()))
+            self._set_penalty(self.alpha, weights)
         self._optimizer_.lr = self.lr or self._optimizer_.lr
         history = nn.fit(
             self.network_,
             self._scaling.apply(X),
-            _pack(self._scaled_targets(targets), weights),
-            loss=self._objective(self.network_, self._penalty),
+            pack(self._scaled(targets), weights),
+            loss=self._objective(),
             optimizer=self._optimizer_,
             epochs=1,
-            batch_size=batch_size,
+            batch_size=self._batch_size(len(X)),
             shuffle=self.shuffle,
             seed=self._rng_,
             progress=False,
-            jit=len(X) >= 100 * batch_size,
         )
         history.loss[:0] = getattr(self, "loss_curve_", [])
         self._report(history)
-
-    def _choose_alpha(self, X: Array, targets: Array, weights: Array, rng: Any) -> float:
-        if self.alpha is not None:
-            return self.alpha
-        may_choose = self.standardize and not self.early_stopping
-        if not (may_choose and penalty.may_be_noisy(X, 1.0 * targets, weights)):
-            return penalty.WEAKEST
-        held, seed = penalty.hold_out(self._groups(targets), 0.25, rng), rng.integers(2**32)
-        kept = X[~held], _pack(targets, weights)[~held].astype(X.dtype)
-        batch_size = min(BATCH, len(kept[0]))
-        epochs = TRIAL_STEPS // math.ceil(len(kept[0]) / batch_size)
-
-        def trial(alpha: float) -> Array:
-            network = self._new_network(X, targets, np.random.default_rng(seed))
-            loss = self._objective(network, alpha / batch_size)
-            optimizer = optim.Adam(network.parameters(), 0.01)
-            nn.fit(
-                network, *kept, loss, optimizer, epochs, batch_size, progress=False, jit=True
-            )
-            return self._estimates(network(X[held]).numpy())
-
-        alpha, unexplained = penalty.choose(trial, 1.0 * targets[held], weights[held])
-        if isinstance(self, Classifier) and unexplained > 0.85:
-            return penalty.WEAKEST  # the trials found too little to tell a pattern from noise
-        # Give the penalty the same strength with any batch size and any scale of the weights.
-        return float(alpha * weights.mean() * self._batch_size(len(X)) / min(BATCH, len(X)))
 
     def _check_parameters(self) -> None:
         inputs.check_choice("solver", self.solver, ["adam", "sgd"])
@@ -240,14 +179,12 @@ class MLPEstimator(Estimator):
     def _activation(self) -> Any:
         return "sigmoid" if self.activation == "logistic" else self.activation
 
-    def _new_network(self, X: Array, targets: Array, rng: np.random.Generator) -> nn.MLP:
-        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
-        sizes = [X.shape[1], *hidden, targets.shape[1]]
-        network = nn.MLP(sizes, self._activation(), seed=rng, dtype=X.dtype)
-        if hidden:  # with zero biases every kink passes through the mean, and training is slow
-            reach = math.sqrt(3 / sizes[0])
-            network[0].bias.data = rng.uniform(-reach, reach, hidden[0])
-        return network
+    def _sizes(self, X: Array, targets: Array) -> list[int]:
+        return [X.shape[1], *np.atleast_1d(self.hidden_layer_sizes).tolist(), targets.shape[1]]
+
+    def _set_penalty(self, alpha: float | None, weights: Array) -> None:
+        self.alpha_ = penalty.WEAKEST if alpha is None else alpha
+        self._penalty = float(self.alpha_ / (self._batch_size(len(weights)) * weights.mean()))
 
     def _new_optimizer(self, batches: int) -> optim.Optimizer:
         # A full batch has an exact gradient and gets few steps, so it can take long ones.
@@ -257,15 +194,18 @@ class MLPEstimator(Estimator):
         return optim.Adam(self.network_.parameters(), self.lr or lr)
 
     def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
-        self._scaling = self._scaling_for(X, weights)
+        make = (
+            Scaling.standard if self.standardize else lambda a, _: Scaling.identity(a.shape[1])
+        )
+        self._scaling = make(X, weights)
+        if not self._classifies:
+            self._target_scaling = scaling = make(targets, weights)
+            # A constant target needs no learning: a scale of 0 predicts it exactly.
+            varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
+            self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
 
-    def _scaling_for(self, X: Array, weights: Array) -> Scaling:
-        if self.standardize:
-            return Scaling.standard(X, weights)
-        return Scaling.identity(X.shape[1])
-
-    def _scaled_targets(self, targets: Array) -> Array:
-        return targets
+    def _scaled(self, targets: Array) -> Array:
+        return targets if self._classifies else self._target_scaling.apply(targets)
 
     def _has_levelled_off(self, losses: list[float], patience: int) -> bool:
         earlier, recent = losses[:-patience], losses[-patience:]
@@ -279,8 +219,8 @@ class MLPEstimator(Estimator):
         b = [layer.bias.numpy() for layer in self.network_.layers]
         W[0] = W[0] / self._scaling.scale[:, None]
         b[0] = b[0] - self._scaling.mean @ W[0]
-        if scaling := getattr(self, "_output_scaling", None):
-            W[-1], b[-1] = W[-1] * scaling.scale, scaling.undo(b[-1])
+        if not self._classifies:
+            W[-1], b[-1] = W[-1] * self._output_scaling.scale, self._output_scaling.undo(b[-1])
         for name in self._read_only:  # `partial_fit` replaces them
             vars(self).pop(name, None)
         self.coefs_, self.intercepts_ = W, b
@@ -296,30 +236,9 @@ class MLPEstimator(Estimator):
             return np.concatenate([self.network_(part).numpy() for part in parts])
 
 
-def _pack(targets: Array, weights: Array) -> Array:
-    """Append the weights to the targets, so that `nn.fit` shuffles and batches them too."""
-    if (weights == weights[0]).all():
-        return targets.astype(np.float64, copy=False)
-    return np.column_stack([targets, weights / weights.mean()])
-
-
 def _precision(X: Data) -> Any:
     """float32 data is trained on in float32, which takes half the time."""
     return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-
-
-def _back_end(network: nn.MLP, batch_size: int, steps: int) -> bool | str:
-    """The fastest `jit` argument, judged by sizes alone so that a seed gives the same run."""
-    if steps < 100:
-        return False
-    shapes = [layer.weight.shape for layer in network.layers]
-    weights, units = sum(map(math.prod, shapes)), sum(n_out for _, n_out in shapes)
-    # Fusing saves some overhead for each layer, and passes over the weights and activations.
-    nanoseconds = 40_000 * (len(shapes) + 1) + 4 * weights + 2 * batch_size * units
-    pays = steps * nanoseconds > 1.5e9 * (
-        len(shapes) + 1
-    )  # about twice numba's time to compile
-    return "numba" if pays and find_spec("numba") and find_spec("scipy") else "numpy"
 
 
 @dataclass(repr=False, eq=False)
@@ -337,7 +256,7 @@ class MLPClassifier(MLPEstimator, Classifier):
     _: KW_ONLY
     class_weight: ClassWeight = None
 
-    _mean_loss = CROSS_ENTROPY
+    _classifies = True
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
@@ -358,7 +277,8 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     def predict_proba(self, X: Data) -> Array:
         """Return each example's probabilities, with a column for each of `classes_`."""
-        return self._estimates(self._outputs(self._matrix(X)))
+        probabilities: Array = softmax(self._outputs(self._matrix(X)), axis=1)
+        return probabilities
 
     def predict(self, X: Data) -> Array:
         """Return the most probable class of each example."""
@@ -375,19 +295,6 @@ class MLPClassifier(MLPEstimator, Classifier):
         rows: Array = codes[:, None] == np.arange(len(self.classes_))
         return rows
 
-    @staticmethod
-    def _losses(outputs: Tensor, targets: Array) -> Tensor:
-        losses: Tensor = log_softmax(outputs, axis=1) * -targets
-        return losses
-
-    def _estimates(self, outputs: Array) -> Array:
-        probabilities: Array = softmax(outputs, axis=1)
-        return probabilities
-
-    def _groups(self, targets: Array) -> Array:
-        codes: Array = targets.argmax(axis=1)
-        return codes
-
     def _scores(self, X: Array) -> Array:
         logits = self._outputs(X)
         return np.diff(logits) if len(self.classes_) == 2 else logits
@@ -403,8 +310,6 @@ class MLPRegressor(MLPEstimator):
     >>> MLPRegressor(random_state=0).fit(X, y).score(X, y) > 0.99
     True
     """
-
-    _mean_loss = SQUARED_ERROR
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network."""
@@ -436,8 +341,7 @@ class MLPRegressor(MLPEstimator):
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return the mean ½‖y − t‖² in standardised units plus the penalty, as a graph."""
-        X, targets, weights = self._examples(self._matrix(X), y, sample_weight)
-        return self._loss(X, self._scaled_targets(targets), weights)
+        return self._loss(*self._examples(self._matrix(X), y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags
@@ -460,21 +364,6 @@ class MLPRegressor(MLPEstimator):
             raise ValueError(f"y has {targets.shape[1]} targets, but it had {expected} at fit.")
         used = slice(None) if weights.all() else weights > 0
         return X[used], targets[used], weights[used]
-
-    def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
-        super()._set_scalings(X, targets, weights)
-        self._target_scaling = scaling = self._scaling_for(targets, weights)
-        # A constant target needs no learning: a scale of 0 predicts it exactly.
-        varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
-        self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
-
-    def _scaled_targets(self, targets: Array) -> Array:
-        return self._target_scaling.apply(targets)
-
-    @staticmethod
-    def _losses(outputs: Tensor, targets: Array) -> Tensor:
-        errors = outputs - targets
-        return 0.5 * errors * errors
 
     def _predict(self, X: Array) -> Array:
         return self._output_scaling.undo(self._outputs(X))

@@ -1,59 +1,77 @@
 """Choose an MLP's L2 penalty for the noise in a small table.
 
-A weak penalty lets a network learn the noise, and a strong one keeps it from fitting clean
+With a weak penalty a network learns the noise, and with a strong one it cannot fit clean
 data. So short trial runs are compared on rows that they were not trained on.
 """
 
-from collections.abc import Callable
+import copy
+import math
 
 import numpy as np
 
+from .. import nn, optim, softmax
 from .inputs import Array
+from .networks import BATCH, objective, pack
 from .scaling import moments
 
 WEAKEST = 1e-4  # for clean tables and large ones
 CANDIDATES = [10, 3, 1, 0.3, 0.03, WEAKEST]
-
-
-def hold_out(groups: Array, fraction: float, rng: np.random.Generator) -> Array:
-    """Mark that fraction of each group's rows at random, but never all of a group."""
-    order = np.lexsort((rng.random(len(groups)), groups))
-    evenly = np.diff(np.ceil(np.arange(len(groups) + 1) * fraction))[::-1] > 0
-    is_first = np.diff(groups[order], prepend=-1) != 0
-    held: Array = (evenly & ~is_first)[np.argsort(order)]
-    return held
-
-
-def may_be_noisy(X: Array, targets: Array, weights: Array) -> bool:
-    """Whether the table is small, and rows that are near each other differ in their targets."""
-    if not 50 <= len(X) <= 5000 or X.size > 200_000:
-        return False
-    rows = np.arange(0, len(X), 1 + len(X) // 300)
-    distances = np.vecdot(X, X) - 2 * X[rows] @ X.T  # squared, less a constant for each row
-    distances[np.arange(len(rows)), rows] = np.inf
-    # Half the squared difference of two neighbours estimates the variance of the noise.
-    noise = squared_error(targets[rows], targets[distances.argmin(axis=1)], weights[rows]) / 2
-    variance = moments(targets, weights)[1].sum()
-    # Noise cannot exceed the variance. More than that is a pattern, such as parity.
-    return bool(0.15 * variance < noise < 1.4 * variance)
+TRIAL_STEPS, TRIAL_LR = 200, 0.015
 
 
 def choose(
-    trial: Callable[[float], Array], targets: Array, weights: Array
-) -> tuple[float, float]:
-    """Return the best alpha, and its error as a share of the variance of the targets.
-
-    `trial(alpha)` trains a network, and predicts the held-out `targets`.
-    """
+    start: nn.MLP, classifies: bool, X: Array, targets: Array, weights: Array, seed: int
+) -> float:
+    """Return the best alpha for batches of 200, from trials on copies of `start`."""
+    is_small = max(50, 5 * targets.shape[1]) <= len(X) <= 5000 and X.size <= 200_000
+    if not (is_small and _looks_noisy(X, targets, weights)):
+        return WEAKEST
+    held = hold_out(targets, classifies, 0.25, seed)
+    kept = X[~held], pack(targets, weights, X.dtype)[~held]
     errors: dict[float, float] = {}
+    size = min(BATCH, len(kept[0]))
+    epochs = TRIAL_STEPS // math.ceil(len(kept[0]) / size)
     for alpha in CANDIDATES:
-        errors[alpha] = squared_error(trial(alpha), targets, weights)
+        network = copy.deepcopy(start)
+        loss = objective(network, classifies, alpha / size)
+        optimizer = optim.Adam(network.parameters(), TRIAL_LR)
+        nn.fit(network, *kept, loss, optimizer, epochs, size, progress=False, jit=True)
+        outputs = network(X[held]).numpy()
+        predicted = softmax(outputs, axis=1) if classifies else outputs
+        errors[alpha] = _unexplained(predicted, targets[held], weights[held])
         if errors[alpha] > 1.05 * min(errors.values()):
             break  # it has begun to learn the noise
     best = min(errors, key=errors.__getitem__)
-    return best, errors[best] / (moments(targets, weights)[1].sum() or 1.0)
+    # Labels that no trial predicts may follow a hard pattern, such as two spirals.
+    return WEAKEST if errors[best] > 0.85 and len(np.unique(targets)) == 2 else best
 
 
-def squared_error(predicted: Array, targets: Array, weights: Array) -> float:
-    """The weighted mean of ‖predicted − target‖² over the rows."""
-    return float(np.average(np.square(predicted - targets).sum(axis=1), weights=weights))
+def hold_out(targets: Array, by_class: bool, fraction: float, seed: int) -> Array:
+    """Mark a random fraction of the rows, or of each class, and leave some of every class."""
+    n = len(targets)
+    groups = targets.argmax(axis=1) if by_class else np.zeros(n)
+    order = np.lexsort((np.random.default_rng(seed).random(n), groups))
+    evenly = np.diff(np.ceil(np.arange(n + 1) * fraction))[::-1] > 0
+    rank = np.arange(n) - np.searchsorted(groups[order], groups[order])  # within its class
+    spare = rank >= np.clip(rank.max() // 2, 1, 3)  # training keeps three rows of a rare class
+    held: Array = (evenly & spare)[np.argsort(order)]
+    if not held.any():
+        raise ValueError("There are too few rows to hold any out: set early_stopping=False.")
+    return held
+
+
+def _looks_noisy(X: Array, targets: Array, weights: Array) -> bool:
+    """Whether rows that are near each other differ in their targets."""
+    rows = np.arange(0, len(X), 1 + len(X) // 300)
+    distances = np.vecdot(X, X) - 2 * X[rows] @ X.T  # squared, less a constant for each row
+    distances[np.arange(len(rows)), rows] = np.inf
+    # Two neighbours differ by the noise of both, so half is the noise's share of the variance.
+    noise = _unexplained(targets[distances.argmin(axis=1)], targets[rows], weights[rows]) / 2
+    return 0.15 < noise < 1.4  # far more than all of it means a pattern, such as parity
+
+
+def _unexplained(predicted: Array, targets: Array, weights: Array) -> float:
+    """The mean squared error, as a share of the variance of the targets."""
+    errors = np.square(np.subtract(predicted, targets, dtype=float)).sum(axis=1)
+    variance = moments(targets, weights)[1].sum()
+    return float(np.average(errors, weights=weights) / (variance or 1))
