@@ -76,7 +76,7 @@ def test_ending_short_warns():
 
 def test_a_useless_fit_is_not_silent():
     with pytest.warns(ConvergenceWarning) as caught:
-        MLPRegressor(lr=100, max_iter=2, random_state=0).fit(X, X[:, 0])
+        MLPRegressor(lr=0.3, max_iter=1, random_state=0).fit(X, X[:, 0])
     assert "worse than their mean" in str(caught[-1].message)
     with pytest.raises(FloatingPointError, match="learning rate"):
         MLPRegressor(solver="sgd", standardize=False, random_state=0).fit(X * 1e30, X[:, 0])
