@@ -136,3 +136,6 @@ def test_multiclass_hinge_pushes_the_scores_apart():
 def test_cross_entropy_notices_swapped_arguments():
     with pytest.raises(ValueError, match="logits first"):
         nn.cross_entropy([0, 1, 1], T(np.zeros((3, 2))))
+    for loss in (nn.cross_entropy, nn.binary_cross_entropy):
+        with pytest.raises(ValueError, match="logits first"):
+            loss(np.eye(2), T([[0.3, 0.7], [0.5, 0.5]]))

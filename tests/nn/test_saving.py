@@ -98,6 +98,12 @@ def test_another_activation_is_refused(tmp_path):
         nn.load(tmp_path / "m", nn.MLP([2, 3, 1], "relu"))
 
 
+def test_another_kind_of_layer_is_refused(tmp_path):
+    nn.save(tmp_path / "m", nn.LayerNorm(3))
+    with pytest.raises(ValueError, match=r"LayerNorm.* in the file.*BatchNorm"):
+        nn.load(tmp_path / "m", nn.BatchNorm(3))
+
+
 def test_the_mode_and_computed_state_are_kept(tmp_path):
     class Smoother(nn.Module):
         def __init__(self, start):

@@ -276,3 +276,31 @@ def test_a_function_in_a_sequential_can_pick_from_a_tuple():
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "loss",
+    [
+        nn.multiclass_hinge,
+        lambda z, y: nn.cross_entropy(z, y, "sum"),
+        lambda z, y: nn.binary_cross_entropy(z[:, 0], y, "none").mean(),
+    ],
+)
+def test_fit_compiles_a_model_of_many_parts(loss):
+    class Model(nn.Module):
+        def __init__(self):
+            self.table, self.attend = nn.Embedding(7, 4, seed=0), nn.SelfAttention(4, 2, seed=0)
+            self.rest = nn.Sequential(
+                nn.LayerNorm(4), nn.GRU(4, 3, seed=0), lambda result: result[1],
+                nn.Dropout(0.2, seed=0), nn.Linear(3, 2, "gelu", seed=0, bias=False),
+            )  # fmt: skip
+
+        def forward(self, tokens):
+            x = self.attend(self.table(tokens), (tokens > 0)[:, None, :])
+            return self.rest[2:](self.rest[:2](x)) + 0 * self.rest.parameters()[0].sum()
+
+    runs = [
+        nn.fit(Model(), TOKENS, [0, 1, 1], loss, epochs=4, jit=jit) for jit in (False, True)
+    ]
+    close(runs[0].loss, runs[1].loss, 1e-10)

@@ -79,6 +79,13 @@ def test_a_weight_that_is_replaced_by_a_computed_one_is_refused(new, times, tmp_
     nn.save(tmp_path / "m", model)
 
 
+def test_parameters_refuses_a_weight_whose_leaf_is_gone():
+    layer = nn.Linear(2, 2)
+    layer.weight = layer.weight * 0.5
+    with pytest.raises(ValueError, match="weight was computed"):
+        layer.parameters()
+
+
 def test_a_weight_that_is_computed_without_a_graph_is_refused():
     model = nn.MLP([2, 2, 2], seed=0)
     with te.no_grad():
@@ -104,6 +111,7 @@ def with_gain(m):
         (lambda m: None, lambda m, x: setattr(m.last, "weight", m.first.weight.T) or x),
         (lambda m: None, lambda m, x: setattr(m, "kept", np.tanh(x)) or m.kept),
         (lambda m: None, lambda m, x: m.more.append(x) or x),
+        (lambda m: None, lambda m, x: setattr(m, "kept", x.detach()) or x),
     ],
 )
 def test_what_forward_computes_may_stay_in_an_attribute(build, run, tmp_path):

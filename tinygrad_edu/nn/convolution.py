@@ -120,7 +120,7 @@ class AvgPool2d(Pool2d):
              [10.5, 12.5]]]])
     """
 
-    def pool(self, images: Tensor) -> Any:
+    def pool(self, images: Any) -> Any:
         if any(self.padding):
             images = np.pad(images, [(width, width) for width in (0, 0, *self.padding)])
         # Add up the rows of each window, and then its columns.

@@ -44,10 +44,11 @@ class Layer(Module):
         self.tag = tag
 
     def frame(self, start: int) -> Frame:
-        label = f"Layer {self.tag.lstrip('_')}" if self.tag else type(self).__name__
-        if self.activation is not None:
-            label += f" · {name_of(self.activation)}"
-        return Frame(label, start, "a" + self.tag)
+        tag, activation = self.tag, self.activation
+        label = f"Layer {tag.lstrip('_')}" if tag else type(self).__name__
+        if activation is not None:
+            label = f"{label} · {name_of(activation)}"
+        return Frame(label, start, "a" + tag)
 
     def describe_with(self, *sizes: object) -> str:
         """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
@@ -187,7 +188,7 @@ class MLP(Sequential):
         n_hidden = len(sizes) - 2
         hidden: Any = activation
         if not isinstance(activation, list | tuple):
-            hidden = [as_function(activation)] * n_hidden
+            hidden = [as_function(hidden)] * n_hidden
         if len(hidden) != n_hidden:
             raise ValueError(
                 f"{n_hidden} hidden layer(s) need as many activations, not {len(hidden)}. "

@@ -69,6 +69,7 @@ def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor
     It applies the sigmoid itself.
     """
     z, t = paired("binary_cross_entropy", logits, y)
+    check_order("binary_cross_entropy", z, t)
     if np.count_nonzero((t >= 0) & (t <= 1)) != t.size:
         raise ValueError(
             f"binary_cross_entropy needs targets from 0 to 1, but these run from "
@@ -167,11 +168,13 @@ def as_numbers(loss: str, target: Any) -> Array:
 def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
     """Give both sides one shape. Broadcasting would compare every example with every other."""
     y, t = as_prediction(loss, prediction), as_numbers(loss, target)
-    if y.shape == (*t.shape, 1):
+    if y.shape == t.shape:
+        pass
+    elif y.shape == (*t.shape, 1):
         t = t.reshape(y.shape)
     elif t.shape == (*y.shape, 1):
         y = y.reshape(t.shape)
-    elif y.shape != t.shape:
+    else:
         raise ValueError(
             f"{loss} cannot pair the prediction, {describe(y.node)}, with targets of shape "
             f"{t.shape}. Give both the same shape; (N, 1) also goes with (N,)."
@@ -182,19 +185,17 @@ def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
 def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tensor, Array]:
     """The scores, and the labels as rows of the same shape that each sum to 1."""
     z, t = as_prediction(loss, scores), as_numbers(loss, labels)
-    shape = z.shape
+    shape = z.node.value.shape
     if not shape or shape[-1] < 2:
         raise ValueError(
             f"{loss} needs a score for each of two or more classes, but got "
             f"{describe(z.node)}. For a single output, use {single}."
         )
-    if t.shape in (shape[:-1], (*shape[:-1], 1)):
-        t = one_hot(loss, values(t).reshape((*shape[:-1], 1)), shape[-1])
-    elif t.ndim > z.ndim and not z.requires_grad:
-        raise ValueError(
-            f"{loss} takes the logits first and the labels second, but got the shapes "
-            f"{shape} and {t.shape}. Are they swapped?"
-        )
+    check_order(loss, z, t)
+    if t.shape == shape[:-1]:
+        t = one_hot(loss, values(t)[..., None], shape[-1])
+    elif t.shape == (*shape[:-1], 1):
+        t = one_hot(loss, values(t), shape[-1])
     elif t.shape != shape:
         raise ValueError(
             f"{loss} cannot pair the logits, {describe(z.node)}, with labels of shape "
@@ -205,7 +206,22 @@ def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tens
             f"{loss} reads labels with the shape of the logits as probabilities, but "
             "these are negative or their rows do not sum to 1. Pass class numbers instead."
         )
-    return z, t.astype(z.dtype, copy=False)
+    return z, t.astype(z.node.value.dtype, copy=False)
+
+
+def check_order(loss: str, z: Tensor, t: Array) -> None:
+    """Refuse labels in the place of the logits, which is the order that Keras uses."""
+    if z.node.tracked:
+        return
+    looks_swapped = t.ndim > z.ndim
+    if not looks_swapped and isinstance(t, Tensor) and t.requires_grad:
+        ones = np.count_nonzero(z == 1)
+        looks_swapped = (0 < ones < z.size) and ones == np.count_nonzero(z != 0)
+    if looks_swapped:
+        raise ValueError(
+            f"{loss} takes the logits first and the labels second, but the first argument, of "
+            f"shape {z.shape}, looks like labels. Are they swapped?"
+        )
 
 
 def one_hot(loss: str, column: Array, classes: int) -> Array:

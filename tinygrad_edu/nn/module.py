@@ -213,7 +213,9 @@ def hides_our_own(name: str, value: Any) -> bool:
 
 def overrides_train(thing: Any) -> bool:
     """Whether `thing` is a module with a `train` method of its own."""
-    return isinstance(thing, Module) and type(thing).train is not Module.train
+    return isinstance(thing, Module) and (
+        type(thing).train is not Module.train or "train" in vars(thing)
+    )
 
 
 def parameters_of(module: Module) -> dict[str, Tensor]:

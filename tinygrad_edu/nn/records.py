@@ -12,16 +12,19 @@ from typing import Any
 from ..core.node import history
 from ..tensor.tensor import Tensor, is_parameter
 
-# For each living model, by id: the different sets of tensors that `parameters()` has returned.
-LISTINGS: dict[int, set[frozenset[int]]] = {}
+# For each living model, by id: the last few sets of tensors that `parameters()` has returned.
+LISTINGS: dict[int, list[set[int]]] = {}
+# The parameters that a computed tensor has replaced, by their `Total`.
+REPLACED: weakref.WeakKeyDictionary[Any, weakref.ref[Tensor]] = weakref.WeakKeyDictionary()
 
 
 def note_listing(model: Any, parameters: list[Any]) -> None:
     """Remember what `model.parameters()` returned, since an optimizer may be made from it."""
     if id(model) not in LISTINGS:
-        LISTINGS[id(model)] = set()
         weakref.finalize(model, LISTINGS.pop, id(model))
-    LISTINGS[id(model)].add(frozenset(map(id, parameters)))
+    listings, ids = LISTINGS.setdefault(id(model), []), set(map(id, parameters))
+    if ids not in listings:
+        listings[:] = [*listings[-7:], ids]
 
 
 def came_later(model: Any, parameter: Any, others: list[Any]) -> bool:
@@ -43,6 +46,8 @@ def note_computed(module: Any, name: str, old: Any, new: Any) -> None:
         replaces_leaf = isinstance(old, Tensor) and is_parameter(old)
         if method or replaces_leaf or (was_noted and old.node in history(new.node)):
             notes[name] = method
+        if replaces_leaf:
+            REPLACED[old.node.total] = weakref.ref(old)
     if notes != module._computed_once:
         vars(module)["_computed_once"] = notes
 
@@ -71,8 +76,10 @@ def refuse_lost_weights(
             lost = len(leaves) == 1 and not leaves & held and not is_activation
         elif method == "__init__":
             lost = len(leaves) == 1 or not leaves <= held
-        else:
-            lost = strict
+        else:  # it cannot be computed again if nobody has kept the parameter behind it
+            lost = strict or all(
+                leaf in REPLACED and REPLACED[leaf]() is None for leaf in leaves
+            )
         if lost:
             raise lost_weight(path)
 

@@ -9,23 +9,22 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..core.node import Node
 from ..optim import Optimizer, State
-from ..tensor.tensor import Tensor, is_parameter
+from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from ..tensor.writes import assign
 from . import attributes
-from .layers import Apply, Layer
-from .module import Module
+from .convolution import Pool2d
+from .layers import Apply, BatchNorm, Layer
+from .module import Module, parameters_of
 from .records import is_computed, refuse_lost_weights
-from .transformer import SelfAttention
+from .transformer import LayerNorm, SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
 
@@ -47,7 +46,8 @@ def save(
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
-        "layers": layers(model),
+        "layers": layers(model, VERSION),
+        "parameters": list(parameters_of(model)),
         "data": attributes.collect(model, arrays),
         "training": {key: module.training for key, module in model.parts(Module).items()},
         "generators": {key: rng.bit_generator.state for key, rng in generators.items()},
@@ -90,10 +90,14 @@ def load(
     check_arguments("load", model, optimizer)
     header, arrays = read(path)
     modules, generators = model.parts(Module), model.parts(np.random.Generator)
+    tensors = model.parts(Tensor)
     try:
-        weights, constants = match_tensors(arrays, model)
+        saved = section(arrays, "computed/") | section(arrays, "model/")
+        # Parameters must fit. Any other tensor may be an activation that was kept.
+        fixed = {*header.get("parameters", section(arrays, "model/")), *parameters_of(model)}
+        check_fit(summary(saved, fixed), summary(tensors, fixed))
         data = {k: attributes.decode(v, arrays) for k, v in header.get("data", {}).items()}
-        check_fit(header["layers"], layers(model))
+        check_fit(header["layers"], layers(model, header["version"]))
         modes = [(m, header["training"].get(key, m.training)) for key, m in modules.items()]
         for key, rng in generators.items():  # a trial, on a copy
             deepcopy(rng).bit_generator.state = header["generators"].get(
@@ -104,11 +108,14 @@ def load(
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} does not fit: {error} Nothing was loaded.") from error
 
-    for tensor, value in weights.items():
-        assign(tensor, value)
-        tensor.zero_grad()
-    for tensor, value in constants.items():
-        tensor.node, tensor.origin = Node(value), None
+    for key, value in saved.items():
+        if key not in tensors:
+            data[key] = Tensor(value)
+        elif not is_computed(tensor := tensors[key]):
+            if tensor.origin is not None:  # a view gets values of its own
+                tensor.origin = tensor.memory = None
+            assign(tensor, value)
+            tensor.zero_grad()
     attributes.put(model, data)
     for module, training in modes:
         module.training = training
@@ -169,42 +176,21 @@ def lacks(header: dict[str, Any], arrays: dict[str, Array]) -> bool:
     return sum(map(len, known)) != len(arrays) or len({frozenset(s) for s in states if s}) > 1
 
 
-def match_tensors(
-    arrays: dict[str, Array], model: Module
-) -> tuple[dict[Tensor, Array], dict[Tensor, Array]]:
-    """Pair the file's arrays with the model's leaves, and with its computed constants.
-
-    A tensor such as a running mean is a leaf at first, and computed after an update. A
-    computed one may be an activation of any shape, or may not exist yet.
-    """
-    saved, computed = section(arrays, "model/"), section(arrays, "computed/")
-    leaves, constants = model.tensors(), {}
-    for key, tensor in model.parts(Tensor).items():
-        if key in computed and is_parameter(tensor):
-            saved[key] = computed[key]
-        elif key in computed or (key in saved and key not in leaves):
-            value = saved.pop(key, computed.get(key))
-            leaves.pop(key, None)
-            constants |= {} if is_computed(tensor) else {tensor: value}
-    check_fit(summary(saved), summary(leaves))
-    return {tensor: saved[key] for key, tensor in leaves.items()}, constants
-
-
 def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
     """The arrays whose keys start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
-def layers(model: Module) -> dict[str, str]:
-    """What each layer computes, so that weights are never loaded under another activation."""
+def layers(model: Module, version: int) -> dict[str, str]:
+    """What each layer computes, so that weights are never loaded into another network."""
+    later = (BatchNorm, LayerNorm, Pool2d, SelfAttention) if version > 1 else ()
     modules = model.parts(Module).items()
-    kinds = Layer | Apply | SelfAttention
-    return {key: module.describe() for key, module in modules if isinstance(module, kinds)}
+    return {key: m.describe() for key, m in modules if isinstance(m, (Layer, Apply, *later))}
 
 
-def summary(arrays: Mapping[str, Array]) -> dict[str, str]:
-    """The dtype and shape of each array or tensor."""
-    return {key: f"{array.dtype} of shape {array.shape}" for key, array in arrays.items()}
+def summary(arrays: dict[str, Array], keys: set[str]) -> dict[str, str]:
+    """The dtype and shape of each array or tensor with one of these keys."""
+    return {key: f"{a.dtype} of shape {a.shape}" for key, a in arrays.items() if key in keys}
 
 
 def check_fit(saved: dict[str, str], wanted: dict[str, str]) -> None:
