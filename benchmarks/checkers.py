@@ -21,9 +21,9 @@ from hypothesis.extra import numpy as hnp
 
 from tinygrad_edu import Op
 from tinygrad_edu.testing import GradientError, gradcheck, strategies, verify
+from tinygrad_edu.testing.inputs.shrinking import no_files
 from tinygrad_edu.testing.inputs.signature import parse
 from tinygrad_edu.testing.inputs.value_sets import intervals
-from tinygrad_edu.testing.search import no_files
 
 FOLDER = Path(__file__).parent.parent / "tests" / "testing" / "corpora"
 CORPORA = {"first": "gradient_rules.py.txt", "second": "more_rules.py.txt"}

@@ -191,7 +191,7 @@ def test_kinks_in_a_large_input():
     x = rng.normal(size=500).round()
     assert gradcheck(lambda x: te.relu(x).sum(), x).kinks
     x[[3, 77]] = 9
-    assert "x[3] by 1 and x[77] by 1" in str(failure(np.max, x, grad=1.0 * (x == 9)))
+    assert "a[3] by 1 and a[77] by 1" in str(failure(np.max, x, grad=1.0 * (x == 9)))
 
 
 # Models
@@ -266,9 +266,10 @@ def test_inputs_and_their_gradients_are_left_alone():
     close(array, [1, 2])
 
 
-def test_a_forward_function_that_writes_to_its_input_is_caught():
+def test_a_forward_function_that_writes_to_its_input_does_no_harm():
     relu = Op("relu", lambda x: np.maximum(x, 0, out=x), lambda g, out, x: g * (x > 0))
-    assert "forward function of relu writes" in str(failure(relu, A([-1, 1])))
+    x = A([-1, 1])
+    assert gradcheck(relu, x).compared == 2 and x[0] == -1
 
 
 # Inputs as users bring them

@@ -9,14 +9,14 @@ from ..tensor.errors import check_count, non_finite_story
 from ..tensor.values import Array, to_array
 from ..transforms.trees import leaves, refill
 from .examine import Mismatch, examine, probe_at, random_upstream
-from .function.by_hand import by_hand
 from .function.call import Call, takes_arguments
-from .function.checked import CheckedFunction, Misbehaviour, flatten, same
+from .function.case import Case
+from .function.checked import CheckedFunction, Misbehaviour, flatten
 from .function.names import title
 from .function.state import held_still, is_module
 from .inputs.layouts import duplicate
 from .quotients.directions import axis
-from .report.messages import Case, failure
+from .report.messages import failure
 from .results import GradientError, Report
 
 
@@ -26,6 +26,7 @@ def gradcheck(
     order: int = 1,
     grad: Any = None,
     upstream: Any = None,
+    strict: bool = False,
 ) -> Report:
     """Compare the gradient of `f` at `inputs` with difference quotients.
 
@@ -38,6 +39,8 @@ def gradcheck(
       Then `f` gets plain arrays, and several outputs count as their sum.
     - `upstream` is the gradient to give the output. By default it is random, or 1 for a
       single number.
+    - `strict=True` is for homework. It refuses None as the gradient of an input of floats,
+      and a rule of your own op that leaves the sum over broadcast axes to the engine.
 
     It returns a `Report`, and raises `GradientError` if the gradient is wrong or nothing
     could be compared. There is no tolerance to choose. Inputs and models stay as they were.
@@ -53,20 +56,16 @@ def gradcheck(
       the quotients give     12 ± ...
     """
     __tracebackhide__ = True
-    check_count("order", order)
-    if grad is not None and (order > 1 or upstream is not None):
-        raise ValueError(
-            "grad= gives the first derivative of a sum, so it takes no order or upstream. For "
-            "a second derivative, check the gradient itself: gradcheck(grad, x, grad=...)."
-        )
+    check_options(order, grad, upstream)
     report = Report(title(f), examples=1)
-    case = Case(f, inputs, order=order)
+    case = Case(f, inputs, order, grad, strict)
     with np.errstate(all="ignore"), held_still(f, leaves(inputs)) as rewind:
         call = Call(f, inputs, rewind)
         try:
-            checked = call.through_engine() if grad is None else by_hand(call, grad)
-            check_value(checked)
-            case.checked, case.upstream = checked, upstream_for(checked, upstream)
+            checked = call.through_engine() if grad is None else call.on_arrays(call.wanted())
+            check_value(checked, grad is None)
+            checked = case.start(call, checked)
+            case.upstream = upstream_for(checked, upstream)
             examine(checked, case.upstream, order, report)
         except (Mismatch, Misbehaviour) as fault:
             error = failure(case, fault)
@@ -79,15 +78,22 @@ def gradcheck(
     return report
 
 
-def check_value(checked: CheckedFunction) -> None:
+def check_options(order: int, grad: Any, upstream: Any = None) -> None:
+    check_count("order", order)
+    if grad is not None and (order > 1 or upstream is not None):
+        raise ValueError(
+            "grad= gives the first derivative of a sum, so it takes no order or upstream. For "
+            "a second derivative, check the gradient itself: gradcheck(grad, x, grad=...)."
+        )
+
+
+def check_value(checked: CheckedFunction, on_tensors: bool) -> None:
     """Refuse a function that has no value here, or not always the same one."""
     out = checked.out
     if np.isnan(out).any() or (out.size and not np.isfinite(out).any()):
-        story = ""
-        if checked.by_hand is None:
-            roots = checked.record(checked.arrays).outputs
-            bad = [root for root in roots if not np.isfinite(root.value).all()]
-            story = " " + non_finite_story(bad[0]) if bad else ""
+        roots = checked.record(checked.arrays).outputs if on_tensors else []
+        bad = [root for root in roots if not np.isfinite(root.value).all()]
+        story = " " + non_finite_story(bad[0]) if bad else ""
         kind = "NaN" if np.isnan(out).any() else "infinite"
         raise GradientError(f"The function is {kind} here, so it has no gradient.{story}")
     check_repeatable(checked)
@@ -96,9 +102,7 @@ def check_value(checked: CheckedFunction) -> None:
 def check_repeatable(checked: CheckedFunction) -> None:
     again = flatten(checked.outputs([duplicate(array) for array in checked.arrays]))
     # Threads may add up in another order, which changes the last digits.
-    if not same(again, checked.out) and not (
-        again.shape == checked.out.shape and np.allclose(again, checked.out, 1e-13, 0, True)
-    ):
+    if again.shape != checked.out.shape or not np.allclose(again, checked.out, 1e-13, 0, True):
         raise GradientError(
             "The function gives another value each time, so it has no difference quotients. "
             "Seed its random numbers inside it, or pass the model that draws them as an input."
@@ -107,8 +111,8 @@ def check_repeatable(checked: CheckedFunction) -> None:
 
 def require_use(checked: CheckedFunction) -> None:
     """A loss that never meets the tensors has a gradient of zero, which proves nothing."""
-    recording = checked.record(checked.arrays)
-    if not any(out in recording.graph for out in recording.outputs):
+    pullback = checked.record(checked.arrays)
+    if not any(out in pullback.between for out in pullback.outputs):
         raise GradientError(
             f"The function does not use {', '.join(checked.names)}, so there is nothing to "
             "check. It must compute the loss anew on each call, from this very model."

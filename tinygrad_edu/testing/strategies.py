@@ -78,8 +78,10 @@ def fill_in(
 
 
 @cache
-def element_strategies(domain: Interval) -> list[st.SearchStrategy[float]]:
+def element_strategies(domain: Interval | range) -> list[st.SearchStrategy[float]]:
     """One for each value set, and Hypothesis's own floats, which know your code's constants."""
+    if isinstance(domain, range):
+        return [st.sampled_from(domain)]
     found = [st.sampled_from(value_set) for value_set in value_sets(domain)]
     low, high = max(domain[0], -LARGEST), min(domain[1], LARGEST)
 
@@ -96,7 +98,7 @@ def arrays(
     """A tuple of float64 arrays, one for each input of `signature`, with values in `domain`.
 
     They include sizes of 1, batch axes, non-contiguous arrays, zeros and ties, and values
-    of either sign from 1e-6 to 1e3.
+    of either sign from 1e-6 to 1e3. An input whose domain is a `range` holds integers.
     """
     return st.one_of(arrays_by_value_set(signature, domain, max_side))
 
@@ -119,7 +121,8 @@ def arrays_by_value_set(
         for shape, choice in zip(draw(all_shapes), choices, strict=True):
             shift = draw(shifts) if len(choices) > 1 else 0
             elements = choice[(value_set + shift) % len(choice)]
-            found.append(lay_out(draw(filled(shape, elements)), layout))
+            x = draw(filled(shape, elements))
+            found.append(lay_out(x, layout) if x.dtype.kind == "f" else x)
         return tuple(found)
 
     return [draw_arrays(value_set) for value_set in range(count)]

@@ -12,40 +12,50 @@ from .checked import CheckedFunction, Misbehaviour
 from .state import is_module
 
 
-def by_hand(call: Call, grad: Any) -> CheckedFunction:
+def by_hand(call: Call, grad: Any, strict: bool) -> CheckedFunction:
     """Check `grad`, which is a function of the inputs, or the result of one."""
 
     def gradients(chosen: Sequence[int], arrays: Sequence[Array]) -> dict[int, Array]:
-        return paired(call, call.invoke(grad, chosen, arrays) if callable(grad) else grad)
+        try:
+            result = call.invoke(grad, chosen, arrays) if callable(grad) else grad
+            return paired(call, result, strict)
+        except Exception as error:
+            if isinstance(error, Misbehaviour) or not call.drawn:
+                raise
+            # The user has not seen this input, so the error must show it.
+            raise Misbehaviour(f"grad failed: {type(error).__name__}: {error}") from error
 
     # A first call shows which inputs it has gradients for.
-    passed = call.floats() or list(range(len(call.things)))
-    chosen = list(gradients(passed, call.checked(passed).arrays))
+    chosen = list(gradients(call.wanted(), call.checked(call.wanted()).arrays))
     checked = call.on_arrays(chosen)
     checked.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
     checked.fixed = not callable(grad)
     return checked
 
 
-def paired(call: Call, result: Any) -> dict[int, Array]:
+def paired(call: Call, result: Any, strict: bool) -> dict[int, Array]:
     """Pair gradients with the call's arrays: with all of them, or with those of floats."""
-    parts = split(call, result)
+    parts, wanted = split(call, result), call.wanted()
     numbers = range(len(call.things)) if len(parts) == len(call.things) else call.floats()
-    if len(parts) != len(numbers) or all(part is None for part in parts):
+    pairs = zip(numbers, parts, strict=True) if len(parts) == len(numbers) else ()
+    gradients = {}
+    for number, part in pairs:
+        name, shape = call.names[number], numbers_in(call.things[number]).shape
+        if part is None and strict and number in wanted:
+            raise Misbehaviour(f"grad returns None for {name}, which needs a gradient.")
+        if part is None or (call.drawn and number not in wanted):
+            continue
+        gradients[number] = numbers_in(part)
+        if (found := np.shape(gradients[number])) != shape:
+            hint = " Is it transposed?" if found == shape[::-1] else ""
+            raise Misbehaviour(
+                f"The gradient of {name} has shape {found}, but {name} has shape {shape}.{hint}"
+            )
+    if not gradients:
         raise ValueError(
             f"grad must return one gradient for each of {', '.join(call.names)}, laid out "
             "as the inputs are, with None for any that has none."
         )
-    pairs = zip(numbers, parts, strict=True)
-    gradients = {number: numbers_in(part) for number, part in pairs if part is not None}
-    for number, gradient in gradients.items():
-        name, wanted = call.names[number], numbers_in(call.things[number]).shape
-        if np.shape(gradient) != wanted:
-            hint = " Is it transposed?" if np.shape(gradient) == wanted[::-1] else ""
-            raise Misbehaviour(
-                f"The gradient of {name} has shape {np.shape(gradient)}, but {name} has shape "
-                f"{wanted}.{hint}"
-            )
     return gradients
 
 

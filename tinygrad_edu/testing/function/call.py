@@ -16,7 +16,7 @@ from ...tensor.values import Array, to_array
 from ...transforms.trees import is_numbers, leaves, map_leaves, refill
 from ..inputs.layouts import duplicate
 from .checked import CheckedFunction
-from .names import argument_names, op_behind, paths
+from .names import input_names, op_behind, paths
 from .state import is_module
 
 
@@ -50,31 +50,34 @@ def lone_op(
             arguments[position] = value
         return f(*arguments, **constants)
 
-    names = argument_names(op, len(values))
+    names = input_names(op, len(values))
     arrays = [duplicate(values[i]) for i in chosen]
     plain = partial(call, op.forward)
     return CheckedFunction(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
 
 
 class Call:
-    """`f(*inputs)`, ready to be made again with other values in some of its arrays."""
+    """`f(*inputs)`, ready to be made again with other values in some of its arrays.
+
+    `drawn` says that a search drew the inputs. Integers beside floats are then labels.
+    """
 
     def __init__(
-        self, f: Callable[..., Any], inputs: Sequence[Any], rewind: Callable[[], None]
+        self, f: Any, inputs: Sequence[Any], rewind: Callable[[], None], drawn: bool = False
     ) -> None:
         if not callable(f):
             raise TypeError(
                 f"The first argument must be a function, not a {type(f).__name__}. For a "
                 "loss that you have already computed, write gradcheck(lambda: ..., model)."
             )
-        self.f, self.rewind = f, rewind
+        self.f, self.rewind, self.drawn = f, rewind, drawn
         self.inputs = tuple(map(as_arrays, inputs))
         self.leaves = [to_array(x) if is_numbers(x) else x for x in leaves(self.inputs)]
         # The candidates: every array among the inputs, with a model standing for its own.
         self.things: list[Any] = []
         self.names: list[str] = []
         self.places: list[int | None] = []  # which leaf; None if f finds it by itself
-        names = argument_names(f, len(inputs))
+        names = input_names(f, len(inputs))
         names = [path for pair in zip(self.inputs, names, strict=True) for path in paths(*pair)]
         for place, (leaf, name) in enumerate(zip(self.leaves, names, strict=True)):
             if is_module(leaf):
@@ -139,39 +142,45 @@ class Call:
     def floats(self) -> list[int]:
         return [i for i, thing in enumerate(self.things) if numbers_in(thing).dtype.kind == "f"]
 
+    def wanted(self) -> list[int]:
+        """The candidates that hold floats, or all of them if none does."""
+        return self.floats() or list(range(len(self.things)))
+
     def through_engine(self) -> CheckedFunction:
-        """The checked function for the engine's own gradient."""
+        """The call, with the engine's own gradient."""
         op, constants = op_behind(self.f)
-        everything = list(range(len(self.things)))
-        if op is not None:
-            if len(self.inputs) != len(op.rules):
-                raise TypeError(
-                    f"{op.name} has rules for {len(op.rules)} input(s), not {len(self.inputs)}."
-                )
-            values = [x if numbers_in(x) is None else numbers_in(x) for x in self.inputs]
-            values = [x.node.value if isinstance(x, Tensor) else x for x in values]
-            able = [i for i, x in enumerate(values) if numbers_in(x) is not None]
-            return lone_op(op, values, constants, [i for i in able if op.rules[i]] or able)
-        floats = self.floats()
-        whole = [i for i in everything if i not in floats and self.gets_gradient([*floats, i])]
-        return self.checked(sorted(floats + whole) or everything)
+        if op is None:
+            floats = self.floats()
+            whole = [i for i in range(len(self.things)) if i not in floats and not self.drawn]
+            values = [i for i in whole if self.gets_gradient([*floats, i])]
+            return self.checked(sorted(floats + values) or self.wanted())
+        if len(self.inputs) != len(op.rules):
+            raise TypeError(
+                f"{op.name} has rules for {len(op.rules)} input(s), not {len(self.inputs)}."
+            )
+        inputs = [x.node.value if isinstance(x, Tensor) else x for x in self.inputs]
+        able = [i for i, x in enumerate(inputs) if numbers_in(x) is not None]
+        inputs = [numbers_in(x) if i in able else x for i, x in enumerate(inputs)]
+        if self.drawn:
+            able = [i for i in able if inputs[i].dtype.kind == "f"] or able
+        return lone_op(op, inputs, constants, [i for i in able if op.rules[i]] or able)
 
     def gets_gradient(self, chosen: list[int]) -> bool:
         """Whether the last of these, which holds integers, is a value and not an index."""
         checked = self.checked(chosen)
         try:
-            recording = checked.record(checked.arrays)
+            pullback = checked.record(checked.arrays)
         except Exception:
             return False
-        last = recording.inputs[-1]
-        return last in recording.outputs or any(
+        last = pullback.inputs[-1]
+        return last in pullback.outputs or any(
             source is last and rule is not None
-            for node in recording.graph
+            for node in pullback.between
             for source, rule in zip(node.inputs, node.op.rules if node.op else (), strict=True)
         )
 
     def on_arrays(self, chosen: Sequence[int]) -> CheckedFunction:
-        """The checked function for a function in plain NumPy."""
+        """The call of a function in plain NumPy."""
         plain = no_grad(lambda *arrays: self.invoke(self.f, chosen, arrays))
         return self.checked(chosen, plain=plain)
 

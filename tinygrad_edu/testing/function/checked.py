@@ -1,4 +1,4 @@
-"""The thing being checked, reduced to a function of some arrays and a gradient for it."""
+"""The function under test at one point, as a map between flat vectors, with its gradient."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ...core.node import Node, history, next_number
-from ...core.op import Op
+from ...core.node import Node
+from ...core.op import Array, Op
 from ...core.sweep import sweep
-from ...tensor.modes import set_recording
+from ...tensor.modes import no_grad
 from ...tensor.tensor import Tensor, wrap
-from ...tensor.values import Array, to_array
-from ...transforms.gradients import vjp
-from ...transforms.pullback import as_tensor, dependents
+from ...tensor.values import read_only, to_array
+from ...transforms.pullback import Pullback
 from ...transforms.trees import leaves
 from ..inputs.layouts import duplicate
 from ..inputs.value_sets import Interval
-from .names import argument_names
 
 
 class Misbehaviour(Exception):
@@ -43,9 +41,7 @@ class CheckedFunction:
     op: Op | None = None  # if the function is this one op and nothing else
     domains: dict[int, Interval] = field(default_factory=dict)
     order: int = 1
-    sample_higher_orders: bool = (
-        False  # one of many points, so that higher orders need only be sampled
-    )
+    sample_higher_orders: bool = False  # enough when this is one point of many
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -65,7 +61,7 @@ class CheckedFunction:
         if self.plain is not None:
             result = self.plain(*arrays)
         else:
-            with set_recording(False):
+            with no_grad():
                 result = self.function(*[wrap(Node(array)) for array in arrays])
         if type(result) in (np.ndarray, np.float64) and result.dtype == np.float64:
             return [np.asarray(result)]
@@ -89,12 +85,7 @@ class CheckedFunction:
     @cached_property
     def results(self) -> list[Array]:
         """The outputs at our own point."""
-        arrays = [duplicate(array) for array in self.arrays]
-        results = self.outputs(arrays)
-        if self.op is not None and self.order == 1 and not all(map(same, arrays, self.arrays)):
-            story = f"The forward function of {self.op.name} writes to its input. {NO_WRITES}"
-            raise Misbehaviour(story, self.op)
-        return results
+        return self.outputs([duplicate(array) for array in self.arrays])
 
     @cached_property
     def out(self) -> Array:
@@ -105,31 +96,43 @@ class CheckedFunction:
         pairs = zip(spans_of(self.results), self.results, strict=True)
         return [upstream[span].reshape(out.shape) for span, out in pairs]
 
-    def record(self, arrays: Sequence[Array]) -> "Recording":
-        """Run the function on tracked copies of `arrays`."""
-        return Recording(self.function, [duplicate(array) for array in arrays], self.names)
+    def record(self, arrays: Sequence[Array]) -> Pullback:
+        """Run the function on tracked copies of `arrays`, with their layouts and names."""
+
+        def call(*tensors: Tensor) -> Any:
+            for tensor, array, name in zip(tensors, arrays, self.names, strict=True):
+                tensor.node.value, tensor.node.name = duplicate(array), name
+            return self.function(*tensors)
+
+        with no_grad():
+            return Pullback(call, tuple(arrays))
 
     def gradient(self, x: Array, upstream: Array) -> Array:
         """The flat gradient of `upstream @ value(x)` that is under test."""
         arrays = self.arrays if x is self.x else self.unflatten(x)
         if self.by_hand is not None:
             return flatten(self.by_hand(*map(duplicate, arrays))) * upstream.max()
-        return flatten(self.record(arrays).pull(self.shaped(upstream)))
+        with no_grad():
+            return flatten(self.record(arrays).pull(self.shaped(upstream), watched_sweep))
+
+    def upstreams(self, upstream: Array) -> dict[Node, Array]:
+        """The gradient at each node of the function's graph, oldest node first."""
+        grads: dict[Node, Array] = {}
+
+        def keep(*seeds: Any, **options: Any) -> dict[Node, Array]:
+            grads.update(watched_sweep(*seeds, **options))
+            return grads
+
+        with no_grad():
+            self.record(self.arrays).pull(self.shaped(upstream), keep)
+        return dict(sorted(grads.items(), key=lambda item: item[0].number))
 
     def derivative(self, upstream: Array) -> "CheckedFunction":
         """The backward pass as a function, of our inputs and of the upstream gradient."""
-        count = len(self.arrays)
-        seeds = self.shaped(upstream)
+        count, seeds = len(self.arrays), self.shaped(upstream)
 
-        def flat(*tensors: Tensor) -> list[Tensor]:
-            return [as_tensor(part) for part in leaves(self.function(*tensors))]
-
-        def backward(*tensors: Tensor) -> Any:
-            return vjp(flat, *tensors[:count])[1](list(tensors[count:]))
-
-        def on_arrays(*arrays: Array) -> tuple[Array, ...]:  # the same, but quicker
-            recording = Recording(self.function, list(arrays[:count]), self.names)
-            return tuple(recording.pull(list(arrays[count:]), watched=False))
+        def backward(*inputs: Array) -> tuple[Array, ...]:
+            return tuple(Pullback(self.function, inputs[:count]).pull(inputs[count:], sweep))
 
         name = "g" + "'" * (self.order - 1)
         names = [name] if len(seeds) == 1 else [f"{name}[{i}]" for i in range(len(seeds))]
@@ -138,85 +141,34 @@ class CheckedFunction:
             function=backward,
             arrays=self.arrays + seeds,
             names=self.names + names,
-            plain=on_arrays,
+            plain=no_grad(backward),
             order=self.order + 1,
         )
 
 
-NO_WRITES = "Other parts of the graph share that array, so compute a new one."
+def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
+    """The sweep, but rules get read-only arrays, and the op of one that fails is named."""
+    ops: list[Any] = []
 
-
-class Recording:
-    """One recorded call, whose backward pass keeps an eye on every rule."""
-
-    def __init__(
-        self, function: Callable[..., Any], arrays: list[Array], names: list[str]
-    ) -> None:
-        start = next_number()
-        self.inputs = [Node(array, tracked=True) for array in arrays]
-        for node, name in zip(self.inputs, names, strict=True):
-            node.name = name
-        with set_recording(True):
-            result = function(*map(wrap, self.inputs))
-        self.outputs = [as_tensor(part).node for part in leaves(result)]
-        self.graph = dependents(self.inputs, history(*self.outputs, since=start))
-        self.upstreams: dict[Node, Array] = {}
-
-    def pull(self, upstreams: list[Array], watched: bool = True) -> list[Array]:
-        """The gradient of each input, given that of each output."""
-        seeds: dict[Node, Array] = {}
-        for node, upstream in zip(self.outputs, upstreams, strict=True):
-            if node in self.graph:
-                seeds[node] = np.array(seeds.get(node, 0) + upstream, node.value.dtype)
-        grads = self.watched_sweep(seeds) if watched else sweep(seeds, self.graph)
-        return [grads[n] if n in grads else np.zeros_like(n.value) for n in self.inputs]
-
-    def watched_sweep(self, seeds: dict[Node, Array]) -> dict[Node, Array]:
-        self.upstreams = {node: np.copy(seed) for node, seed in seeds.items()}
-        try:
-            return sweep(seeds, self.graph, self.before_rules, self.after_rule)
-        except Misbehaviour:
-            raise
-        except Exception as error:
-            story = f"The rule of {self.op.name} failed: {type(error).__name__}: {error}"
-            if "core dimension" in story or "not aligned" in story:
-                story += "\nHint: Should a matrix be transposed?"
-            elif "positional argument" in story:
-                story += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
-            raise Misbehaviour(story, self.op) from error
-
-    def before_rules(self, node: Node) -> list[Array]:
-        """Hand the rules copies, so that one that writes to them does no harm."""
-        assert node.op is not None
-        self.op = node.op
-        self.handed = [
-            duplicate(value).astype(value.dtype, copy=False) if is_floats(value) else value
-            for value in (node.value, *node.values)
+    def arguments(node: Node) -> list[Array]:
+        ops.append(node.op)
+        return [
+            read_only(x) if type(x) is np.ndarray else x for x in (node.value, *node.values)
         ]
-        return self.handed
 
-    def after_rule(
-        self, node: Node, position: int, g: Array, part: Array, total: Array
-    ) -> None:
-        """See that the rule left its arguments alone."""
-        before = (self.upstreams[node], node.value, *node.values)
-        for number, (old, new) in enumerate(zip(before, (g, *self.handed), strict=True)):
-            if not same(old, new):
-                name = ("g", "out", *argument_names(self.op, len(node.values)))[number]
-                story = f"The rule of {self.op.name} writes to its argument {name}. {NO_WRITES}"
-                raise Misbehaviour(story, self.op)
-        source = node.inputs[position]
-        assert source is not None
-        self.upstreams[source] = np.copy(total)
-
-
-def is_floats(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
-def same(a: Array, b: Array) -> bool:
-    """Whether two arrays hold the very same values, NaNs included."""
-    return a is b or np.asarray(a).tobytes() == np.asarray(b).tobytes()
+    try:
+        seeds = {node: read_only(seed) for node, seed in seeds.items()}
+        return sweep(seeds, **options | {"lift": arguments})
+    except Exception as error:
+        start = f"The rule of {ops[-1].name}"
+        story = f"{start} failed: {type(error).__name__}: {error}"
+        if str(error).startswith(start):
+            story = str(error)
+        elif "core dimension" in story or "not aligned" in story:
+            story += "\nHint: Should a matrix be transposed?"
+        elif "positional argument" in story:
+            story += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
+        raise Misbehaviour(story, ops[-1]) from error
 
 
 def flatten(arrays: Sequence[Array]) -> Array:

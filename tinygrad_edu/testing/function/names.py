@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.op import Op
+from ...transforms.arguments import argument_names
 from ...transforms.trees import is_numbers
 
 PACKAGE = "tinygrad_edu."
@@ -19,15 +20,12 @@ def op_behind(f: Any) -> tuple[Op | None, dict[str, Any]]:
     return (f if isinstance(f, Op) else None), {}
 
 
-def argument_names(f: Any, count: int) -> list[str]:
-    """What `f` calls its arguments. An op's rule has them after `g` and `out`."""
+def input_names(f: Any, count: int) -> list[str]:
+    """What `f` calls its inputs. An op's rule has them after `g` and `out`."""
     op = op_behind(f)[0]
-    source, skip = (next(filter(None, op.rules), f), 2) if op else (f, 0)
-    code = getattr(source, "__code__", None)
-    names = code.co_varnames[skip + inspect.ismethod(source) : code.co_argcount] if code else ()
-    if len(names) >= count and "_" not in names:
-        return list(names[:count])
-    return ["x"] if count == 1 else [f"x{i}" for i in range(count)]
+    if op is None:
+        return argument_names(f, count)
+    return argument_names(next(filter(None, op.rules), None), count, skip=2)
 
 
 def paths(tree: Any, name: str) -> list[str]:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import hypothesis
 import numpy as np
 from hypothesis import HealthCheck, Phase, configuration
-from hypothesis.errors import Flaky
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 
 Fault = TypeVar("Fault")
 

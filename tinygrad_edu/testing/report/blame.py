@@ -1,15 +1,15 @@
 """Find the op that makes a composite function's gradient wrong, by checking each in turn."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core.node import Node
 from ...core.op import Op
 from ...tensor.values import Array
 from ..examine import Mismatch, examine, random_upstream
 from ..function.call import lone_op
-from ..function.checked import CheckedFunction, Misbehaviour, Recording
+from ..function.checked import CheckedFunction, Misbehaviour
 from ..quotients.verdicts import Doubt
 from ..results import Report
 
@@ -25,39 +25,31 @@ class Blame:
     kinked: list[str] = field(default_factory=list)
 
 
-def node_alone(node: Node, recording: Recording) -> CheckedFunction:
-    """One node's op, as a function of those of its inputs that the gradient flows to."""
-    op = node.op
-    assert op is not None
-    pairs = enumerate(zip(node.inputs, op.rules, strict=True))
-    chosen = [i for i, (source, rule) in pairs if rule and source in recording.graph]
-    return lone_op(op, node.values, node.constants, chosen)
-
-
 def blame(checked: CheckedFunction, upstream: Array, order: int) -> Blame:
-    """Check every node of the checked function's graph, at the values that it had there."""
-    recording = checked.record(checked.arrays)
+    """Check every node of the function's graph by itself, at the values that it had there."""
     try:
-        recording.pull(checked.shaped(upstream))
+        upstreams = checked.upstreams(upstream)
     except Misbehaviour as fault:
         return Blame(fault.op, fault)
     found = Blame()
-    counts: dict[Op, int] = {}
-    for node in reversed(recording.graph):
-        if node.op is None or node not in recording.upstreams:
+    counts: Counter[Op] = Counter()
+    for node, g in reversed(upstreams.items()):
+        if (op := node.op) is None:
             continue
-        counts[node.op] = counts.get(node.op, 0) + 1
-        alone = node_alone(node, recording)
-        if counts[node.op] > MAX_NODES or not alone.arrays:
+        counts[op] += 1
+        chosen = [
+            i for i, source in enumerate(node.inputs) if op.rules[i] and source in upstreams
+        ]
+        if counts[op] > MAX_NODES or not chosen:
             continue
-        g = np.ravel(recording.upstreams[node]).astype(np.float64)
-        report = Report(node.op.name)
+        g = np.ravel(g).astype(np.float64)
+        g = g if np.isfinite(g).all() and g.any() else random_upstream(g.size)
+        report = Report(op.name)
         try:
-            usable = np.isfinite(g).all() and g.any()
-            examine(alone, g if usable else random_upstream(g.size), order, report)
+            examine(lone_op(op, node.values, node.constants, chosen), g, order, report)
         except (Mismatch, Misbehaviour) as fault:
-            return Blame(node.op, fault)
+            return Blame(op, fault)
         singular = report.doubts().keys() & {Doubt.EDGE, Doubt.JUMP}
-        if (report.kinks or singular) and node.op.name not in found.kinked:
-            found.kinked.append(node.op.name)
+        if (report.kinks or singular) and op.name not in found.kinked:
+            found.kinked.append(op.name)
     return found

@@ -2,16 +2,15 @@
 
 import re
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...transforms.trees import leaves
 from ..examine import Mismatch
+from ..function.case import Case
 from ..function.checked import CheckedFunction, Misbehaviour
-from ..function.names import argument_names, op_behind, title, variable_for
+from ..function.names import input_names, op_behind, title, variable_for
 from ..inputs.layouts import SOURCE, layout_of
 from ..quotients.directions import MAX_ELEMENTS
 from ..quotients.verdicts import Comparison
@@ -22,24 +21,13 @@ from .hints import hint
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
 
 
-@dataclass
-class Case:
-    """One check of one point, as the user would call it."""
-
-    f: Any
-    inputs: Sequence[Any]
-    checked: CheckedFunction | None = None
-    upstream: Array = None
-    order: int = 1
-
-
 def source(x: Any) -> str:
     """Python source for an array, exact in its values and true to its layout."""
     text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
     return SOURCE[layout_of(x)].format(f"np.array({text})")
 
 
-def reproduction(case: Case, reference: Any = None) -> str:
+def reproduction(case: Case, upstream: Any) -> str:
     """A few lines to paste that repeat the check without a search."""
     op, constants = op_behind(case.f)
     f = variable_for(op or case.f, "f")
@@ -52,22 +40,24 @@ def reproduction(case: Case, reference: Any = None) -> str:
         )
         lines.insert(0, "from functools import partial")
         f = f"partial({f}, {given})"
-    names = argument_names(case.f, len(case.inputs))
+    names = input_names(case.f, len(case.inputs))
     names = [f"{name}_" if name in (f, "np") else name for name in names]
     lines += [f"{name} = {source(x)}" for name, x in zip(names, case.inputs, strict=True)]
     arguments = ", ".join(names)
-    if reference is not None:
-        other = variable_for(reference, "reference")
+    if case.reference is not None:
+        other = variable_for(case.reference, "reference")
         check = (
             f"np.testing.assert_allclose({f}({arguments}), {other}({arguments}), strict=True)"
         )
         return "\n".join([line for line in lines if "gradcheck" not in line] + [check])
-    if case.order > 1:
-        arguments += f", order={case.order}"
-    if case.checked is not None and case.upstream is not None:
-        parts = [source(part) for part in case.checked.shaped(case.upstream)]
-        listed = ", ".join(parts)
-        arguments += f", upstream={listed}" if len(parts) == 1 else f", upstream=[{listed}]"
+    arguments += f", order={case.order}" * (case.order > 1) + ", strict=True" * case.strict
+    if case.grad is not None:
+        arguments += f", grad={variable_for(case.grad, 'grad')}"
+    elif upstream is not None:
+        parts = ", ".join(map(source, leaves(upstream)))
+        arguments += (
+            f", upstream=[{parts}]" if type(upstream) is list else f", upstream={parts}"
+        )
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
@@ -160,7 +150,7 @@ def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> li
     return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
 
 
-def failure(case: Case, fault: Mismatch | Misbehaviour, reference: Any = None) -> GradientError:
+def failure(case: Case, fault: Mismatch | Misbehaviour) -> GradientError:
     """The error for a fault that was found in `case`."""
     error = GradientError()
     if isinstance(fault, Mismatch):
@@ -178,12 +168,14 @@ def failure(case: Case, fault: Mismatch | Misbehaviour, reference: Any = None) -
     if case.checked is not None and case.upstream is not None:
         parts = case.checked.shaped(case.upstream)
         error.upstream = parts[0] if len(parts) == 1 else parts
-    by_hand = case.checked is not None and case.checked.by_hand is not None
     printable = all(isinstance(x, np.ndarray) and x.size <= MAX_PRINTED for x in case.inputs)
-    if printable and not by_hand and np.size(case.upstream) <= MAX_PRINTED:
-        error.reproduction = reproduction(case, reference)
+    printable &= callable(case.grad) or (
+        case.grad is None and np.size(case.upstream) <= MAX_PRINTED
+    )
+    if printable:
+        error.reproduction = reproduction(case, error.upstream)
         lines += ["To see it again:", *("    " + s for s in error.reproduction.splitlines())]
-    elif np.size(case.upstream) > 1 and not by_hand:
+    elif np.size(case.upstream) > 1 and case.grad is None:
         lines.append("Both numbers are for the upstream gradient in this error's .upstream.")
     error.args = ("\n".join(lines),)
     error.__cause__ = fault.__cause__

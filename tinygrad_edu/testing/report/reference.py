@@ -1,31 +1,27 @@
 """Compare a forward value with that of a trusted function."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
+from ..function.call import Call
+from ..function.case import Case
 from ..function.checked import CheckedFunction, flatten
 from ..function.names import op_behind, title
 from ..quotients.probe import AGREEMENT
-from .messages import Case
 
 ROUNDING = 1e-13  # two right formulas may differ by this much where a value is nearly zero
 
 
-def compare_forward(
-    results: list[Array] | None, reference: Callable[..., Any], case: Case
-) -> str | None:
+def compare_forward(results: list[Array] | None, case: Case) -> str | None:
     """Say how `results` differ from the reference's, if they do. None stands for no value."""
-    constants = op_behind(case.f)[1]
-
-    def call(*arrays: Array) -> Any:
-        return reference(*arrays, **constants)
-
-    trusted = CheckedFunction(call, list(case.inputs), [], plain=call)
+    if case.reference is None:
+        return None
+    call = Call(partial(case.reference, **op_behind(case.f)[1]), case.inputs, lambda: None)
+    trusted = call.on_arrays(call.wanted())
     try:
-        expected = trusted.outputs([np.copy(x) for x in case.inputs])
+        expected = trusted.results
     except (np.linalg.LinAlgError, ArithmeticError):
         return None
     start = f"The value of {title(case.f)}"
@@ -38,10 +34,10 @@ def compare_forward(
         return f"{start} has shape {found}, but the reference's has shape {right}."
 
     got, want = flatten(results), flatten(expected)
-    excess = np.abs(got - want) - AGREEMENT * np.abs(want) - ROUNDING
-    if np.any(np.isfinite(want) & ~(excess <= 0)):
-        excess -= sensitivity(trusted, want)
-    wrong = np.flatnonzero(np.isfinite(want) & ~(excess <= 0))
+    excess = np.where(np.isfinite(want), np.abs(got - want) - AGREEMENT * np.abs(want), 0)
+    if np.all(excess <= ROUNDING):
+        return None
+    wrong = np.flatnonzero(~(excess <= ROUNDING + sensitivity(trusted, want)))
     if not len(wrong):
         return None
     element = np.unravel_index(wrong[0], wanted[0]) if len(wanted) == 1 else ()
