@@ -6,7 +6,8 @@ from scipy import special
 
 def by_definition(name):
     """A function of arrays for the op of that name, or None if only its record knows."""
-    return DEFINITIONS.get(name) or getattr(np, name, None) or getattr(np.linalg, name, None)
+    homes = [home for home in (np, np.linalg, special) if hasattr(home, name)]
+    return DEFINITIONS.get(name) or (getattr(homes[0], name) if homes else None)
 
 
 def scatter(x, index, shape):
@@ -52,6 +53,11 @@ DEFINITIONS = {
     "assign": assign,
     "pad_with_copies": np.pad,
     "logabsdet": lambda a: np.log(np.abs(np.linalg.det(a))),
+    "eigenvectors": lambda a, UPLO: np.linalg.eigh(a, UPLO).eigenvectors,
+    "svd_u": lambda a, full: np.linalg.svd(a, full).U,
+    "svd_vh": lambda a, full: np.linalg.svd(a, full).Vh,
+    "qr_q": lambda a: np.linalg.qr(a).Q,
+    "zeta": lambda x, s: special.zeta(s, x),
     "linear": lambda x, weight, bias: np.dot(x, weight) + bias,
     "einsum": lambda *inputs, subscripts: np.einsum(subscripts, *inputs),
     "squared_error": lambda y, t: np.mean(np.sum((y - t) ** 2, axis=-1) / 2),

@@ -3,6 +3,8 @@
 from . import (  # noqa: F401
     activations,
     arithmetic,
+    curves,
+    decompositions,
     indexing,
     linalg,
     losses,
@@ -13,6 +15,8 @@ from . import (  # noqa: F401
     reductions,
     roots,
     shapes,
+    special,
+    statistics,
     tuning,
     windows,
 )

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.ops import keep_axes, times
 from ..tensor.dispatch import unwrap
 from ..tensor.tensor import Tensor
-from ..tensor.values import Array, untracked_value
+from ..tensor.values import Array
 from .arithmetic import over
 from .reductions import axes_of
 from .registry import Builtin, implements, operand
@@ -42,27 +42,53 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return LENGTH(x, axis=axis, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
-        result = vector_norm(x, float(ord), axes[0])
+        result = p_norm(x, float(ord), axes)
     elif len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
         down, across = axes if abs(ord) == 1 else axes[::-1]
         sums = abs(x).sum(down, keepdims=True)
         result = (np.max if ord > 0 else np.min)(sums, across, keepdims=True)
     elif len(axes) == 2 and ord in (2, -2, "nuc"):
-        cure = "Use the Frobenius norm, or ord=1 or np.inf."
-        value = untracked_value(x, f"The matrix norm of order {ord!r} has no rule, and", cure)
-        return np.linalg.norm(value, ord, axis, keepdims)
+        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        size = s.sum(-1) if ord == "nuc" else s[..., 0 if ord == 2 else -1]
+        result = np.expand_dims(np.where(s[..., 0] == 0, 0, size), axes)  # at 0 the slope is 0
     else:
         raise ValueError(f"norm: there is no order {ord!r} over {len(axes)} axes.")
     return result if keepdims else result.squeeze(axes).copy()
 
 
-def vector_norm(x: Array, p: float, axis: int) -> Array:
+def p_norm(x: Array, p: float, axis: tuple[int, ...]) -> Array:
     """The p-norm along `axis`, which is kept with length 1."""
     if abs(p) == np.inf:
         return (np.max if p > 0 else np.min)(abs(x), axis, keepdims=True)
     if p == 0:
         return np.sign(abs(x)).sum(axis, keepdims=True)
     return (abs(x) ** p).sum(axis, keepdims=True) ** (1 / p)
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    axes = axes_of(x, axis)
+    if ord == 2:
+        return LENGTH(x, axis=axes, keepdims=keepdims)
+    result = p_norm(x, float(ord), axes)
+    return result if keepdims else result.squeeze(axes).copy()
+
+
+# NumPy 2's names. These work on the last axes, and the older functions on the first.
+implements(np.linalg.matrix_norm)(
+    lambda x, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims)
+)
+implements(np.linalg.diagonal)(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))
+implements(np.linalg.trace)(lambda x, *, offset=0: np.trace(x, offset, -2, -1))
+implements(np.linalg.tensordot)(lambda x1, x2, *, axes=2: np.tensordot(x1, x2, axes))
+implements(np.linalg.vecdot)(
+    lambda x1, x2, *, axis=-1: np.vecdot(*(np.moveaxis(x, axis, -1) for x in (x1, x2)))
+)
+implements(np.linalg.cross)(
+    lambda x1, x2, *, axis=-1: np.moveaxis(
+        np.cross(*(np.moveaxis(x, axis, -1) for x in (x1, x2))), -1, axis
+    )
+)
 
 
 SOLVE = Builtin(

@@ -1,0 +1,123 @@
+"""Sampled curves and polynomials: grids, interpolation, slopes, areas and fits."""
+
+from typing import Any
+
+import numpy as np
+
+from ..tensor.dispatch import unwrap
+from ..tensor.values import Array
+from .reductions import axes_of, part
+from .registry import implements, operand
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    *,
+    axis: int = 0,
+) -> Array:
+    width = 1.0 * np.subtract(stop, start)
+    t = np.linspace(0, 1, num, endpoint, dtype=width.dtype).reshape(-1, *[1] * width.ndim)
+    points = np.moveaxis(np.where(t == 1, stop, np.add(start, t * width)), 0, axis)
+    return (points, width / (num - endpoint)) if retstep else points
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0
+) -> Array:
+    return np.power(base, linspace(start + 0 * base, stop, num, endpoint))
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
+    x, xp, fp = (operand(values).astype(np.float64) for values in (x, xp, fp))
+    if xp.shape != fp.shape or xp.ndim != 1:
+        raise ValueError(f"interp needs vectors of one length, not {xp.shape} and {fp.shape}.")
+    i = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)  # x lies between the points i and j
+    j = np.minimum(i + 1, len(xp) - 1)
+    slope = (np.take(fp, j) - np.take(fp, i)) / np.where(xp[j] == xp[i], 1, xp[j] - xp[i])
+    y = np.where(x < xp[0], fp[0] if left is None else left, fp[i] + slope * (x - xp[i]))
+    return np.where(x > xp[-1], fp[-1] if right is None else right, y)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Array:
+    f, axes = 1.0 * operand(f), axes_of(operand(f), axis)
+    if len(spacings) <= 1:
+        spacings = (spacings or (1.0,)) * len(axes)
+    slopes = tuple(
+        np.moveaxis(slope_along(np.moveaxis(f, i, -1), h, edge_order), -1, i)
+        for i, h in zip(axes, spacings, strict=True)
+    )
+    return slopes if len(axes) > 1 else slopes[0]
+
+
+def slope_along(f: Array, spacing: Any, edge_order: int) -> Array:
+    """The slope of the parabola through each point and its neighbours on the last axis."""
+    if not 1 <= edge_order <= min(2, f.shape[-1] - 1):
+        raise ValueError("gradient needs edge_order 1 or 2, and more points than that.")
+    h = np.diff(spacing) if np.ndim(spacing) else spacing * np.ones(f.shape[-1] - 1)
+    chords = np.diff(f) / h
+    bend = np.diff(chords) / (h[:-1] + h[1:])
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        first, last = first - bend[..., :1] * h[0], last + bend[..., -1:] * h[-1]
+    inner = chords[..., :-1] + bend * h[:-1]
+    if not np.ndim(spacing):  # the same number, but a NaN in the middle does not enter it
+        inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
+    return np.concatenate([first, inner, last], -1, dtype=f.dtype)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    y = np.moveaxis(operand(y), axis, -1)
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
+    return (dx * (part(y, -1, 1, None) + part(y, -1, None, -1)) / 2).sum(-1)
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+    short, long = sorted((np.atleast_1d(a), np.atleast_1d(v)), key=len)
+    k = len(short)
+    padding = {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[mode]
+    return np.lib.stride_tricks.sliding_window_view(np.pad(long, padding), k) @ short[::-1]
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+    if len(a) < len(v):  # as in NumPy, which decides where mode "same" is centred
+        return correlate(v, a, mode)[::-1].copy()
+    return convolve(a, np.flip(v), mode)
+
+
+# Polynomials, with the highest power first
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Array:
+    x = operand(x)
+    y = np.zeros_like(x)
+    for coefficient in operand(p):  # Horner's scheme
+        y = y * x + coefficient
+    return y
+
+
+@implements(np.vander)
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Array:
+    powers, y = vander(1.0 * operand(x), deg + 1), operand(y)
+    if w is not None:
+        powers, y = powers * operand(w)[:, None], (y.T * w).T
+    scale = np.linalg.norm(unwrap(powers), axis=0)  # columns of one size lose fewer digits
+    return (np.linalg.lstsq(powers / scale, y)[0].T / scale).T

@@ -1,0 +1,215 @@
+"""Eigenvalues, singular values and QR, and the least squares that are built on them.
+
+Where values repeat or the rank is too low, a gradient may not exist. The rules then give NaN.
+"""
+
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+
+from ..core.op import Op
+from ..tensor.dispatch import unwrap
+from ..tensor.values import Array, untracked_value
+from .linalg import lower_half
+from .registry import Builtin, implements, operand
+
+EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
+SVDResult = namedtuple("SVDResult", "U S Vh")
+QRResult = namedtuple("QRResult", "Q R")
+
+
+def well_separated(a: Array) -> tuple[Array]:
+    """Turn any matrix into one of full rank, whose eigenvalues are far apart."""
+    i, j = np.indices(a.shape[-2:])
+    fixed = np.cos(i + 2 * j) + 4 * (i == j) * (i + 1)
+    return (np.tanh(a) / 100 + fixed.astype(a.dtype),)
+
+
+SQUARE: dict[str, Any] = {"signature": "(...,n,n)", "prepare": well_separated}
+MATRIX = SQUARE | {"signature": "(...,m,n)"}
+
+
+def nan_where(missing: Array, g: Array) -> Array:
+    """`g`, with NaN for each matrix that has no gradient.
+
+    It is a product, so that forward mode and second derivatives get the NaN too.
+    """
+    return g * np.where(missing, np.nan, 1).astype(g.dtype)[..., None, None]
+
+
+def gaps(w: Array) -> Array:
+    """The matrix of w[j] - w[i]."""
+    return w[..., None, :] - w[..., :, None]
+
+
+def is_noise(x: Array, w: Array) -> Array:
+    """Whether the matrix `x` is within the rounding error of the computed values `w`."""
+    error = 8 * w.shape[-1] ** 0.5 * float(np.finfo(w.dtype).eps)
+    return np.abs(x) <= error * np.abs(w).max(-1)[..., None, None]
+
+
+def splits_a_tie(g: Array, w: Array) -> Array:
+    """A function of repeated values has a gradient only if `g` is the same for all of them."""
+    size = np.abs(g)[..., None, :] + np.abs(g)[..., :, None]
+    from_rounding = np.abs(gaps(w)) / float(np.finfo(w.dtype).eps) ** 0.5
+    differ = np.abs(gaps(g)) > 1e-3 * size + from_rounding
+    return (differ & is_noise(gaps(w), w)).any((-2, -1))
+
+
+def through_vectors(g: Array, u: Array, w: Array, power: int = 1) -> Array:
+    """The gradient of a symmetric matrix, from that of its eigenvectors `u`.
+
+    The eigenvalues are w ** power. Each vector turns towards each other one, by 1 / the gap
+    between their values. So of a matrix with a repeated value, only the other vectors count.
+    """
+    same, used = is_noise(gaps(w), w), (g != 0).any(-2)
+    # A `g` of zeros may come from a factor that is 0 just here, as in a matrix logarithm at I.
+    used = used | ~used.any(-1, keepdims=True)
+    missing = (used & (same.sum(-1) > 1)).any(-1)
+    return u @ (u.mT @ g / nan_where(missing, np.where(same, np.inf, gaps(w**power)))) @ u.mT
+
+
+# Symmetric matrices
+
+
+def one_triangle(g: Array, UPLO: str) -> Array:
+    """NumPy reads only the lower (L) or the upper (U) triangle, so that gets all of `g`."""
+    lower = lower_half(g + g.mT)
+    return lower if UPLO in "Ll" else lower.mT
+
+
+def eigenvalues_rule(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
+    u = EIGENVECTORS(a, UPLO=UPLO)
+    return nan_where(splits_a_tie(g, out), one_triangle(u * g[..., None, :] @ u.mT, UPLO))
+
+
+TRIANGLES = SQUARE | {"samples": [{"UPLO": "L"}, {"UPLO": "U"}]}
+EIGENVALUES = Builtin("eigvalsh", np.linalg.eigvalsh, eigenvalues_rule, **TRIANGLES)
+EIGENVECTORS: Op = Builtin(
+    "eigenvectors",
+    lambda a, UPLO: np.linalg.eigh(a, UPLO)[1],
+    lambda g, out, a, UPLO: one_triangle(
+        through_vectors(g, out, EIGENVALUES(a, UPLO=UPLO)), UPLO
+    ),
+    **TRIANGLES,
+)
+implements(np.linalg.eigvalsh)(lambda a, UPLO="L": EIGENVALUES(a, UPLO=UPLO))
+implements(np.linalg.eigh)(
+    lambda a, UPLO="L": EighResult(EIGENVALUES(a, UPLO=UPLO), EIGENVECTORS(a, UPLO=UPLO))
+)
+
+
+# Singular values
+
+
+def singular_values_rule(g: Array, out: Array, a: Array) -> Array:
+    """A singular value has a kink at 0, like abs: there it ties with its own negative."""
+    missing = splits_a_tie(np.concatenate([g, -g], -1), np.concatenate([out, -out], -1))
+    return nan_where(missing, LEFT(a, full=False) * g[..., None, :] @ RIGHT(a, full=False))
+
+
+def left_vectors_rule(g: Array, u: Array, a: Array, full: bool) -> Array:
+    """The columns of `u` are eigenvectors of a @ a.T, with the eigenvalues s² and then 0."""
+    s = SINGULAR_VALUES(a)
+    zeros = np.zeros((*s.shape[:-1], u.shape[-1] - s.shape[-1]), s.dtype)
+    m = through_vectors(g, u, np.concatenate([s, zeros], -1), power=2)
+    if u.shape[-1] < u.shape[-2]:  # they also turn towards the vectors that were left out
+        row = s[..., None, :]
+        zero = is_noise(row, s)
+        m = m + (g - u @ (u.mT @ g)) / np.where(zero, np.inf, row * row) @ u.mT
+        m = nan_where((zero & (g != 0)).any((-2, -1)), m)
+    return (m + m.mT) @ a
+
+
+SINGULAR_VALUES = Builtin("svdvals", np.linalg.svdvals, singular_values_rule, **MATRIX)
+LEFT: Op = Builtin(
+    "svd_u",
+    lambda a, full: np.linalg.svd(a, full)[0],
+    left_vectors_rule,
+    samples=[{"full": False}],
+    **MATRIX,
+)
+RIGHT: Op = Builtin(
+    "svd_vh",
+    lambda a, full: np.linalg.svd(a, full)[2],
+    lambda g, out, a, full: left_vectors_rule(g.mT, out.mT, a.mT, full).mT,
+    samples=[{"full": False}],
+    **MATRIX,
+)
+implements(np.linalg.svdvals)(SINGULAR_VALUES)
+
+
+@implements(np.linalg.svd)
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array:
+    if not compute_uv:
+        return SINGULAR_VALUES(a)
+    full = bool(full_matrices)
+    return SVDResult(LEFT(a, full=full), SINGULAR_VALUES(a), RIGHT(a, full=full))
+
+
+@implements(np.linalg.cond)
+def cond(x: Array, p: Any = None) -> Array:
+    if p in (None, 2, -2):
+        s = SINGULAR_VALUES(x)
+        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    return np.linalg.norm(x, p, (-2, -1)) * np.linalg.norm(np.linalg.inv(x), p, (-2, -1))
+
+
+# QR and least squares
+
+
+def orthonormal_rule(g: Array, q: Array, a: Array) -> Array:
+    """For a = q r. Each column of q turns towards the later ones, and out of their span."""
+    r, inside = np.triu(q.mT @ a), q.mT @ g
+    lengths = np.diagonal(r, 0, -2, -1)
+    dependent = is_noise(lengths[..., None, :], lengths)
+    turn = q @ (np.tril(inside - inside.mT, -1) - inside) + g
+    solved = np.linalg.solve(
+        np.where(dependent, np.eye(r.shape[-1], dtype=r.dtype), r), turn.mT
+    )
+    return nan_where(dependent.any((-2, -1)), solved.mT)
+
+
+Q = Builtin(
+    "qr_q",
+    lambda a: np.linalg.qr(a)[0],
+    orthonormal_rule,
+    **SQUARE | {"signature": "(...,3,2)"},
+)
+
+
+@implements(np.linalg.qr)
+def qr(a: Array, mode: str = "reduced") -> Array:
+    m, n = a.shape[-2:]
+    if mode not in ("reduced", "r") and not (mode == "complete" and m <= n):
+        value = untracked_value(a, f"qr has no rule for mode {mode!r}, and", "Leave mode out.")
+        return np.linalg.qr(value, mode)  # type: ignore[call-overload]
+    q = Q(a[..., :m] if n > m else a)  # the later columns of a wide matrix do not change it
+    r = np.triu(q.mT @ a)
+    return r if mode == "r" else QRResult(q, r)
+
+
+def pinv_rule(g: Array, p: Array, a: Array, rcond: float) -> Array:
+    """Below full rank, the pseudo-inverse jumps at the smallest change of `a`."""
+    if a.shape[-2] < a.shape[-1]:
+        return pinv_rule(g.mT, p.mT, a.mT, rcond).mT
+    rank = (p.mT * a).sum((-2, -1))  # the trace of the projection p @ a
+    outside = g.mT - a @ (p @ g.mT)
+    return nan_where(rank < a.shape[-1] - 0.5, outside @ (p @ p.mT) - p.mT @ (g @ p.mT))
+
+
+PINV = Builtin("pinv", np.linalg.pinv, pinv_rule, samples=[{"rcond": 1e-15}], **MATRIX)
+implements(np.linalg.pinv)(
+    lambda a, rcond=None, *, rtol=None: PINV(a, rcond=rtol if rcond is None else rcond)
+)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, ...]:
+    a, b = 1.0 * operand(a), 1.0 * operand(b)
+    rank = np.linalg.lstsq(unwrap(a), unwrap(b), rcond)[2]
+    eps = np.finfo(np.result_type(a.dtype, b.dtype)).eps
+    x = PINV(a, rcond=eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond) @ b
+    residuals = np.atleast_1d(((b - a @ x) ** 2).sum(0))
+    return x, residuals[: None if len(a) > rank == len(x) else 0], rank, SINGULAR_VALUES(a)
