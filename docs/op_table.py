@@ -4,6 +4,7 @@ import numpy as np
 
 from tinygrad_edu import Tensor
 from tinygrad_edu.ops import OPS
+from tinygrad_edu.ops.special import BY_NAME
 from tinygrad_edu.tensor.dispatch import TABLE
 from tinygrad_edu.testing.inputs.signature import BATCH, parse
 from tinygrad_edu.viz import formulas
@@ -57,6 +58,8 @@ def fill_in(app, page, source):
         table = header + "\n".join(row(OPS[name]) for name in sorted(OPS))
         names = ", ".join(f"`{name}`" for name in numpy_names())
         source[0] = source[0].replace("<!-- ops -->", table).replace("<!-- numpy -->", names)
+        names = ", ".join(f"`{name}`" for name in sorted(BY_NAME) if name != "zeta")
+        source[0] = source[0].replace("<!-- scipy -->", names)
 
 
 def setup(app):

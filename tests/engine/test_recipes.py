@@ -166,8 +166,8 @@ def test_what_splits_a_tie_gives_nan(f, a):
     assert np.isnan(te.jvp(f, (a,), (np.ones((4, 4)),))[1])
 
 
-@pytest.mark.parametrize("a", [np.diag([0.0, 0, 1, 3]), TURN[:, :2] * [1, 3] @ TURN[:, :2].T])
-def test_the_other_values_and_vectors_keep_their_gradients(a):
+def test_the_other_values_and_vectors_keep_their_gradients():
+    a = TURN[:, :2] * [1, 3] @ TURN[:, :2].T  # the eigenvalue 0 repeats, up to rounding
     for f in (
         lambda a: (eigh(a)[1][:, -2:] ** 2 * TURN[:, :2]).sum() + eigvalsh(a)[-1],
         lambda a: (svd(a[:, 1:], False)[0][:, 0] ** 2) @ TURN[0] + norm(a, 2),
@@ -175,6 +175,12 @@ def test_the_other_values_and_vectors_keep_their_gradients(a):
         lambda a: (svdvals(a) ** 2).sum(),
     ):
         close(te.grad(f)(a), quotients(f, a), 1e-7)
+
+
+@pytest.mark.parametrize(("f", "root"), [(np.log, 1.0), (np.positive, 0.0)])
+def test_a_factor_of_zero_does_not_hide_a_tie(f, root):
+    gradient = te.grad(lambda a: matrix_function(f, a).sum())(np.diag([root, root, 2]))
+    assert np.isnan(gradient[1, 0])
 
 
 def test_below_full_rank_there_is_no_gradient():

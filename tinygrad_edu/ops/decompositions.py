@@ -61,12 +61,12 @@ def through_vectors(g: Array, u: Array, w: Array, power: int = 1) -> Array:
     """The gradient of a symmetric matrix, from that of its eigenvectors `u`.
 
     The eigenvalues are w ** power. Each vector turns towards each other one, by 1 / the gap
-    between their values. So of a matrix with a repeated value, only the other vectors count.
+    between their values. So the vectors of a repeated value have no gradient, and `g` must be
+    0 for them. At an exact tie even that is not enough: the 0 may be a factor f(w), as in the
+    matrix logarithm u log(w) u.T at w = 1, and 0 / 0 then stands for the slope of f.
     """
     same, used = is_noise(gaps(w), w), (g != 0).any(-2)
-    # A `g` of zeros may come from a factor that is 0 just here, as in a matrix logarithm at I.
-    used = used | ~used.any(-1, keepdims=True)
-    missing = (used & (same.sum(-1) > 1)).any(-1)
+    missing = ((used & (same.sum(-1) > 1)) | ((gaps(w) == 0).sum(-1) > 1)).any(-1)
     return u @ (u.mT @ g / nan_where(missing, np.where(same, np.inf, gaps(w**power)))) @ u.mT
 
 
@@ -85,7 +85,13 @@ def eigenvalues_rule(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
 
 
 TRIANGLES = SQUARE | {"samples": [{"UPLO": "L"}, {"UPLO": "U"}]}
-EIGENVALUES = Builtin("eigvalsh", np.linalg.eigvalsh, eigenvalues_rule, **TRIANGLES)
+EIGENVALUES = Builtin(
+    "eigvalsh",
+    np.linalg.eigvalsh,
+    eigenvalues_rule,
+    rule_formulas=["U @ diag({g}) @ U.T, for the eigenvectors U, added into one triangle"],
+    **TRIANGLES,
+)
 EIGENVECTORS: Op = Builtin(
     "eigenvectors",
     lambda a, UPLO: np.linalg.eigh(a, UPLO)[1],
@@ -112,17 +118,24 @@ def singular_values_rule(g: Array, out: Array, a: Array) -> Array:
 def left_vectors_rule(g: Array, u: Array, a: Array, full: bool) -> Array:
     """The columns of `u` are eigenvectors of a @ a.T, with the eigenvalues s² and then 0."""
     s = SINGULAR_VALUES(a)
-    zeros = np.zeros((*s.shape[:-1], u.shape[-1] - s.shape[-1]), s.dtype)
-    m = through_vectors(g, u, np.concatenate([s, zeros], -1), power=2)
+    # The added values count as repeated, but not exactly: no factor f(s) can come from them.
+    added = np.arange(u.shape[-1] - s.shape[-1], dtype=s.dtype) * np.finfo(s.dtype).tiny
+    m = through_vectors(g, u, np.concatenate([s, added + 0 * s[..., :1]], -1), power=2)
     if u.shape[-1] < u.shape[-2]:  # they also turn towards the vectors that were left out
         row = s[..., None, :]
         zero = is_noise(row, s)
         m = m + (g - u @ (u.mT @ g)) / np.where(zero, np.inf, row * row) @ u.mT
-        m = nan_where((zero & (g != 0)).any((-2, -1)), m)
+        m = nan_where(((zero & (g != 0)) | (row == 0)).any((-2, -1)), m)
     return (m + m.mT) @ a
 
 
-SINGULAR_VALUES = Builtin("svdvals", np.linalg.svdvals, singular_values_rule, **MATRIX)
+SINGULAR_VALUES = Builtin(
+    "svdvals",
+    np.linalg.svdvals,
+    singular_values_rule,
+    rule_formulas=["U @ diag({g}) @ Vh"],
+    **MATRIX,
+)
 LEFT: Op = Builtin(
     "svd_u",
     lambda a, full: np.linalg.svd(a, full)[0],

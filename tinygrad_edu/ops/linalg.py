@@ -38,7 +38,7 @@ LENGTH = Builtin(
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    axes = axes_of(x, axis)
+    x, axes = x if x.dtype.kind == "f" else 1.0 * x, axes_of(x, axis)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return LENGTH(x, axis=axis, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
@@ -67,7 +67,7 @@ def p_norm(x: Array, p: float, axis: tuple[int, ...]) -> Array:
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    axes = axes_of(x, axis)
+    x, axes = x if x.dtype.kind == "f" else 1.0 * x, axes_of(x, axis)
     if ord == 2:
         return LENGTH(x, axis=axes, keepdims=keepdims)
     result = p_norm(x, float(ord), axes)
@@ -142,6 +142,7 @@ DET = Builtin(
     "det",
     np.linalg.det,
     lambda g, out, a: g[..., None, None] * cofactors(a, out),
+    rule_formulas=["{g} * {out} * inv({0}).T"],
     signature=SQUARE,
 )
 implements(np.linalg.det)(DET)

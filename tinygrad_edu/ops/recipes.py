@@ -13,7 +13,7 @@ from .registry import implements, operand
 implements(np.float_power)(lambda x, p: operand(x).astype(np.float64) ** p)
 implements(np.copysign)(lambda x, sign: np.where(np.signbit(sign), -np.abs(x), np.abs(x)))
 implements(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
-implements(np.modf)(lambda x: (x - np.trunc(x), np.trunc(x)))
+implements(np.modf)(lambda x: (x - np.trunc(1.0 * x), np.trunc(1.0 * x)))
 
 
 def skipping_nan(choose: Any, a: Any, b: Any) -> Array:
