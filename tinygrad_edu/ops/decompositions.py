@@ -112,7 +112,8 @@ implements(np.linalg.eigh)(
 def singular_values_rule(g: Array, out: Array, a: Array) -> Array:
     """A singular value has a kink at 0, like abs: there it ties with its own negative."""
     missing = splits_a_tie(np.concatenate([g, -g], -1), np.concatenate([out, -out], -1))
-    return nan_where(missing, LEFT(a, full=False) * g[..., None, :] @ RIGHT(a, full=False))
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    return nan_where(missing, u * g[..., None, :] @ vh)
 
 
 def left_vectors_rule(g: Array, u: Array, a: Array, full: bool) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from ..core import node
 from ..nn.module import Module
 from ..nn.training import History
+from ..tensor.modes import no_grad
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array
 from .style import (
@@ -167,7 +168,7 @@ def descent(
         view = squarish(view)  # a straight path would give a very thin picture
 
     def heights(points: Array) -> Array:
-        with node.no_grad(), np.errstate(all="ignore"):
+        with no_grad(), np.errstate(all="ignore"):
             return np.array([numbers(f(Tensor(w.reshape(shape)))).item() for w in points])
 
     ax = axes(ax, 6.2, 4)

@@ -136,7 +136,8 @@ def monomials(model: Any, n: int) -> list[str]:
     """The names of the columns of `polynomial_features`, if they are few."""
     if model.coef0 < 0 or comb(n + model.degree, n) > 20:
         return []
-    products = combinations_with_replacement(range(model.coef0 == 0, n + 1), model.degree)
+    first, degree = int(model.coef0 == 0), int(model.degree)  # the factor 0 is the constant
+    products = combinations_with_replacement(range(first, n + 1), degree)
     return [
         "·".join(f"x{j}^{p}".removesuffix("^1") for j, p in Counter(factors).items() if j)
         for factors in products
