@@ -124,6 +124,26 @@ def test_what_forward_computes_may_stay_in_an_attribute(build, run, tmp_path):
     close(twin(X).numpy(), model(X).numpy())
 
 
+def test_a_module_may_compute_its_weights_in_call(tmp_path):
+    class Masked(nn.Module):
+        def __init__(self):
+            self.layer, self.raw = nn.Linear(2, 2, seed=0), nn.Parameter(W)
+
+        def __call__(self, x):
+            self.layer.weight = self.raw * np.eye(2)
+            return self.layer(x)
+
+    class Experiment:
+        def __init__(self):
+            self.model = Masked()
+            self.model(X)
+
+    model = Experiment().model
+    fit(model)
+    nn.save(tmp_path / "m", model)
+    assert (model.raw.numpy() != W).tolist() == [[True, False], [False, True]]
+
+
 def test_a_meta_learning_step(tmp_path):
     layer = nn.Linear(2, 2, seed=0)
     start = layer.weight

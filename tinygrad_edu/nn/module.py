@@ -11,13 +11,7 @@ import numpy as np
 from ..core.node import next_number
 from ..tensor.tensor import NODE, Tensor, View, is_parameter, wrap
 from .arguments import check_flags
-from .records import (
-    is_computed,
-    note_computed,
-    note_listing,
-    owner,
-    refuse_lost_weights,
-)
+from .records import is_computed, note_computed, note_listing, owner, refuse_lost_weights
 
 T = TypeVar("T")
 
@@ -90,9 +84,8 @@ class Module:
         old = vars(self).get(name)
         if isinstance(old, Parameter) and isinstance(value, np.ndarray | list | int | float):
             raise TypeError(f"{name} is a parameter. Give it new values with {name}.data = ...")
-        if name == "requires_grad" or (
-            name == "trainable" and __package__ in type(self).__module__
-        ):
+        is_built_in = type(self).__module__.startswith("tinygrad_edu")
+        if name == "requires_grad" or (name == "trainable" and is_built_in):
             raise AttributeError(
                 f"Setting {name} on a module would have no effect. To freeze it, write: "
                 "for p in module.parameters(): p.requires_grad = False"
@@ -139,7 +132,6 @@ class Module:
         A module inside that overrides `train` decides for itself and its parts.
         """
         check_flags("train", mode=mode)
-
         for _, part in walk(self, stop=overrides_train):
             if part is not self and overrides_train(part):
                 part.train(mode)

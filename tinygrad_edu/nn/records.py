@@ -6,6 +6,7 @@ apart is when it was computed. Nothing here changes a number.
 """
 
 import inspect
+import traceback
 import weakref
 from typing import Any
 
@@ -102,8 +103,14 @@ def owner(path: str, modules: dict[str, Any]) -> str:
 
 
 def calling_method() -> str:
-    """Which is running, "forward" or "__init__": the innermost, or "" if neither is."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_name not in ("forward", "__init__"):
-        frame = frame.f_back
-    return frame.f_code.co_name if frame else ""
+    """The innermost of the modules' methods "__init__" and "forward" that is running, or ""."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        name = frame.f_code.co_name.replace("__call__", "forward")
+        if name in ("__init__", "forward") and is_module(frame.f_locals.get("self")):
+            return name
+    return ""
+
+
+def is_module(thing: Any) -> bool:
+    """Whether `thing` is a `Module`, a class that this file cannot import."""
+    return hasattr(type(thing), "_computed_once")
