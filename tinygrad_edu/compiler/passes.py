@@ -170,57 +170,47 @@ def update(array: Array, index: Any, value: Array, adds: bool) -> None:
 def update_in_place(program: Program) -> None:
     """Let a loop over the slices of an array write to one array, and not make one per turn."""
     makers = {step.out: step for step in program.steps}
-    readers: dict[Var, list[Any]] = defaultdict(list)
+    readers: dict[Var, list[Instruction]] = defaultdict(list)
     for step in program.steps:
         for var in step.inputs:
             readers[var].append(step)
-    outputs, copied = set(program.outputs), set()
+    outputs, steps = set(program.outputs), dict[Var, list[Instruction]]()
 
-    def take_over(var: Any, step: Instruction) -> bool:
-        """Whether `step` may write to `var`. The slices taken before then become copies."""
-        if (
-            var not in makers
-            or makers[var].views
-            or var in outputs
-            or not var.is_like(step.out)
-        ):
+    def copying(step: Instruction, var: Var, out: Var) -> Instruction:
+        return Instruction(np.array, (var,), {}, out, step.label)
+
+    def take_over(var: Var, step: Instruction) -> bool:
+        """Whether `step` may write to `var`. The slices of `var` are then copied beforehand."""
+        if var not in makers or makers[var].views or var in outputs or not var.shape:
             return False
-        *earlier, last = readers[var]
-        are_slices = all(s.function is operator.getitem and s.views for s in earlier)
-        if (
-            last is not step
-            or not var.shape
-            or not are_slices
-            or (earlier and var.size < LARGE)
-        ):
+        others = [reader for reader in readers[var] if reader is not step]
+        is_slice = lambda s: s.function is operator.getitem and s.views and s.inputs == [var]
+        if step.inputs.count(var) > 1 or not all(map(is_slice, others)):
             return False
-        copied.update(earlier)
+        if others and var.size < LARGE:  # copying all of it is as quick
+            return False
+        for reader in others:
+            view, steps[reader.out] = like(reader.out), []
+            steps[var] += [replace(reader, out=view), copying(reader, view, reader.out)]
         return True
 
     for step in program.steps:
-        if step.function is replace_at and len(step.args) == 2:
-            if take_over(step.args[0], step):
-                step.rewrite(
-                    update, (step.args[0], step.options["index"], step.args[1], False), {}
-                )
-        elif step.function is np.add and not step.options:
+        steps.setdefault(step.out, [step])
+        if step.function is replace_at and step.inputs[:1] == [step.args[0]] and step.out.shape:
+            whole, value = step.args
+            if not (whole.is_like(step.out) and take_over(whole, step)):
+                steps[step.out].insert(0, copying(step, whole, whole := like(step.out)))
+            step.rewrite(update, (whole, step.options["index"], value, False), {})
+        elif step.function is np.add and len(step.inputs) == 2 and not step.options:
             for total, part in (step.args, step.args[::-1]):
                 maker = makers.get(part)
-                is_slice = (
-                    maker and maker.function is add_at and is_basic(maker.options["index"])
-                )
-                if maker and is_slice and part.is_like(step.out) and take_over(total, step):
-                    step.rewrite(
-                        update, (total, maker.options["index"], maker.args[0], True), {}
-                    )
-                    break
-    steps, program.steps = program.steps, []
-    for step in steps:
-        if step in copied:
-            view = like(step.out)
-            program.steps.append(replace(step, out=view))
-            step = Instruction(np.array, (view,), {}, step.out, step.label)
-        program.steps.append(step)
+                if maker and maker.function is add_at and is_basic(maker.options["index"]):
+                    if part.is_like(total) and take_over(total, step):
+                        step.rewrite(
+                            update, (total, maker.options["index"], maker.args[0], True), {}
+                        )
+                        break
+    program.steps = [new for step in program.steps for new in steps[step.out]]
 
 
 def like(var: Var, shape: tuple[int, ...] | None = None) -> Var:

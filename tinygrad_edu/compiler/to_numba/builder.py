@@ -60,9 +60,12 @@ for ufunc in (np.sqrt, np.sign, np.floor, np.ceil, *NOT_VECTORIZED):
     FORMULAS.setdefault(ufunc, (f"np.{ufunc.__name__}({{0}})", "f"))
 COSTS: dict[Any, int] = dict.fromkeys([*POLYNOMIALS, *NOT_VECTORIZED], 20) | {np.sqrt: 3}
 
+CAST = "np.{}({{0}})"
+
 LONGEST = 80  # a formula that costs more is stored
 MOST_READS = 12  # and so is one that reads more arrays
 LONG_SUM = 1024  # a sum of more terms is taken in float64
+SMALL_COPY = 2**15
 TINY_PRODUCT = 256  # up to this many multiplications, a plain loop is the fastest
 
 
@@ -75,7 +78,7 @@ def cast(value: Any, dtype: Any) -> Any:
         return value
     if value.dtype.kind == "f" and dtype.kind in "iu":
         raise Unsupported  # what NaN becomes as an integer is up to the processor
-    text = "{0} != 0" if dtype == BOOL else f"np.{dtype}({{0}})"
+    text = "{0} != 0" if dtype == BOOL else CAST.format(dtype)
     return Formula(text, (value,), value.shape, dtype, value.cost + 1)
 
 
@@ -84,7 +87,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.work: list[Store | Product] = []
-        self.rearranged: dict[tuple[View, Shape], View] = {}
+        self.rearranged: dict[View, View | None] = {}
 
     def write(self, out: View, value: Any, adds: bool = False) -> View:
         """`out[...] = value`, or `out += value`."""
@@ -103,6 +106,11 @@ class Builder:
 
     def map(self, function: Any, *operands: Any, dtype: Any = None) -> Any:
         """An elementwise function. Its operands have the dtypes that it computes in."""
+        if function is TIMES.forward:  # by a mask, as in relu's rule, it is only a choice
+            for mask, other in (operands, operands[::-1]):
+                if isinstance(mask, Formula) and mask.text == CAST.format(mask.dtype):
+                    if mask.operands[0].dtype == BOOL:
+                        return self.map(np.where, mask.operands[0], other, mask.dtype.type(0))
         (text, kinds), inner = FORMULAS[function], operands[-1].dtype
         shape = np.broadcast_shapes(*(operand.shape for operand in operands))
         if inner.kind not in kinds or math.prod(shape) > NOT_VECTORIZED.get(function, math.inf):
@@ -184,12 +192,12 @@ class Builder:
             is_outer_product = out.buffer.size == math.prod(shape)
             total = terms if is_outer_product else self.reduce(np.add, terms, inner)
             return self.stored(total).seen(np.squeeze, inner)
-        if y.strides[-1] != 1:  # as in x @ W.T. A loop over time needs this copy only once.
+        # The kernel is slower on x @ W.T. A copy of W.T pays if it is small or is used again.
+        if y.strides[-1] != 1 and (b in self.rearranged or math.prod(b.shape) <= SMALL_COPY):
             last = right.index(result[-1])
             order = (*(axis for axis in b.order if axis != last), last)
-            if (b, order) not in self.rearranged:
-                self.rearranged[b, order] = self.copy(b, order)
-            y = spread(self.rearranged[b, order], right)
+            self.rearranged[b] = self.rearranged.get(b) or self.copy(b, order)
+        y = spread(self.rearranged.setdefault(b, None) or b, right) if y.strides[-1] != 1 else y
         self.work.append(Product(spread(out, result), x, y))
         return out
 

@@ -113,7 +113,7 @@ def call_of(
         return positions.get(arg.buffer, 2), offset
 
     table = [[(s.address, s.message, [*map(argument, c)]) for c in s.calls] for s in stages]
-    function = Stages(table, inputs, results, workspace, threads)
+    function = Stages(table, inputs, results, workspace, threads).kernels
     made = Var([], "results")  # with a name, it keeps its place in the source
     made.size = sum(buffer.size for buffer in results)
     known.update(arrays[buffer] for buffer in results)

@@ -45,7 +45,9 @@ VIEWS = {TRANSPOSE, np.broadcast_to, np.flip, np.squeeze, windows}
 VIEWS |= {np.expand_dims, np.moveaxis, np.swapaxes}
 
 CHEAP = 8  # a formula that costs more is stored, if several steps read it
-LARGE_PRODUCT = 2**27  # from this many multiplications on, a product is left to NumPy's BLAS
+# One product of this many multiplications decides a program's time, and BLAS is faster at it.
+# Its threads then have the cores, so it gets the products of medium size as well.
+LARGE_PRODUCT, MEDIUM_PRODUCT = 2**28, 2**21
 
 
 def dtype_of(var: Var) -> Any:
@@ -69,6 +71,12 @@ def fits(arg: Any, dtype: Any) -> bool:
     return bool(np.iinfo(dtype).min <= arg <= np.iinfo(dtype).max)
 
 
+def multiplications(step: Instruction) -> int:
+    """The size of a step that multiplies by a matrix; otherwise 0."""
+    is_product = step.function is np.matmul and len(step.args[1].shape) == 2
+    return int(step.out.size * step.args[1].shape[0]) if is_product else 0
+
+
 class Lowering(Builder):
     """Knows each Var of one program as a view or a formula."""
 
@@ -77,7 +85,7 @@ class Lowering(Builder):
         self.values: dict[Var, Any] = {}
         self.uses = Counter(var for step in program.steps for var in set(step.inputs))
         self.outputs = set(program.outputs)
-        self.uses_blas = False
+        self.uses_blas = any(multiplications(step) >= LARGE_PRODUCT for step in program.steps)
 
     def value(self, arg: Any) -> Any:
         if not isinstance(arg, Var):
@@ -135,7 +143,9 @@ class Lowering(Builder):
             return self.einsum(*args)
         if options or not args or not isinstance(args[0], Var):
             raise Unsupported
-        if function is np.matmul:
+        if function is np.matmul and not (
+            self.uses_blas and multiplications(step) > MEDIUM_PRODUCT
+        ):
             return self.product(*args)
         if function is ASTYPE:
             return cast(self.value(args[0]), out.dtype)
@@ -198,11 +208,6 @@ class Lowering(Builder):
             or "->" not in subscripts
             or set(subscripts) & {*". "}
         ):
-            raise Unsupported
-        letters = subscripts.partition("->")[0].replace(",", "")
-        sizes = dict(sorted(zip(letters, np.shape(a) + np.shape(b), strict=True)))
-        if math.prod(sizes.values()) >= LARGE_PRODUCT:
-            self.uses_blas = True
             raise Unsupported
         return self.contract(subscripts, self.view(a), self.view(b))
 

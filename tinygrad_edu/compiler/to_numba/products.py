@@ -67,7 +67,7 @@ def product_kernel(dtype: Any) -> tuple[Any, tuple[Any, ...]]:
     """The kernel for one dtype, and the types of its arguments."""
     width, zero = 2 * VECTOR // dtype.itemsize, dtype.type(0)
 
-    def product(a, b, c, stack, a_rows, c_rows, a_depth, b_depth, matrices, m, k, n):  # type: ignore[no-untyped-def]
+    def product(a, b, c, stack, a_rows, c_rows, a_depth, b_depth, matrices, m, k, n, step):  # type: ignore[no-untyped-def]
         panel, edge, edge_rows = scratch(zero), scratch(zero), scratch(m)
         for i in range(ROWS):
             edge_rows[i] = i * width
@@ -77,14 +77,18 @@ def product_kernel(dtype: Any) -> tuple[Any, tuple[Any, ...]]:
                 count, depth = min(DEPTH, k - first), at(a_depth, first)
                 for left in range(0, n, width):
                     columns = min(width, n - left)
-                    for p in range(count):
-                        row, copy = at(y, b_depth[first + p] + left), at(panel, p * width)
-                        if columns == width:
+                    corner, down = at(y, left * step), at(b_depth, first)
+                    if columns == width and step == 1:
+                        for p in range(count):
+                            row, copy = at(corner, down[p]), at(panel, p * width)
                             for j in range(width):
                                 copy[j] = row[j]
-                        else:
-                            for j in range(width):
-                                copy[j] = row[j] if j < columns else zero
+                    else:
+                        for j in range(width):
+                            for p in range(count):
+                                panel[p * width + j] = (
+                                    corner[down[p] + j * step] if j < columns else zero
+                                )
                     for top in range(0, m, ROWS):
                         rows = at(a_rows, top)
                         if columns == width:
@@ -108,7 +112,7 @@ def product_kernel(dtype: Any) -> tuple[Any, tuple[Any, ...]]:
         return 0
 
     numbers = types.CPointer(getattr(types, dtype.name))
-    return native(product), (*[numbers] * 3, *[INTEGERS] * 5, *[types.int64] * 4)
+    return native(product), (*[numbers] * 3, *[INTEGERS] * 5, *[types.int64] * 5)
 
 
 @cache

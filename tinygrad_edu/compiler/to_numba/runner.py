@@ -18,7 +18,10 @@ from numba.core import cgutils
 
 from .intrinsics import INTEGERS, MOST_ARGUMENTS, at, instruction, scratch
 
-THREADS = min(numba.config.NUMBA_NUM_THREADS, 8)
+MOST_PARTS = 4
+# As for BLAS, OMP_NUM_THREADS=1 keeps a process on one core.
+LIMIT = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+THREADS = min(numba.config.NUMBA_NUM_THREADS, int(LIMIT or 0) or MOST_PARTS, MOST_PARTS)
 ALIGNMENT = 64  # bytes
 NUMBER = -1  # in the place of an array's position: the argument is a plain number
 # Where a tuple keeps its items, and where an array keeps the address of its data, in words
@@ -112,8 +115,6 @@ class Stages:
     inputs and then the results follow it.
     """
 
-    __name__ = "kernels"
-
     def __init__(
         self,
         stages: list[list[Any]],
@@ -134,9 +135,10 @@ class Stages:
                 starts.append(self.count + len(calls))
                 calls += [len(stage), address, len(args), *(x for pair in args for x in pair)]
         self.table = np.array(starts + calls, np.int64)
+        self.stages = stages
         self.run = run.compile((types.int64,) * 4)
 
-    def __call__(self, *inputs: Any) -> list[Any]:
+    def kernels(self, *inputs: Any) -> list[Any]:
         results = list(map(np.empty, self.shapes, self.dtypes))
         given = map(np.ascontiguousarray, inputs, self.input_dtypes)
         done = np.zeros(

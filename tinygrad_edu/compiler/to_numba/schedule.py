@@ -15,7 +15,7 @@ from .builder import overlaps
 from .elementary import FUNCTIONS
 from .loops import Group, Nest, fuse, loops_of
 from .products import ROWS, VECTOR, offsets, product_kernel
-from .runner import ALIGNMENT, THREADS
+from .runner import ALIGNMENT, MOST_PARTS
 from .values import BOOL, Buffer, Product, Store, View, reads
 
 PART = 300_000  # a part of a stage has at least this cost, in multiplications
@@ -56,8 +56,7 @@ def compiled(source: str, dtypes: tuple[Any, ...]) -> int:
 def cut(length: int, cost: int, unit: int = 1) -> list[tuple[int, int]]:
     """The start and the size of each part of `length`. A start is a multiple of `unit`."""
     units = -(-length // unit)
-    count = min(cost // PART, units, 2 * THREADS)
-    count = count - count % THREADS if count >= THREADS else max(count, 1)
+    count = max(n for n in (1, 2, MOST_PARTS) if n == 1 or n <= min(cost // PART, units))
     ends = [min(units * i // count * unit, length) for i in range(count + 1)]
     return [(start, end - start) for start, end in itertools.pairwise(ends)]
 
@@ -134,41 +133,33 @@ def product_stage(product: Product) -> Stage:
         strides = (tuple(view.strides[i] for i in part) for view in views)
         return offsets(tuple(others[i] for i in part), *strides)
 
-    tables = [
-        table(stack, a, b, c),
-        table(rows, a),
-        table(rows, c),
-        table(depth, a),
-        table(depth, b),
-    ]
+    def call(s: Any = (0, matrices), i: Any = (0, m), j: Any = (0, n)) -> list[Any]:
+        """The arguments for a start and a number of matrices, of rows and of columns."""
+        views = [a, moved(b, j[0] * b.strides[-1]), moved(c, j[0])]
+        tables = [
+            table(stack, a, b, c)[3 * s[0] :],
+            table(rows, a)[i[0] :],
+            table(rows, c)[i[0] :],
+        ]
+        return [
+            *views,
+            *tables,
+            table(depth, a),
+            table(depth, b),
+            s[1],
+            i[1],
+            k,
+            j[1],
+            b.strides[-1],
+        ]
+
     cost, width = math.prod(c.shape) * c.dtype.itemsize // 4, 2 * VECTOR // c.dtype.itemsize
-    if matrices >= THREADS:
-        calls = [
-            [a, b, c, tables[0][3 * i :], *tables[1:], size, m, k, n]
-            for i, size in cut(matrices, cost)
-        ]
+    if matrices >= MOST_PARTS:
+        calls = [call(s=part) for part in cut(matrices, cost)]
     elif m >= n:
-        calls = [
-            [
-                a,
-                b,
-                c,
-                tables[0],
-                tables[1][i:],
-                tables[2][i:],
-                *tables[3:],
-                matrices,
-                size,
-                k,
-                n,
-            ]
-            for i, size in cut(m, cost, ROWS)
-        ]
+        calls = [call(i=part) for part in cut(m, cost, ROWS)]
     else:
-        calls = [
-            [a, moved(b, i), moved(c, i), *tables, matrices, m, k, size]
-            for i, size in cut(n, cost, width)
-        ]
+        calls = [call(j=part) for part in cut(n, cost, width)]
     return Stage(address_of(*product_kernel(c.dtype)), calls)
 
 

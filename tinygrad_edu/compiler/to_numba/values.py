@@ -139,7 +139,7 @@ class Store:
 class Product:
     """The sum of `a * b` along the axes where `out` has the stride 0. All have one shape.
 
-    Along the last axis, `b` and `out` have the stride 1, and `a` has the stride 0.
+    Along the last axis, `out` has the stride 1, and `a` has the stride 0.
     """
 
     out: View

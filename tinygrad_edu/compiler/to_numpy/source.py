@@ -95,7 +95,7 @@ class Source:
                 continue
             for var in self.spent(step, position):
                 is_viewed = any(var in self.roots(v) for v in step.inputs if v is not var)
-                if var.is_like(step.out) and not is_viewed:
+                if var.is_like(step.out) and var.kind is np.ndarray and not is_viewed:
                     targets[step] = var
                     break
         for step, var in reversed(targets.items()):  # name the memory after what it will hold
