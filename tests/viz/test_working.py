@@ -144,6 +144,13 @@ def test_several_classes_and_large_problems(model):
     assert_allclose(exact(row[3] for row in tables(model)[0][1:]), model.intercept_, 1e-3)
 
 
+def test_sums_that_would_lose_their_digits_are_not_shown():
+    model = KernelSVM("poly", C=100, degree=2).fit(
+        2000 + np.c_[[1, 2, 4, 5, 6]], [1, 1, 0, 0, 1]
+    )
+    assert "standardise X" in str(working(model)) and len(tables(model)) == 1
+
+
 def test_it_is_saved_and_labels_stay_text(tmp_path):
     model = KernelSVM().fit(AND[0], ["<b>", "<b>", "<b>", "a"])
     for name in ("w.html", "w.txt"):

@@ -21,10 +21,14 @@ def blocks(model: Any) -> Iterator[Block]:
     """The working of each two-class machine, or a summary of them all."""
     problems = getattr(model, "problems_", [])
     if not problems or max(len(problem["y"]) for problem in problems) > MOST_POINTS:
-        yield from summary(model)
-        return
-    for k, problem in enumerate(problems):
-        yield from machine(model, k, problem)
+        yield from summary(model, f"A new fit on up to {MOST_POINTS} points shows every step.")
+    elif not hasattr(model, "coef_") and any(
+        (np.abs(kernel(model, p["X"])[0]) @ p["alpha"]).max() > 1e9 for p in problems
+    ):  # sums of such terms lose the digits that decide a point's role
+        yield from summary(model, "The terms α·k(x, z) are too large to add up: standardise X.")
+    else:
+        for k, problem in enumerate(problems):
+            yield from machine(model, k, problem)
 
 
 def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[Block]:
@@ -144,11 +148,11 @@ def monomials(model: Any, n: int) -> list[str]:
     ]
 
 
-def summary(model: Any) -> Iterator[Block]:
+def summary(model: Any, reason: str) -> Iterator[Block]:
     """The counts of the points in each role, and a row of results for each machine."""
     slack, classes = np.atleast_2d(model.slack_).max(axis=0), model.classes_.tolist()
     yield f"# {model!r} on {len(slack):,} points"
-    yield f"This is a summary. A new fit on up to {MOST_POINTS} points shows the whole working."
+    yield f"This is a summary. {reason}"
     yield f"Support vectors: {len(model.support_):,}. On the margin: {len(model.on_margin_):,}."
     yield (
         f"Inside the margin (0 < slack ≤ 1): {np.sum((slack > 0) & (slack <= 1)):,}. "
