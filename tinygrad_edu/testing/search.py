@@ -17,7 +17,7 @@ from .examine import Mismatch, examine
 from .function.call import Call
 from .function.case import Case
 from .function.checked import Misbehaviour
-from .function.names import input_names, op_behind, title
+from .function.names import op_behind, title
 from .function.state import held_still
 from .inputs.shrinking import quietly, smallest_fault
 from .inputs.signature import batch_members, parse
@@ -143,8 +143,7 @@ def check_case(case: Case, call: Call, domain: Any, choice: int, report: Report)
         return
     check_repeatable(checked)
     checked = case.start(call, checked)
-    count = len(case.inputs)
-    limits = dict(zip(input_names(case.f, count), intervals(domain, count), strict=True))
+    limits = dict(zip(call.input_names, intervals(domain, len(call.inputs)), strict=True))
     for i, name in enumerate(checked.names):
         if limits.get(name, REALS) != REALS and not isinstance(limits[name], range):
             checked.domains[i] = limits[name]

@@ -8,7 +8,7 @@
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -128,10 +128,11 @@ def arrays_by_value_set(
     return [draw_arrays(value_set) for value_set in range(count)]
 
 
+@lru_cache(4096)
 def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:
     """An array with each element drawn by itself, or if it is large, dealt from a few."""
-    if math.prod(shape) <= MAX_DRAWN:
-        return st.tuples(*[elements] * math.prod(shape)).map(lambda x: np.reshape(x, shape))
+    if (size := math.prod(shape)) <= MAX_DRAWN:
+        return st.lists(elements, min_size=size, max_size=size).map(lambda x: np.reshape(x, shape))
     deal = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
     return filled((MAX_DRAWN,), elements).map(lambda few: few[deal])
 

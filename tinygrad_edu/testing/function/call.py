@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -52,7 +53,8 @@ def lone_op(
 
     names = input_names(op, len(values))
     arrays = [duplicate(values[i]) for i in chosen]
-    plain = partial(call, op.forward)
+    # Our own arrays are copies already, so the guard around a user's function need not run.
+    plain = partial(call, inspect.unwrap(op.forward) if len(chosen) == len(values) else op.forward)
     return CheckedFunction(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
 
 
@@ -77,8 +79,8 @@ class Call:
         self.things: list[Any] = []
         self.names: list[str] = []
         self.places: list[int | None] = []  # which leaf; None if f finds it by itself
-        names = input_names(f, len(inputs))
-        names = [path for pair in zip(self.inputs, names, strict=True) for path in paths(*pair)]
+        self.input_names = input_names(f, len(inputs))
+        names = chain(*map(paths, self.inputs, self.input_names))
         for place, (leaf, name) in enumerate(zip(self.leaves, names, strict=True)):
             if is_module(leaf):
                 self.add_module(leaf)

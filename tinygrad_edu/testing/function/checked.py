@@ -85,7 +85,7 @@ class CheckedFunction:
     @cached_property
     def results(self) -> list[Array]:
         """The outputs at our own point."""
-        return self.outputs([duplicate(array) for array in self.arrays])
+        return [np.copy(out) for out in self.outputs([*map(duplicate, self.arrays)])]
 
     @cached_property
     def out(self) -> Array:
