@@ -160,6 +160,10 @@ def test_it_is_saved_and_loaded(name, tmp_path):
     close(first(other(x)).numpy(), first(layer(x)).numpy())
 
 
+def test_the_mean_of_whole_pixels_does_not_overflow():
+    assert nn.AvgPool2d(2)(np.full((1, 2, 2), 200, np.uint8)).item() == 200
+
+
 def test_every_result_carries_the_layers_frame():
     outputs, (h, c) = nn.LSTM(4, 3)(X)
     assert [[f.label for f in t.node.marks] for t in (outputs, h, c)] == [["LSTM"]] * 3

@@ -53,10 +53,12 @@ def encode(thing: Any, arrays: dict[str, Array]) -> Any:
         return {type(thing).__name__: [encode(part, arrays) for part in parts]}
     if kind_of(thing) == "plain":
         return thing
-    if isinstance(thing, np.generic) and thing.dtype.kind != "c":
+    if isinstance(thing, np.generic) and isinstance(thing.item(), int | float | str):
         return {"scalar": [thing.dtype.str, thing.item()]}
     entry = f"data/{len(arrays)}"
-    arrays[entry] = to_array(thing) if hasattr(thing, "iloc") else np.asarray(thing)
+    arrays[entry] = (
+        thing if type(thing) is np.ndarray or np.isscalar(thing) else to_array(thing)
+    )
     return {"array": entry}
 
 

@@ -121,6 +121,8 @@ class AvgPool2d(Pool2d):
     """
 
     def pool(self, images: Any) -> Any:
+        if images.dtype.kind != "f":  # a sum of uint8 pixels would overflow
+            images = images.astype(float)
         if any(self.padding):
             images = np.pad(images, [(width, width) for width in (0, 0, *self.padding)])
         # Add up the rows of each window, and then its columns.

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,11 +104,11 @@ def fit(
             "optim.SGD(model.parameters(), lr=0.1)."
         )
     X, y = examples(model, X, y)
-    if isinstance(validation, bool):
-        raise TypeError(f"validation is (X, y) or a fraction such as 0.2, not {validation}.")
-    if isinstance(validation, int | float | np.number):
+    if isinstance(validation, int | float | np.number) and not isinstance(validation, bool):
         X, X_held, y, y_held = train_test_split(X, y, float(validation), seed)
         validation = X_held, y_held
+    if validation is not None and not (isinstance(validation, Sized) and len(validation) == 2):
+        raise TypeError("validation is a pair (X, y), or a fraction such as 0.2.")
     held_out = None if validation is None else examples(model, *validation, of="validation ")
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     optimizer = optimizer or Adam(model.parameters())
