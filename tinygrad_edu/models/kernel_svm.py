@@ -237,7 +237,8 @@ class KernelSVM(SVM):
                 return smo(kernel(own, own), task.y, task.C, self.tol, steps or 20_000)
             return screening.solve(kernel, own, task.y, task.C, *limits)
 
-        return self._solve_each(tasks, solve, cure="a richer kernel")
+        cure = 'solver="auto", which finds thinner margins' if is_plain else "a richer kernel"
+        return self._solve_each(tasks, solve, cure)
 
     def _fit_on_kernel(
         self, data: Examples, tasks: list[Task], points: Array

@@ -52,10 +52,10 @@ def new_network(sizes: list[int], activation: Any, seed: Any, dtype: Any) -> nn.
 
 def back_end(sizes: list[int], batch_size: int, steps: int) -> bool | str:
     """The fastest `jit` argument, judged by sizes alone so that a seed gives the same run."""
-    if steps < 100:
+    if steps < 300:  # tracing takes as long as it would save
         return False
     weights = int(np.dot(sizes[:-1], sizes[1:]))
     # Fusing saves some overhead for each layer, and passes over the weights and activations.
     nanoseconds = 40_000 * len(sizes) + 4 * weights + 2 * batch_size * sum(sizes[1:])
     pays = steps * nanoseconds > 1.5e9 * len(sizes)  # about twice numba's time to compile
-    return "numba" if pays and find_spec("numba") and find_spec("scipy") else "numpy"
+    return "numba" if pays and find_spec("numba") else "numpy"

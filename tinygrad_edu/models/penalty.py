@@ -35,7 +35,7 @@ def choose(
         network = copy.deepcopy(start)
         loss = objective(network, classifies, alpha / size)
         optimizer = optim.Adam(network.parameters(), TRIAL_LR)
-        nn.fit(network, *kept, loss, optimizer, epochs, size, progress=False, jit=True)
+        nn.fit(network, *kept, loss, optimizer, epochs, size, progress=False)
         outputs = network(X[held]).numpy()
         predicted = softmax(outputs, axis=1) if classifies else outputs
         errors[alpha] = _unexplained(predicted, targets[held], weights[held])
