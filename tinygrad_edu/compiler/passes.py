@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.ops import TIMES
+from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
+from ..ops.tuning import WHOLE_POWERS
 from ..tensor.values import Array, is_basic
 from .trace.program import (
     ASTYPE,
@@ -34,7 +35,7 @@ def optimize(program: Program) -> None:
     makers: dict[Var, Instruction] = {}
     current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
     steps = []
-    for step in program.steps:
+    for step in (new for old in program.steps for new in multiplied_out(old)):
         if not replaced.keys().isdisjoint(step.inputs):
             step.rewrite(step.function, *substitute(Var, current, (step.args, step.options)))
             step.views = tuple(map(current, step.views))
@@ -89,12 +90,28 @@ def is_elementwise(step: Instruction) -> bool:
         return False
     if isinstance(step.function, np.ufunc):
         return step.function.signature is None
-    return step.function in (TIMES.forward, operator.pow, np.where)
+    return step.function in (TIMES.forward, QUOTIENT.forward, operator.pow, np.where)
 
 
-def constant_of(arg: Any) -> Any:
-    """The value of an argument that is the same at each call; otherwise None."""
-    return arg.constant if isinstance(arg, Var) else arg
+def is_ordinary(arg: Any) -> bool:
+    """Whether `arg` is constant, finite and not 0, so that a product by it needs no repair."""
+    value = arg.constant if isinstance(arg, Var) else arg
+    return value is not None and bool(np.all(np.isfinite(value) & (value != 0)))
+
+
+def multiplied_out(step: Instruction) -> list[Instruction]:
+    """A small whole power of floats as multiplications, which are far quicker."""
+    if step.function is not operator.pow or not step.out.shape or step.out.dtype.kind != "f":
+        return [step]
+    x, p = step.args
+    if type(p) not in (int, float) or p not in WHOLE_POWERS or not x.is_like(step.out):
+        return [step]
+    steps = [] if p > 0 else [Instruction(np.divide, (1, x), {}, like(x), step.label)]
+    base = power = steps[0].out if steps else x
+    for _ in range(abs(int(p)) - 1):
+        steps.append(Instruction(np.multiply, (power, base), {}, power := like(x), step.label))
+    steps[-1].out = step.out
+    return steps
 
 
 def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
@@ -107,12 +124,13 @@ def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
             shapes = [getattr(a, "shape", ()) for a in (*args[:i], smaller, *args[i + 1 :])]
             args[i] = smaller if np.broadcast_shapes(*shapes) == step.out.shape else arg
     step.rewrite(step.function, args, {})
-    if step.function is TIMES.forward:  # a finite factor that is not 0 leaves nothing to repair
-        factors = [c for c in map(constant_of, args) if c is not None]
-        if any(np.all(np.isfinite(c) & (c != 0)) for c in factors):
+    if step.function is TIMES.forward:
+        if any(map(is_ordinary, args)):
             step.function = np.multiply
         elif step.out.size <= SMALL_MASK and step.out.shape:
             select_by_mask(step, makers)
+    elif step.function is QUOTIENT.forward and is_ordinary(args[1]):
+        step.function = np.divide
 
 
 def select_by_mask(step: Instruction, makers: dict[Var, Instruction]) -> None:

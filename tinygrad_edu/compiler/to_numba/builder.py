@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.ops import TIMES
+from ...core.ops import QUOTIENT, TIMES
 from .values import (
     BOOL,
     FLOAT64,
@@ -29,6 +29,7 @@ FORMULAS: dict[Any, tuple[str, str]] = {
     np.negative: ("-{0}", "fi"),
     np.square: ("{0} * {0}", "fiu"),
     np.divide: ("{0} / {1}", "f"),
+    np.reciprocal: ("np.reciprocal({0})", "f"),
     np.absolute: ("abs({0})", "fi"),
     np.maximum: ("select(({0} > {1}) | ({0} != {0}), {0}, {1})", "fiub"),  # NaN is passed on
     np.minimum: ("select(({0} < {1}) | ({0} != {0}), {0}, {1})", "fiub"),
@@ -50,6 +51,7 @@ FORMULAS: dict[Any, tuple[str, str]] = {
     np.invert: ("not {0}", "b"),
     np.where: ("select({0}, {1}, {2})", "fb"),
     TIMES.forward: ("times({0}, {1})", "f"),
+    QUOTIENT.forward: ("quotient{bits}({0}, {1})", "f"),
     np.power: ("{0} ** {1}", "f"),
 }
 POLYNOMIALS = (np.exp, np.log, np.log1p, np.tanh)  # see `elementary`

@@ -55,11 +55,13 @@ def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
     def two_to(n: Any) -> Any:
         return integer((n + bias) << digits).view(real)
 
+    @inlined  # type: ignore[untyped-decorator]
     def exp(x: Any) -> Any:
         n, q = split(select(x < lowest, zero, select(x > highest, highest, x)))
         # 2ⁿ itself may be out of range where the result is not.
         return select(x < lowest, zero, (one + q) * two_to(n >> 1) * two_to(n - (n >> 1)))
 
+    @inlined  # type: ignore[untyped-decorator]
     def tanh(x: Any) -> Any:
         n, q = split(two * select(abs(x) > flat, flat, abs(x)))
         grown = two_to(n) * q + (two_to(n) - one)  # exp(2 |x|) - 1
@@ -80,12 +82,17 @@ def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
             (x > zero) & (x < inf), result, select(x == zero, -inf, select(x > zero, x, nan))
         )
 
+    @inlined  # type: ignore[untyped-decorator]
     def log1p(x: Any) -> Any:
         u = one + x  # the quotient below makes up for the rounding of this sum
         return select((u == one) | (u == inf), x, log(u) * (x / (u - one)))
 
-    made = {"exp": inlined(exp), "tanh": inlined(tanh), "log": log, "log1p": inlined(log1p)}
-    return {f"{name}{info.bits}": function for name, function in made.items()}
+    @inlined  # type: ignore[untyped-decorator]
+    def quotient(a: Any, b: Any) -> Any:
+        """`times(a, 1 / b)`, as in `core.ops`."""
+        return select((a == zero) | ((abs(b) == inf) & (a == a)), zero, a / b)
+
+    return {f"{f.__name__}{info.bits}": f for f in (exp, tanh, log, log1p, quotient)}
 
 
 FUNCTIONS = functions(np.float32, np.int32, 7) | functions(np.float64, np.int64, 13)

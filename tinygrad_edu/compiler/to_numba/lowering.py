@@ -44,6 +44,8 @@ PYTHON_DTYPES: dict[type, Any] = {float: FLOAT64, int: INT64, bool: BOOL}
 VIEWS = {TRANSPOSE, np.broadcast_to, np.flip, np.squeeze, windows}
 VIEWS |= {np.expand_dims, np.moveaxis, np.swapaxes}
 
+SHORTCUTS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}  # NumPy takes these too
+
 CHEAP = 8  # a formula that costs more is stored, if several steps read it
 # One product of this many multiplications decides a program's time, and BLAS is faster at it.
 # Its threads then have the cores, so it gets the products of medium size as well.
@@ -168,10 +170,8 @@ class Lowering(Builder):
             function, (base, exponent) = np.power, args
             if isinstance(exponent, Var) and exponent.size == 1 < np.size(base):
                 raise Unsupported  # only the call tells whether NumPy takes it as a root
-            if not isinstance(exponent, Var) and exponent in (0.5, 2, 3):
-                x = cast(self.value(base), dtype)
-                power = self.map(np.sqrt if exponent == 0.5 else np.square, x)
-                return self.map(np.multiply, power, x) if exponent == 3 else power
+            if not isinstance(exponent, Var) and exponent in SHORTCUTS:
+                return self.map(SHORTCUTS[exponent], cast(self.value(base), dtype))
         if function not in FORMULAS:
             raise Unsupported
         dtypes = [BOOL, dtype, dtype] if function is np.where else [dtype] * len(args)

@@ -10,6 +10,11 @@ from typing import Any
 from ..trace.labels import PACKAGE
 
 
+def is_ours(function: Any) -> bool:
+    """Whether `function` is one of the library's own."""
+    return type(function) is FunctionType and function.__code__.co_filename.startswith(PACKAGE)
+
+
 @cache
 def definitions(function: FunctionType) -> dict[str, str]:
     """The source that defines `function` and each global that it uses, by name."""
@@ -33,7 +38,7 @@ def definition(name: str, thing: Any) -> dict[str, str]:
     """The source that gives the global `name` its value."""
     if isinstance(thing, ModuleType):
         return {} if name == "np" else {name: f"import {thing.__name__}"}
-    if isinstance(thing, FunctionType) and thing.__code__.co_filename.startswith(PACKAGE):
+    if is_ours(thing):
         return definitions(thing)
     if callable(thing):
         return {name: f"from {thing.__module__} import {name}"}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.tuning import product
 from ..trace.program import Instruction, Method, Program, Var
 
 ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.where}
@@ -22,6 +23,10 @@ def in_quick_idioms(program: Program) -> Program:
     return replace(program, steps=idioms.steps)
 
 
+def is_stack_times_matrix(step: Instruction) -> bool:
+    return not step.options and len(step.args[0].shape) > 2 == len(step.args[1].shape)
+
+
 class Idioms:
     """Collects the rewritten steps."""
 
@@ -35,6 +40,8 @@ class Idioms:
             step = self.with_arrays_for_numbers(step)
         elif step.function in (Method("sum"), Method("max")) and not step.check:
             step = self.reduction(step)
+        elif step.function is np.matmul and is_stack_times_matrix(step):
+            step = replace(step, function=product)
         self.steps.append(step)
 
     def constant(self, value: Any, name: str) -> Var:

@@ -23,9 +23,8 @@ from ..trace.program import (
     Untraceable,
     Var,
     expect,
-    is_interceptable,
 )
-from .helpers import definitions
+from .helpers import definitions, is_ours
 
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 
@@ -46,7 +45,7 @@ class Speller:
         self.definitions: dict[str, str] = {}  # what the source needs before its function
         self.objects: dict[str, Any] = {}  # the constants, and functions without a source
         for step in program.steps:
-            if is_interceptable(step.function):
+            if is_ours(step.function):
                 self.definitions.update(definitions(step.function))
         self.taken = {"np", "math", "scipy", *keyword.kwlist, *vars(builtins)}
         self.taken.update(self.definitions)
@@ -133,7 +132,7 @@ class Speller:
         )
 
     def function_name(self, function: Any) -> str:
-        if is_interceptable(function) or function in (abs, len, round):
+        if is_ours(function) or function in (abs, len, round):
             return str(function.__name__)
         if name := numpy_name(function):
             return name
