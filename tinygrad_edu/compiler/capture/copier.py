@@ -98,7 +98,8 @@ class Copier:
             refuse(f"reaches more than {MOST_OBJECTS:,} objects; use arrays in place of lists")
         if build := self.builder(thing):  # another object of the same kind may take its place
             code = script.read(code, path)
-            script.require(f"type({code}) is {script.bind(kind)}", f"the type of {path}")
+            if kind not in PARTS or code != script.bind(thing):
+                script.require(f"type({code}) is {script.bind(kind)}", f"the type of {path}")
             return build(thing, code, path)
         script.require_same(code, script.bind(thing), path)
         return self.know(self.unique(thing, path), script.bind(thing), thing)
@@ -257,7 +258,9 @@ class Copier:
         code = self.script.bind(real)
         if not contents(real):
             refuse(f"uses {path}, which has no value yet")
-        twin.cell_contents = self.copy(real.cell_contents, f"{code}.cell_contents", path)
+        thing = real.cell_contents  # the class that `super()` uses never changes
+        place = self.script.bind(thing) if path == "__class__" else f"{code}.cell_contents"
+        twin.cell_contents = self.copy(thing, place, path)
         self.watch(twin, code, path)
 
     def kind(self, real: type) -> type:
@@ -271,7 +274,9 @@ class Copier:
         if not is_fixed:
             script.require(f"len({code}) == {len(vars(real))}", f"the attributes of {name}")
         for key, part in list(vars(real).items()):
-            if not key.startswith("__") or callable(part) or part is None:
+            if is_fixed and type(part) in (tuple, dict):
+                setattr(twin, key, part)
+            elif not key.startswith("__") or callable(part) or part is None:
                 place = script.bind(part) if is_fixed else f"{code}[{script.bind(key)}]"
                 setattr(twin, key, self.copy(part, place, f"{name}.{key}"))
         self.watch(vars(twin), code, name)
