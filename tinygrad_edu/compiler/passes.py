@@ -11,17 +11,9 @@ import numpy as np
 from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
 from ..ops.tuning import WHOLE_POWERS
+from ..tensor.nests import substitute
 from ..tensor.values import Array, is_basic
-from .trace.program import (
-    ASTYPE,
-    RESHAPE,
-    TRANSPOSE,
-    Instruction,
-    Program,
-    Role,
-    Var,
-    substitute,
-)
+from .trace.program import ASTYPE, RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 SMALL = 4096  # larger constants are not compared with each other

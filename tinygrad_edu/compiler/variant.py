@@ -1,15 +1,13 @@
 """One trace, turned into a function that checks the guards, runs the program and commits."""
 
-import contextlib
 import contextvars
-import inspect
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.node import recording
+from ..transforms.arguments import argument_names
 from .capture.commit import Commit
 from .capture.copier import CHANGING, Copier
 from .capture.script import variable
@@ -51,8 +49,8 @@ class Variant:
             trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
         self.refusal = trace.refusal
         self.run = self.define(copier.script.guards, [] if self.refusal else body)
-        for scope in copier.scopes.values():
-            scope.clear()  # this frees most of the trace's arrays at once
+        for cycle in (*copier.scopes.values(), vars(copier), vars(trace)):
+            cycle.clear()  # so that the trace's arrays are freed at once
 
     def trace(self, copier: Copier, function: Any, args: Any, keywords: Any) -> list[str]:
         """Run a copy of the call. Return the lines that run its program and commit."""
@@ -61,7 +59,9 @@ class Variant:
         script.require(f"{script.bind(recording.get)}() is {recording.get()}", "no_grad")
         twins = []
         places = script.unpack("args", len(args), "the arguments")
-        for arg, place, name in zip(args, places, argument_names(function), strict=False):
+        for arg, place, name in zip(
+            args, places, argument_names(function, len(args)), strict=True
+        ):
             if type(arg) is float:
                 copier.numbers[name] = CHANGING
             copier.arguments.append(name)
@@ -143,12 +143,3 @@ class Variant:
             self.namespace["program"] = lower_when_due
         elif self.loops is None:
             self.namespace["program"], self.loops = lowered(self.program, plain)
-
-
-def argument_names(function: Any) -> Iterator[str]:
-    """What the function calls its positional arguments; after those, x1, x2 and so on."""
-    with contextlib.suppress(TypeError, ValueError):
-        for parameter in inspect.signature(function).parameters.values():
-            if parameter.kind < parameter.VAR_POSITIONAL:
-                yield parameter.name
-    yield from (f"x{i}" for i in itertools.count(1))

@@ -23,11 +23,11 @@ import numpy as np
 
 from ...core.node import next_number, recording
 from ...core.op import Op
-from ...tensor.op import Op as UsersOp
+from ...ops.registry import OPS
+from ...tensor.nests import find
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, to_array
 from ..trace.labels import PACKAGE
-from ..trace.program import find
 from ..trace.tracer import Tracer, pinned, record, refuse
 
 # These folders run as they are. The rest of the library is copied, as the user's code is.
@@ -46,10 +46,12 @@ class Foreign:
     def used(self, *args: Any, **options: Any) -> NoReturn:
         refuse(f"uses {object.__getattribute__(self, 'what')}, which jit cannot follow")
 
-    # Most other uses raise a TypeError, which also ends the trace.
-    __getattribute__ = __setattr__ = __delattr__ = __get__ = __set__ = __call__ = used
-    __bool__ = __eq__ = __hash__ = __repr__ = __len__ = __iter__ = __getitem__ = used
-    __setitem__ = __next__ = __enter__ = __exit__ = __truediv__ = __instancecheck__ = used
+
+# Whatever Python asks of such an object ends the trace.
+USES = "getattribute setattr delattr get set call iter next enter exit instancecheck"
+for use in {*vars(int), *vars(list), *(f"__{name}__" for name in USES.split())}:
+    if use not in ("__new__", "__init__", "__doc__"):
+        setattr(Foreign, use, Foreign.used)
 
 
 class Module(Foreign):
@@ -155,11 +157,7 @@ def is_pure(thing: Any) -> bool:
         is_error = issubclass(thing, BaseException) and thing in vars(builtins).values()
         is_engines = home.startswith(PACKAGE if issubclass(thing, Tensor) else ENGINE)
         return is_error or is_engines or is_named_tuple(thing) or issubclass(thing, np.number)
-    return (
-        issubclass(kind, Op)
-        and file_of(kind.__module__).startswith(ENGINE)
-        and kind is not UsersOp
-    )
+    return issubclass(kind, Op) and OPS.get(thing.name) is thing
 
 
 def is_named_tuple(kind: type) -> bool:

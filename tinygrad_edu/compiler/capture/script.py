@@ -28,7 +28,8 @@ class Script:
     def unpack(self, expression: str, count: int, path: str) -> list[str]:
         """Put the parts of `expression` in variables. There must be `count` of them."""
         names = [variable() for _ in range(count)]
-        self.guards[f"[{', '.join(names)}] = {expression}"] = f"the length of {path}"
+        line = f"[{', '.join(names)}] = {expression}" if count else f"assert not {expression}"
+        self.guards[line] = f"the length of {path}"
         return names
 
     def require(self, condition: str, path: str) -> None:

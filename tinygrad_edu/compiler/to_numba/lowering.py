@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ops.indexing import add_at
 from ...ops.windows import windows
+from ...tensor.nests import find, substitute
 from ...tensor.values import is_basic
 from ..passes import is_elementwise, update
 from ..trace.program import (
@@ -22,8 +23,6 @@ from ..trace.program import (
     Program,
     Var,
     expect,
-    find,
-    substitute,
 )
 from .builder import FORMULAS, Builder, cast
 from .images import LOWERINGS

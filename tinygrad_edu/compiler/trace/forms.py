@@ -15,6 +15,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.ops import TIMES
 from ...ops.indexing import add_at, last_writes, pick, replace_at
+from ...tensor.nests import find
 from ...tensor.values import Array
 from .program import (
     ASTYPE,
@@ -24,7 +25,6 @@ from .program import (
     Instruction,
     Method,
     Var,
-    find,
     is_interceptable,
 )
 from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, values_of

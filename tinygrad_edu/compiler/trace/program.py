@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...tensor.nests import find
 from ...tensor.stand_in import Method as Method
 from ...tensor.stand_in import interceptable
 from ...tensor.values import Array
@@ -124,29 +125,3 @@ def expect(condition: Any, outcome: bool) -> None:
 def is_interceptable(function: Any) -> bool:
     """Whether `function` is one of the library's own, which a trace takes as one step."""
     return getattr(function, "__code__", None) is interceptable(len).__code__
-
-
-def substitute(kind: Any, replace: Callable[[Any], Any], nest: Any) -> Any:
-    """Rebuild nested arguments with each object of `kind` replaced."""
-    container = type(nest)
-    if issubclass(container, kind):
-        return replace(nest)
-    if container is tuple or container is list:
-        return container([substitute(kind, replace, part) for part in nest])
-    if container is dict:
-        return {key: substitute(kind, replace, part) for key, part in nest.items()}
-    if container is slice:
-        return slice(*substitute(kind, replace, (nest.start, nest.stop, nest.step)))
-    return nest
-
-
-def find(kind: type, nest: Any) -> list[Any]:
-    """The objects of `kind` in nested arguments."""
-    container = type(nest)
-    if container is tuple or container is list:
-        return [found for part in nest for found in find(kind, part)]
-    if container is dict:
-        return find(kind, list(nest.values())) if nest else []
-    if container is slice:
-        return find(kind, (nest.start, nest.stop, nest.step))
-    return [nest] if issubclass(container, kind) else []

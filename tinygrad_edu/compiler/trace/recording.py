@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ...tensor.nests import find, substitute
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, read_only, to_array
 from .forms import MAY_VIEW, has_fixed_shape
 from .labels import Labels
-from .program import QUIET, Instruction, Program, Var, expect, find, substitute
+from .program import QUIET, Instruction, Program, Var, expect
 from .tracer import PYTHON_NUMBERS, Tracer, refuse, values_of
 
 MOST_STEPS = 50_000

@@ -9,10 +9,11 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ...ops.indexing import replace_at
+from ...tensor.nests import substitute
 from ...tensor.stand_in import StandIn, interceptable
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, is_basic, read_only
-from .program import ASTYPE, Method, Untraceable, Var, substitute
+from .program import ASTYPE, Method, Untraceable, Var
 
 PYTHON_NUMBERS = (bool, int, float)
 
