@@ -7,9 +7,8 @@ from tinygrad_edu.ops import OPS
 from tinygrad_edu.ops.special import BY_NAME
 from tinygrad_edu.tensor.dispatch import TABLE
 from tinygrad_edu.testing.inputs.signature import BATCH, parse
-from tinygrad_edu.viz import formulas
-
-LONGEST_RULE = 110
+from tinygrad_edu.viz.formulas import Formulas
+from tinygrad_edu.viz.graph import Graph
 
 
 def sample_node(op):
@@ -26,18 +25,14 @@ def sample_node(op):
 
 
 def row(op):
-    node, names = sample_node(op), "x" if len(op.rules) == 1 else "abc"
-    code = lambda template: "`" + template.format(*names, out="y", g="dy") + "`"
-    rules = []
-    for position, rule in enumerate(op.rules):
-        if rule is not None:
-            template = formulas.rule(node, position, LONGEST_RULE)
-            start = f"d{names[position]}"
-            rules.append(
-                code(f"{start} = {template}") if template else f"`{start}`: see source"
-            )
-    formula = code(f"y = {formulas.formula(node)}")
-    return f"| {op.name} | {formula} | {'<br>'.join(rules)} | `{op.signature}` |"
+    node = sample_node(op)
+    for source, name in zip(node.inputs, "x" if len(op.rules) == 1 else "abcde", strict=False):
+        source.name = name
+    node.name = "y"
+    formulas = Formulas(Graph(node))
+    edges = [edge for edge in formulas.graph.inputs[node] if edge.carries_gradient]
+    rules = "<br>".join(f"`{formulas.rule(edge)}`" for edge in edges)
+    return f"| {op.name} | `{formulas.definition(node)}` | {rules} | `{op.signature}` |"
 
 
 def numpy_names():

@@ -228,7 +228,7 @@ def test_equal_weights_by_chance_or_by_decay_are_no_finding():
 def test_a_users_op_may_have_any_name(name):
     loss = te.Op(name, lambda x: 2 * x, lambda g, out, x: 2 * g)(T([1.0, 2.0])).sum()
     assert not te.diagnose(loss)
-    assert f"{name}(a)" in te.draw(loss).source
+    assert f"{name}(param₁)" in te.draw(loss).source
 
 
 def test_an_output_layer_may_start_at_zero():
@@ -273,11 +273,76 @@ def test_vanishing_gradients_in_a_network_of_scalars(depth, expected):
     assert kinds((sum(units) - 10) ** 2) == expected
 
 
+def test_the_deep_sigmoid_network_that_does_not_learn_the_moons():
+    data, labels = datasets.moons(80, noise=0.15, seed=0)
+    model = nn.MLP([2, *[16] * 5, 1], "sigmoid", seed=0)
+    assert kinds(nn.binary_cross_entropy(model(data), labels)) == ["vanishing gradients"]
+    nn.fit(model, data, labels, nn.binary_cross_entropy)
+    assert kinds(nn.binary_cross_entropy(model(data), labels)) == ["vanishing gradients"]
+
+
+@pytest.mark.parametrize("loss", [nn.mse, lambda out, t: ((out - t[:, None]) ** 2).mean()])
+@pytest.mark.parametrize("hidden", [[], [16]])
+def test_a_loss_that_has_blown_up(loss, hidden):
+    model = nn.MLP([4, *hidden, 1], "tanh", seed=0)
+    optimizer = optim.SGD(model.parameters(), lr=2)
+    for _ in range(12):
+        optimizer.zero_grad()
+        loss(model(X), y).backward()
+        optimizer.step()
+    assert kinds(loss(model(X), y))[0] == "loss blown up"
+
+
+def test_a_large_loss_is_not_always_blown_up():
+    assert kinds(nn.mse(nn.MLP([4, 8, 1], seed=0)(X), 1e6 * y + 1e8)) == []
+    assert kinds(nn.mse(nn.MLP([4, 8, 1], seed=0)(X), 1e-6 * y)) == []
+    assert kinds(nn.cross_entropy(X @ T(1e4 * np.eye(4)), y)) == ["loss blown up"]
+    assert kinds((T([1e20, 1e20]) ** 2).sum()) == ["loss blown up"]
+
+
+@pytest.mark.parametrize(
+    ("output", "targets", "expected"),
+    [
+        ("sigmoid", 2 * y - 1, ["unreachable targets"]),
+        ("tanh", 5 * y, ["unreachable targets"]),
+        ("relu", X[:, 0], ["unreachable targets"]),
+        ("tanh", 2 * y - 1, []),
+        ("sigmoid", y, []),
+    ],
+)
+def test_targets_that_the_output_cannot_reach(output, targets, expected):
+    out = nn.MLP([4, 8, 1], "tanh", output, seed=0)(X)
+    assert kinds(nn.squared_error(out, targets)) == expected
+    assert kinds(((targets - out[:, 0]) ** 2).mean()) == expected
+
+
+def test_no_findings_print_as_a_sentence():
+    findings = te.diagnose(nn.mse(nn.MLP([4, 8, 1], seed=0)(X), y))
+    assert findings == []
+    assert str(findings) == repr(findings) == "No problems found."
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM, nn.SelfAttention])
+def test_healthy_sequence_models(kind, seed):
+    rng = np.random.default_rng(seed)
+    ids = rng.integers(9, size=(8, 12))
+    x = nn.Embedding(9, 16, seed=rng)(ids)
+    for _ in range(3):
+        if kind is nn.SelfAttention:
+            x = x + kind(16, 2, causal=True, seed=rng)(nn.LayerNorm(16)(x))
+            x = x + nn.MLP([16, 32, 16], "gelu", seed=rng)(nn.LayerNorm(16)(x))
+        else:
+            x = kind(16, 16, seed=rng)(x)[0]
+    assert te.diagnose(nn.cross_entropy(nn.Linear(16, 9, seed=rng)(x), ids)) == []
+
+
 def test_exploding_gradients():
     model = nn.MLP([4] + [16] * 10 + [1], seed=0)
     for layer in model:
         layer.weight.data *= 3
-    finding = only(nn.mse(model(X), y))
+    blown_up, finding = te.diagnose(nn.mse(model(X), y))
+    assert blown_up.kind == "loss blown up"
     assert (finding.kind, finding.where) == ("exploding gradients", "z1 (Layer 1)")
 
 

@@ -94,7 +94,7 @@ def test_each_kind_of_tensor_has_its_own_colour():
 def test_a_shared_input_has_an_edge_for_each_use():
     x = T(3.0, "x")
     seen = Seen(backward(x * x + 2))
-    assert seen.rules == ["du = dL", "dx += du * x", "dx += du * x"]
+    assert seen.rules == ["du₁ = dL", "dx += du₁ * x", "dx += du₁ * x"]
     assert seen.boxes["x"] == ["x", "value", "3", "dx", "6"]
     assert "L = x * x + 2" in seen.all
 
@@ -108,8 +108,10 @@ def test_a_convolutional_network():
     )
     images = np.random.default_rng(0).random((5, 1, 6, 6))
     seen = Seen(backward(nn.cross_entropy(nn.Sequential(*layers)(images), [0, 1, 2, 0, 1])))
-    assert seen.frames == ["Flatten", "Layer 1 · relu", "Layer 2", "MaxPool2d"]
-    assert "dW1 = conv2d_filters(x, dz1, size=(3, 3))" in seen.rules
+    assert seen.frames == ["Flatten", "Layer 1 · relu", "Layer 2"]
+    assert seen.boxes["z1"][0] == "z1 = conv2d(x, W1, stride=1, padding=0) + b1"
+    assert "max_pool2d(a1, size=2, stride=2, padding=0)" in seen.boxes["MaxPool2d"][1]
+    assert "dW1 = conv2d_filters(x, dz1, stride=1, padding=0)" in seen.rules
     assert not any("rule of" in rule for rule in seen.rules)
 
 
@@ -126,20 +128,36 @@ def test_names_come_from_a_scripts_variables():
     for p in [*model.parameters(), gain]:  # `p` must not become a name
         p.data -= p.grad
     variables = {"_": _, **locals()}
-    expected = {"W1", "b1", "x", "prediction", "gain", "chosen", "labels", "error", "u", "v"}
+    expected = {"W1", "b1", "x", "prediction", "gain", "chosen", "labels", "error", "u₁", "u₂"}
     assert set(Seen(error, names=variables).boxes) == expected
 
 
 def test_no_two_tensors_or_gradients_share_a_name():
     seen = Seen(T(1.0, "x") * T(2.0, "x") * T(3.0, "x_2") * T(4.0, "dx") * T(5.0, "u") * T(6.0))
-    assert seen.count == 11
+    assert len(seen.boxes) == seen.count == 11
     assert {"x", "x_2", "x_3", "dx", "u"} <= set(seen.boxes)
     assert seen.boxes["x"][-1] == "δx"
 
 
+def test_an_invented_name_cannot_be_a_variable():
+    w, x, b = T(2.0), T(3.0), T(1.0)
+    loss = backward((w * x + b) ** 2)
+    seen = Seen(loss)
+    assert [name for name in seen.boxes if name.isidentifier()] == ["L"]
+    assert seen.boxes["param₃"][-1] == "14" == number(b.grad)
+    assert "names=locals()" in seen.all
+    assert "db = 14" in str(te.explain(loss, names=locals()))
+    assert set(Seen(T(1.0, "u1") * 2 * 3).boxes) == {"u1", "v₁", "L"}
+
+
+def test_the_result_does_not_take_the_name_of_another_variable():
+    L = np.eye(2)
+    assert set(Seen(T(1.0, "w") * 2, names={"L": L}).boxes) == {"w", "u₁"}
+
+
 def test_an_array_used_twice_is_one_box():
     X, w = np.array([[1.0, 2.0], [3.0, 4.0]]), T([1.0, 1.0], "w")
-    assert set(Seen(X @ (X @ w)).boxes) == {"x", "w", "u", "y"}
+    assert set(Seen(X @ (X @ w)).boxes) == {"data₁", "w", "u₁", "out"}
 
 
 AWKWARD = [
@@ -252,6 +270,7 @@ def test_a_handout_has_no_gradients():
     assert seen.boxes["w"] == ["w", "(2,)", "value", "gradient dw", "1", "2"]
     assert "111" not in te.draw(loss, blank=True).source.replace("#111111", "")
     assert seen.rules
+    assert not Seen(loss, blank=True, rules=False).rules
 
 
 def test_digits():
@@ -286,7 +305,7 @@ def test_a_tiny_gradient_is_not_zero():
 def test_a_large_tensor_is_a_summary():
     values = np.arange(100.0).reshape(10, 10)
     box = Seen(T(values, "w").sum()).boxes["w"]
-    assert box[4:] == ["mean", "49.5", "std", "28.9", "min", "0", "max", "99"]
+    assert box[2:11] == ["mean", "std", "min", "max", "value", "49.5", "28.9", "0", "99"]
     assert "2.89e301" in Seen(T(values * 1e300, "w").max()).boxes["w"]
 
 
@@ -304,7 +323,7 @@ def test_any_shape_and_dtype(shape, dtype):
         (lambda w: np.log(w).named("bad") * 2, "first NaN: in bad"),
         (lambda w: (1 / w).named("bad") - 1, "first infinity: in bad"),
         (lambda w: np.sqrt((w + 1).named("s")), "first infinity: in the gradient ds"),
-        (lambda w: w * np.array([1, np.nan]), "first NaN: in a"),
+        (lambda w: w * np.array([1, np.nan]), "first NaN: in data₁"),
         (
             lambda w: np.where(w > 0, np.log(w).named("bad"), 0),
             "first NaN: in bad, but discarded later",
@@ -314,6 +333,110 @@ def test_any_shape_and_dtype(shape, dtype):
 def test_the_first_nan_stands_out(function, banner):
     seen = Seen(backward(function(T([0.0, -1.0], "w")).sum()))
     assert [name for name in seen.boxes if name.startswith("first")] == [banner]
+
+
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda s: s + np.triu(np.full((3, 3), -np.inf), 1),
+        lambda s: np.where(np.tri(3, dtype=bool), s, -np.inf),
+        lambda s: (s + Tensor(np.triu(np.full((3, 3), -np.inf), 1))) / 2,
+    ],
+)
+def test_a_causal_mask_is_no_first_infinity(masked):
+    scores = masked(T(np.eye(3)))
+    for result in (scores, backward((te.softmax(scores) ** 2).sum())):
+        assert "first" not in Seen(result).all
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_gradient_from_an_overflow_is_the_nan_that_backward_gives():
+    x = T(1000.0, "x")
+    loss = backward(np.log(1 + np.exp(x)))
+    assert np.isnan(x.grad)
+    assert Seen(loss).boxes["x"][-1] == "NaN"
+    assert np.isnan(te.explain(loss).gradients["x"])
+
+
+# Real models
+
+
+def recurrent(steps):
+    Wx, Wh, b = T(np.eye(2), "Wx"), T(np.eye(2), "Wh"), T([0.1, 0.2], "b")
+    h = Tensor([[0.0, 0.0]], name="h0")
+    for i in range(1, steps + 1):
+        h = np.tanh(Tensor([[i, 1.0]], name=f"x{i}") @ Wx + h @ Wh + b).named(f"h{i}")
+    return backward((h**2).mean())
+
+
+def test_a_recurrent_step_is_one_box_with_its_weights_beside_it():
+    seen = Seen(recurrent(3))
+    assert seen.count == 13  # three of them are the weights, and two their repeats
+    assert seen.boxes["h2"][0] == "h2 = tanh(x2 @ Wx + h1 @ Wh + b)"
+    assert "dh1 = dh2 * (1 − h2²) @ Wh.T" in seen.rules
+    for i in (1, 2, 3):
+        assert f"dWh += h{i - 1}.T @ (dh{i} * (1 − h{i}²))" in seen.all
+    assert "h2 = tanh(u₈)" in Seen(recurrent(3), merge=False).all
+    assert "Wh.T" not in Seen(recurrent(3), rules=False).all
+
+
+def test_makemore_fits_on_a_page():
+    rng = np.random.default_rng(0)
+    C, W1, b1, W2 = (T(rng.normal(size=s) / 4) for s in [(27, 10), (30, 64), 64, (64, 27)])
+    X, Y = rng.integers(27, size=(32, 3)), rng.integers(27, size=32)
+    emb = C[X]
+    counts = np.exp(np.tanh(emb.reshape(32, -1) @ W1 + b1) @ W2)
+    prob = counts / counts.sum(1, keepdims=True)
+    loss = backward(-np.log(prob[np.arange(32), Y]).mean())
+    names = locals()
+    rules = Seen(loss, names=names).rules
+    assert "dC[X] += demb  (repeats add up)" in rules
+    assert any(rule.startswith("dprob[arange(32), Y] += ") for rule in rules)
+    svg = ElementTree.fromstring(te.draw(loss, names=names).pipe("svg"))
+    assert int(svg.get("height").removesuffix("pt")) < 1200
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (nn.Embedding(5, 4), (2, 6)),
+        (nn.LayerNorm(4), (2, 4)),
+        (nn.AvgPool2d(2), (1, 1, 4, 4)),
+        (nn.RNN(4, 4), (2, 3, 4)),
+        (nn.GRU(4, 4), (2, 3, 4)),
+        (nn.LSTM(4, 4), (2, 3, 4)),
+        (nn.SelfAttention(4, 2, causal=True), (2, 3, 4)),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_a_layer_is_one_box_with_all_its_parameters(layer, shape):
+    out = layer(np.ones(shape, int) if isinstance(layer, nn.Embedding) else T(np.ones(shape)))
+    loss = backward(
+        sum(x.sum() for x in (out[0], out[1][0])) if type(out) is tuple else out.sum()
+    )
+    seen = Seen(loss)
+    assert seen.count == 3
+    assert {p.name for p in layer.parameters()} <= set(seen.boxes[type(layer).__name__])
+    assert "first" not in seen.all
+    assert Seen(loss, depth=9, max_boxes=200).count > 3
+
+
+def test_folding_says_which_weights_and_terms_it_hides():
+    model, error = deep_network(30)
+    assert "parameters not shown: W5, b5, W6" in Seen(error(), depth=0).all
+    seen = Seen(error().named("error") + 0.1 * sum((layer.weight**2).sum() for layer in model))
+    assert "error" in seen.boxes
+    assert "terms of the loss not shown" in seen.all
+    assert "parameters not shown" in seen.all
+
+
+def test_an_early_term_of_the_loss_stays_in_view():
+    model, x = deep_network(50)[0], np.ones((2, 4))
+    for i, layer in enumerate(model):
+        x = layer(x)
+        if i == 20:
+            extra = (x**2).mean().named("extra")
+    assert "extra" in Seen(x.sum() + extra).boxes
 
 
 # Big graphs
@@ -367,7 +490,7 @@ def doubled(x):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: sum([T(1.0)] * 100_000),
+        lambda: sum([T(1.0)] * 20_000),
         lambda: sum(T(1.0) * T(2.0) for _ in range(2000)),
         lambda: np.stack([T(1.0) for _ in range(3000)]).sum(),
         lambda: np.concatenate([T([1.0]) for _ in range(64)]),

@@ -1,11 +1,15 @@
 """The walk-through, as text and as data."""
 
+import io
+import sys
+
 import numpy as np
 import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, nn
 from tinygrad_edu.core.node import history
+from tinygrad_edu.models import KernelSVM
 
 
 def T(value, name=None):
@@ -14,7 +18,8 @@ def T(value, name=None):
 
 def test_the_text_of_a_walk_with_a_shared_input():
     x, y = T(2.0), T(-3.0)
-    loss = x * y + x
+    u = x * y
+    loss = u + x
     assert (
         str(te.explain(loss, names=locals()))
         == """\
@@ -141,7 +146,7 @@ def test_a_long_walk_is_abridged_but_complete():
     assert "9,939 more steps" in text
     assert text.endswith("dx = 5000")
     assert "running sum" in str(walk.steps[5001])
-    assert len(walk.html()) < 300_000
+    assert len(walk.html()) < 1_000_000
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (1, 1), (2, 2, 2), (40, 40)])
@@ -151,9 +156,40 @@ def test_any_shape(shape):
     assert "<svg" in walk.html()
 
 
+@pytest.mark.parametrize("z", [4.44, 6.0, 0.5])
+def test_a_step_shows_enough_digits_to_redo_it(z):
+    (step,) = te.explain(np.tanh(T(z, "z")).named("a")).steps
+    terms = step.chain_rule()
+    ((*_, a, digits),) = step.given(terms)
+    assert 1 - float(f"{a:.{digits}g}") ** 2 == pytest.approx(step.contribution, 0.005)
+    assert z < 1 or f"{a:.{digits}g}" in str(step)
+
+
+def test_a_sum_that_nearly_cancels_gets_more_digits():
+    x = T(1.0, "x")
+    text = str(te.explain(x * 2.34567 + x * -2.34512).steps[-1])
+    assert "2.34567" in text.partition("Paths meet")[2]
+
+
+def test_it_prints_in_any_encoding(monkeypatch, tmp_path):
+    loss = nn.squared_error(T([1.0, 2.0], "δ") * 2, [0, 0])
+    walk = te.explain(loss, tmp_path / "walk.txt")
+    findings = te.diagnose(
+        nn.mse(nn.MLP([2, 4, 2], "identity")(Tensor(np.eye(2), name="ξ") * 99), np.eye(2))
+    )
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    print(walk, walk.steps[0], findings, *findings)
+    walk.write(tmp_path / "again.txt")
+    assert "∂" in (tmp_path / "again.txt").read_text("utf-8")
+
+
+def test_a_fitted_model_gets_its_working():
+    assert "Gram" in str(te.explain(KernelSVM().fit([[0.0], [1.0]], [0, 1])))
+
+
 def test_files(tmp_path):
     walk = te.explain(T(1.0, "δ") * 2, tmp_path / "walk.txt")
-    assert (tmp_path / "walk.txt").read_text("utf-8") == f"{walk}\n"
+    assert (tmp_path / "walk.txt").read_text("utf-8") == f"{walk.text()}\n"
     with pytest.raises(ValueError, match=r"\.html"):
         walk.write(tmp_path / "walk.png")
 

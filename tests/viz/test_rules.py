@@ -1,7 +1,6 @@
 """What an edge prints, evaluated as Python, must be what the sweep sends along it."""
 
 import re
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,29 +8,36 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, nn
 from tinygrad_edu.ops import OPS
-from tinygrad_edu.viz import formulas
+from tinygrad_edu.viz.draw.merging import merge
+from tinygrad_edu.viz.formulas import Formulas
 from tinygrad_edu.viz.graph import Graph
 
 FUNCTIONS = {
     **vars(np.linalg),
     **vars(np),
     **OPS,
+    "windows": lambda x, size, stride: OPS["sliding_window_view"](
+        x, size=(size,), axis=(0,), stride=(stride,)
+    ),
     "softmax": te.softmax,
     "log_softmax": te.log_softmax,
     **{name: getattr(np, name) for name in OPS if hasattr(np, name)},
-    **{
-        name: partial(OPS[name], stride=(1, 1), padding=(0, 0))
-        for name in OPS
-        if "conv" in name
-    },
-    **{name: partial(OPS[name], stride=(1, 1)) for name in ("max_unpool2d", "overlap_add")},
-    "sliding_window_view": partial(OPS["sliding_window_view"], stride=(1, 1)),
 }
-# These rules build arrays of positions, or are too long for a line.
-WITHOUT_A_FORMULA = {
-    *("tile", "repeat", "pad_with_copies"),
-    *("prod", "std", "det", "cholesky", "max_unpool2d"),
-}
+PLAIN_DIGITS = str.maketrans(
+    {"−": "-", "²": " ** 2", "³": " ** 3"}
+    | {sub: f"_{digit}" for digit, sub in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+)
+
+
+def convolution(op, **sizes):
+    """The op as it prints: without a bias, and with one number for a pair."""
+
+    def call(*inputs, stride, padding):
+        pairs = {"stride": stride, "padding": padding}
+        pairs = {key: tuple(np.broadcast_to(pair, 2).tolist()) for key, pair in pairs.items()}
+        return OPS[op](*inputs, *[0] * (op == "conv2d"), **pairs, **sizes)
+
+    return call
 
 
 def inputs_for(op, rng):
@@ -41,7 +47,11 @@ def inputs_for(op, rng):
     domains = op.domain if isinstance(op.domain, list) else [op.domain] * len(groups)
     inputs = []
     for group, domain in zip(groups, domains, strict=True):
-        axes = [axis for axis in group.split(",") if axis]
+        axes = [
+            axis
+            for axis in group.split(",")
+            if axis and not (axis == "..." and op.rule_formulas)
+        ]
         shape = [
             int(a) if a.isdigit() else sizes.setdefault(a, 2 + len(sizes) % 2) for a in axes
         ]
@@ -50,29 +60,39 @@ def inputs_for(op, rng):
     return op.prepare(*inputs) if op.prepare else inputs
 
 
-def evaluate(text, walk):
+def evaluate(text, formulas, grads, shape=()):
     """The value of a printed expression, with each name standing for its tensor."""
-    graph = walk.graph
-    known = {graph.names[node]: node.value for node in graph.nodes}
-    known |= {graph.gradient_name(node): g for node, g in walk.grads.items()}
-    python = text.replace("−", "-").replace("²", " ** 2").replace("³", " ** 3")
-    return eval(python, FUNCTIONS | known)
+    known = {name: node.value for node, name in formulas.names.items()}
+    known |= {formulas.gradient_name(node): g for node, g in grads.items()}
+    known = {name.translate(PLAIN_DIGITS): value for name, value in known.items()}
+    known["conv2d"] = convolution("conv2d")
+    known["conv2d_transpose"] = convolution("conv2d_transpose", shape=shape)
+    known["conv2d_filters"] = convolution("conv2d_filters", size=shape[2:])
+    return eval(text.translate(PLAIN_DIGITS), FUNCTIONS | known)
 
 
-def check_rules(out):
-    """Evaluate each edge's rule. Return the ops that print none."""
+def check_rules(out, merged=False):
+    """Run each edge's printed rule. Return the ops whose rules are no Python."""
     seed = np.random.default_rng(1).normal(size=out.shape)
-    walk, silent = te.explain(out, gradient=seed), set()
+    walk, in_words = te.explain(out, gradient=seed), set()
+    formulas = walk.formulas
     assert walk.steps
+    if merged:
+        merge(formulas, [], 100)
     for step in walk.steps:
-        text = step.rule(typeset=True).split("= ", 1)[1]
-        if text.startswith("rule of"):
-            silent.add(step.edge.node.op.name)
+        if step.edge.source in formulas.merged:
             continue
-        printed = evaluate(text, walk)
-        assert text == "0" or np.shape(printed) == step.contribution.shape, text
-        np.testing.assert_allclose(printed, step.contribution, 2e-5, 1e-12, err_msg=text)
-    return silent
+        rule = step.rule(typeset=True)
+        assert not re.search(r"rule of|scatter\(|slice\(|…", rule)
+        target, text = re.split(r" \+?= ", rule.removesuffix("  (repeats add up)"), maxsplit=1)
+        if re.search(r"[∂′]| with | the |U @", text):
+            in_words.add(step.edge.node.op.name)
+            continue
+        index = evaluate("s_" + (re.search(r"\[.*", target) or ["[...]"])[0], formulas, {})
+        printed = np.zeros(step.contribution.shape)
+        np.add.at(printed, index, evaluate(text, formulas, walk.grads, printed.shape))
+        np.testing.assert_allclose(printed, step.contribution, 2e-5, 1e-12, err_msg=rule)
+    return in_words
 
 
 @pytest.mark.parametrize("name", sorted(OPS))
@@ -83,7 +103,7 @@ def test_the_printed_rule_of_every_op_is_the_one_that_runs(name):
         tensors = [
             Tensor(x, rule is not None) for x, rule in zip(inputs, op.rules, strict=True)
         ]
-        assert check_rules(op(*tensors, **constants)) <= WITHOUT_A_FORMULA
+        check_rules(op(*tensors, **constants))
 
 
 def leaf(*shape):
@@ -102,29 +122,41 @@ EXPRESSIONS = {
     "indices": lambda: leaf(3, 4)[1:, ::2].T.reshape(-1) + leaf(5)[[0, 0, 1, 4]] + leaf(2)[0],
     "joins": lambda: np.stack([leaf(2), leaf(2)]) + np.concatenate([leaf(1, 2), leaf(1, 2)]),
     "network": lambda: nn.cross_entropy(nn.MLP([2, 3, 4], seed=0)(np.eye(2)), [0, 3]),
-    "batch norm": lambda: nn.BatchNorm(3)(leaf(4, 3)),
-    "convolution": lambda: nn.MaxPool2d(2)(nn.Conv2d(1, 2, 3, seed=0)(leaf(2, 1, 6, 6))),
+    "convolution": lambda: nn.Conv2d(1, 2, 3, stride=2, padding=1, seed=0)(leaf(2, 1, 6, 6)),
+    "one example": lambda: np.tanh(leaf(3, 2) @ np.tanh(leaf(4) @ leaf(4, 2) + leaf(2))),
+    "rows": lambda: np.log(
+        leaf(5, 4)[np.arange(12) % 5][np.arange(12), np.arange(12) % 4]
+    ).mean(),
+    "cell": lambda: np.tanh(
+        leaf(2, 3, 2)[:, 0] @ leaf(2, 3) + leaf(2, 3) @ leaf(3, 3) + leaf(3)
+    ),
+    "sum of a product": lambda: (leaf(2, 3) @ leaf(3, 4) + leaf(4)).sum(),
+    "LSTM": lambda: nn.LSTM(2, 3, seed=0)(leaf(2, 2, 2))[0],
+    "attention": lambda: nn.SelfAttention(4, 2, causal=True, seed=0)(leaf(2, 3, 4)),
 }
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
-def test_the_printed_rules_of_expressions(name):
-    assert not check_rules(EXPRESSIONS[name]())
+@pytest.mark.parametrize("merged", [False, True])
+def test_the_printed_rules_of_expressions(name, merged):
+    assert not check_rules(EXPRESSIONS[name](), merged)
 
 
 @pytest.mark.parametrize("name", list(EXPRESSIONS)[:9])
-def test_each_box_has_the_formula_of_its_value(name):
-    out = EXPRESSIONS[name]()
-    walk = te.explain(out, gradient=np.ones(out.shape))
-    for node in walk.graph.ops:
-        text = walk.graph.definition(node, typeset=True).split(" = ", 1)[1]
-        np.testing.assert_allclose(evaluate(text, walk), node.value, 1e-5, err_msg=text)
+@pytest.mark.parametrize("merged", [False, True])
+def test_each_box_has_the_formula_of_its_value(name, merged):
+    formulas = Formulas(Graph(EXPRESSIONS[name]().node))
+    if merged:
+        merge(formulas, [], 100)
+    for node in formulas.graph.ops:
+        text = formulas.definition(node, typeset=True).split(" = ", 1)[1]
+        np.testing.assert_allclose(evaluate(text, formulas, {}), node.value, 1e-5, err_msg=text)
 
 
 def rule_of(function, value=(1.0, 2.0)):
     x = Tensor(value, True, "x")
-    graph = Graph(function(x).named("y").node)
-    return graph.rule(graph.users[x.node][0], 72, typeset=True)
+    formulas = Formulas(Graph(function(x).named("y").node))
+    return formulas.rule(formulas.graph.users[x.node][0], typeset=True)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +168,13 @@ def rule_of(function, value=(1.0, 2.0)):
         (np.log, "dx = dy / x"),
         (np.cos, "dx = −dy * sin(x)"),
         (np.floor, "dx = 0"),
+        (np.mean, "dx = dy / 2"),
+        (te.gelu, "dx = dy * gelu′(x)"),
+        (lambda x: 2**x, "dx = dy * y * log(2)"),
+        (lambda x: x[1:], "dx[1:] += dy"),
+        (lambda x: x[[1, 0]], "dx[[1, 0]] += dy"),
+        (lambda x: x[[1, 1]], "dx[[1, 1]] += dy  (repeats add up)"),
+        (lambda x: np.tile(x, 2), "dx = dy, with each element added back where it came from"),
         (lambda x: x**3, "dx = dy * 3 * x²"),
         (lambda x: x * x, "dx += dy * x"),
         (lambda x: x @ x, "dx += dy * x"),
@@ -182,19 +221,32 @@ def doubling(g, out, x):
     [
         lambda g, out, x: np.array([g[0] * float(x[0]), g[1]]),
         lambda g, out, x: g * x[0].item(),
-        lambda g, out, x: (
-            g * np.sin(np.cos(np.tan(x * 1.2345 + 1.2345) / 1.2345) ** 7 + 0.111) ** 0.12345
-        ),
+        lambda g, out, x: g * sum(np.sin(x * 1.2345 + n) for n in range(9)),
         into_a_buffer,
         doubling,
     ],
 )
-def test_a_rule_without_a_short_formula_says_so(rule):
-    assert rule_of(te.Op("mine", np.copy, rule)) == "dx = rule of mine, applied to dy"
+def test_a_rule_without_a_short_formula_is_written_with_a_prime(rule):
+    assert rule_of(te.Op("mine", np.copy, rule)) == "dx = dy * mine′(x)"
+
+
+def test_a_rule_that_mixes_elements_and_has_no_formula_is_written_with_the_jacobian():
+    swap = te.Op("swap", lambda x: x[::-1], lambda g, out, x: np.array([g[1], g[0]]))
+    assert rule_of(swap) == "dx = dy @ ∂y/∂x"
+
+
+def test_one_example_as_a_vector_gives_an_outer_product():
+    x, W = Tensor([1.0, 2.0], name="x"), Tensor(np.ones((2, 3)), True, "W")
+    V = Tensor(np.ones((3, 2)), True, "V")
+    text = str(te.explain(((x @ W).named("y") + (V @ x).named("z")).sum()))
+    assert "dW = outer(x, dy)" in text
+    assert "dV = outer(dz, x)" in text
+    assert "None" not in text
+    assert rule_of(lambda x: x[:, 0], np.eye(2)) == "dx[:, 0] += dy"
 
 
 @pytest.mark.parametrize("formula", ["{0} + {missing}", "{", "{5}", "{}"])
 def test_a_formula_that_does_not_fit_gives_way_to_the_name(formula):
     op = te.Op("f{x}", lambda x, k: k * x, lambda g, out, x, k: g * k, formula=formula)
     node = op(Tensor(1.0, True, "x"), k=2).node
-    assert Graph(node).fill(formulas.formula(node), node, False) == "f{x}(x, k=2)"
+    assert Formulas(Graph(node)).definition(node) == "L = f{x}(x, k=2)"

@@ -83,6 +83,7 @@ SCATTER: Op = Builtin(
     "scatter",
     add_at,
     lambda g, out, x, index, shape: INDEX(g, index=index),
+    formula="zeros({shape}) with [{index}] += {0}",
     signature="(3)",
     samples=[{"index": [1, 1, 0], "shape": (4,)}, {"index": (slice(3), 1), "shape": (4, 2)}],
 )
@@ -91,6 +92,7 @@ ASSIGN: Op = Builtin(
     replace_at,
     lambda g, out, x, value, index: ASSIGN(g, 0, index=index),
     written_value_rule,
+    formula="{0} with [{index}] = {1}",
     signature="(3,n),(n)",
     samples=[{"index": 1}, {"index": slice(2)}, {"index": [2, 0, 2]}],
 )
@@ -144,6 +146,7 @@ def mover(function: Callable[..., Array], *names: str, **facts: Any) -> Callable
         return sums[1:].reshape(x.shape)
 
     op = Builtin(facts.pop("name", function.__name__), function, rule, **facts)
+    op.rule_formulas = ["{g}, with each element added back where it came from"]
     return by_keyword(op, *names)
 
 

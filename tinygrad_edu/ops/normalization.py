@@ -37,7 +37,9 @@ STANDARDIZE = Builtin(
     standardize_rule,
     with_work=standardize,
     formula="standardize({0})",
-    rule_formulas=["({g} - mean({g}) - {out} * mean({g} * {out})) / std({0})"],
+    rule_formulas=[
+        "({g} - mean({g}) - {out} * mean({g} * {out})) / std({0}), along the axes {axes}"
+    ],
     signature="(m,n)",
     samples=[{"axes": (-1,), "eps": 0.1}, {"axes": (0,), "eps": 1.0}],
 )

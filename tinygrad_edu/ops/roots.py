@@ -60,5 +60,8 @@ def power(x: Any, p: Any) -> Array:
     return squaring(POWER, x, p) if type(p) in (int, float) and p == 2 else POWER(x, p)
 
 
+POWER.rule_formulas = [None, "{g} * ({out} * log({0}))"]
+
+
 implements(np.multiply)(lambda a, b: squaring(MULTIPLY, a, b) if a is b else MULTIPLY(a, b))
 implements(np.square)(lambda x: squaring(SQUARE, x))

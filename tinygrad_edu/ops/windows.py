@@ -69,7 +69,8 @@ WINDOWS: Op = Builtin(
     "sliding_window_view",
     windows,
     lambda g, out, x, **how: OVERLAP_ADD(g, shape=x.shape, **how),
-    formula="sliding_window_view({0}, {size})",
+    formula="windows({0}, size={size}, stride={stride})",
+    rule_formulas=["{g}, with each window added back at its place"],
     signature="(3,5)",
     samples=[
         {"size": (2, 2), "axis": (0, 1), "stride": (1, 2)},
@@ -208,7 +209,7 @@ CONV2D: Op = Builtin(
     lambda g, out, x, weight, bias, **how: CONV2D_BACK(g, weight, shape=x.shape, **how),
     lambda g, out, x, weight, bias, **how: CONV2D_FILTERS(x, g, size=weight.shape[2:], **how),
     lambda g, out, x, weight, bias, **how: g.sum((0, 2, 3)),
-    formula="conv2d({0}, {1}) + {2}",
+    formula="conv2d({0}, {1}, stride={stride}, padding={padding}) + {2}",
     signature="(n,c,3,4),(f,c,2,3),(f)",
     samples=[*SLIDES, {"stride": (1, 3), "padding": (2, 0)}],
 )
@@ -217,7 +218,7 @@ CONV2D_BACK: Op = Builtin(
     convolve_back,
     lambda h, out, g, weight, shape, **how: CONV2D(h, weight, 0, **how),
     lambda h, out, g, weight, shape, **how: CONV2D_FILTERS(h, g, size=weight.shape[2:], **how),
-    formula="conv2d_transpose({0}, {1})",
+    formula="conv2d_transpose({0}, {1}, stride={stride}, padding={padding})",
     signature="(2,f,2,2),(f,2,3,3)",
     samples=[{"shape": (2, 2, 4, 4), **how} for how in SLIDES],
 )
@@ -226,7 +227,7 @@ CONV2D_FILTERS: Op = Builtin(
     filter_sums,
     lambda h, out, x, g, size, **how: CONV2D_BACK(g, h, shape=x.shape, **how),
     lambda h, out, x, g, size, **how: CONV2D(x, h, 0, **how),
-    formula="conv2d_filters({0}, {1})",
+    formula="conv2d_filters({0}, {1}, stride={stride}, padding={padding})",
     signature="(n,c,4,4),(n,f,2,2)",
     samples=[{"size": (3, 3), **how} for how in SLIDES],
 )
@@ -285,7 +286,8 @@ MAX_POOL2D: Op = Builtin(
     "max_pool2d",
     largest,
     lambda g, out, x, **how: MAX_UNPOOL2D(g, x, out, **how),
-    formula="max_pool2d({0}, {size})",
+    formula="max_pool2d({0}, size={size}, stride={stride}, padding={padding})",
+    rule_formulas=["{g}, sent to the largest pixel of each window"],
     signature="(n,c,3,4)",
     samples=[{"size": (2, 2), "stride": (2, 2)}, OVERLAPPING],
 )
@@ -296,6 +298,7 @@ MAX_UNPOOL2D: Op = Builtin(
     None,
     None,
     formula="max_unpool2d({0}, {1})",
+    rule_formulas=["{g}, taken at the largest pixel of each window"],
     signature="(n,c,2,2),(n,c,3,4),(n,c,2,2)",
     samples=[OVERLAPPING],
     prepare=lambda g, x, top: (g, x, MAX_POOL2D(x, **OVERLAPPING)),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.node import Node
-from ..core.sweep import sweep
+from ..core.sweep import backpropagate
 from ..tensor.errors import first_non_finite, is_finite
 from ..tensor.values import Array
 from .graph import Edge, Graph
@@ -17,7 +17,7 @@ class NonFinite(NamedTuple):
     node: Node
     kind: str
     edge: Edge | None = None
-    is_discarded: bool = False  # as a mask of -inf is
+    is_discarded: bool = False  # as by `where`
 
 
 def kind_of(value: Array) -> str:
@@ -30,9 +30,9 @@ def find_non_finite(graph: Graph, grads: dict[Node, Array]) -> NonFinite | None:
     node = first_non_finite(graph.root)
     if node is not None:
         # That search stops at the op which was given a plain array. Here the array has a node.
-        given = (edge.source for edge in graph.inputs[node] if not is_finite(edge.source.value))
-        node = next(given, node)
-        return NonFinite(node, kind_of(node.value))
+        node = next((s for s in graph.sources(node) if not is_finite(s.value)), node)
+        is_masked = graph.root.value.size > 1 and kind_of(graph.root.value) != "NaN"
+        return None if is_masked and is_mask(node) else NonFinite(node, kind_of(node.value))
     spoiled = [leaf for leaf in graph.leaves if not is_finite(grads.get(leaf, 0.0))]
     if not spoiled:
         return None
@@ -43,8 +43,22 @@ def find_non_finite(graph: Graph, grads: dict[Node, Array]) -> NonFinite | None:
         if source is not None and source not in blamed and not is_finite(total):
             blamed[source] = NonFinite(source, kind_of(total), Edge(source, node, position))
 
-    sweep({graph.root: grads[graph.root]}, watch=watch)
-    origin = blamed.get(spoiled[0])
-    while origin is not None and origin.edge is not None and origin.edge.node in blamed:
-        origin = blamed[origin.edge.node]
-    return origin
+    backpropagate({graph.root: grads[graph.root]}, watch=watch)
+    first = blamed.get(spoiled[0])
+    while first is not None and first.edge is not None and first.edge.node in blamed:
+        first = blamed[first.edge.node]
+    return first
+
+
+def find_discarded(graph: Graph) -> NonFinite | None:
+    """The oldest NaN or infinity that is no mask, in a graph whose result is finite."""
+    spoiled = (node for node in graph.nodes if not is_finite(node.value) and not is_mask(node))
+    node = next(spoiled, None)
+    return None if node is None else NonFinite(node, kind_of(node.value), is_discarded=True)
+
+
+def is_mask(node: Node) -> bool:
+    """Whether the infinities in `node` were put in on purpose, and did not arise there."""
+    if kind_of(node.value) == "NaN":
+        return False
+    return not all(map(is_finite, node.values)) if node.op else not node.tracked

@@ -1,40 +1,20 @@
-"""Arrays that write down what is done to them. A rule that runs on them spells itself out."""
-
-from __future__ import annotations
+"""Arrays that write down what is done to them. A rule that runs on them gives its formula."""
 
 import ast
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.op import Op
-from ..core.ops import MATMUL, POWER, SUM, TIMES
-from ..tensor.stand_in import StandIn
+from ..core.ops import MATMUL, SUM
+from ..expressions import OPERATORS, call, operation
+from ..tensor.stand_in import Method, StandIn
 from ..tensor.values import Array
+from .notation import formula, is_one, simplified, written
+from .op_kinds import INDEX, TRANSPOSE
 
-ARITHMETIC: dict[Any, ast.operator] = {
-    np.add: ast.Add(),
-    np.subtract: ast.Sub(),
-    np.multiply: ast.Mult(),
-    np.divide: ast.Div(),
-    np.floor_divide: ast.FloorDiv(),
-    np.remainder: ast.Mod(),
-    np.power: ast.Pow(),
-    np.matmul: ast.MatMult(),
-    np.bitwise_and: ast.BitAnd(),
-    np.bitwise_or: ast.BitOr(),
-}
-COMPARISONS: dict[Any, ast.cmpop] = {
-    np.less: ast.Lt(),
-    np.less_equal: ast.LtE(),
-    np.greater: ast.Gt(),
-    np.greater_equal: ast.GtE(),
-    np.equal: ast.Eq(),
-    np.not_equal: ast.NotEq(),
-}
-USUAL = {"keepdims": False, "ddof": 0, "stride": (1, 1), "padding": (0, 0)}
-TOO_LARGE = "…"  # stands for an array that is too large to write out
 MOST_TERMS = 200  # a loop that reuses its result doubles the text with each turn
 
 
@@ -46,85 +26,52 @@ class Symbol(StandIn):
     """An expression together with its value, so that code can still branch on shapes.
 
     >>> x = Symbol(ast.Name("x"), np.ones((2, 3)))
-    >>> print(1 - np.tanh(x.T) ** 2)
-    1 - tanh(x.T) ** 2
+    >>> ast.unparse((1 - np.tanh(x.T) ** 2).tree)
+    '1 - tanh(x.T) ** 2'
     """
 
-    def __init__(self, tree: ast.expr, value: Array, operands: Sequence[Any] = ()) -> None:
-        self.tree, self.value, self.operands = tree, value, operands
-        self.terms: int = 1 + sum(x.terms for x in operands if isinstance(x, Symbol))
-        if self.terms > MOST_TERMS:
+    def __init__(
+        self, tree: ast.expr, value: Array, function: Any = None, *operands: Any, **options: Any
+    ) -> None:
+        self.tree, self.value = tree, value
+        self.function, self.operands, self.options = function, operands, options  # made it
+        self.shape, self.ndim, self.size = np.shape(value), np.ndim(value), np.size(value)
+        self.dtype = np.result_type(value)
+        inner = [x for x in operands if isinstance(x, Symbol)]
+        self.history: list[Any] = [function, *(f for x in inner for f in x.history)]
+        if len(self.history) > MOST_TERMS:
             raise Unwritable
 
-    def __str__(self) -> str:
-        return ast.unparse(self.tree)
-
-    def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Any:
+    def stand_for(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         options.pop("out", None)  # `a += b` rebinds a to the result
-        if how != "__call__":
-            return called(f"{ufunc.__name__}.{how}", getattr(ufunc, how), args, options)
-        trees = [written(arg) for arg in args]
-        tree: ast.expr
-        if ufunc in ARITHMETIC:
-            tree = combined(trees[0], ARITHMETIC[ufunc], trees[1])
-        elif ufunc in COMPARISONS:
-            tree = ast.Compare(trees[0], [COMPARISONS[ufunc]], trees[1:])
-        elif ufunc is np.negative:
-            tree = negated(trees[0])
-        else:
-            return called(ufunc.__name__.replace("absolute", "abs"), ufunc, args, options)
-        return Symbol(tree, ufunc(*plain(args), **options), args)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in (np.shape, np.ndim, np.size, np.result_type):
             return function(*plain(args), **options)
-        return called(function.__name__, function, args, options)
+        if function is operator.getitem:
+            return applied(INDEX, args[:1], {"index": args[1]})
+        if function in (Method("item"), Method("tolist"), Method("fill"), Method("sort")):
+            raise Unwritable
+        return applied(function, args, options)
 
-    def apply(self, op: Op, args: Sequence[Any], constants: dict[str, Any]) -> Any:
-        if op in (MATMUL, POWER, SUM):
-            return op.forward(*args, **constants)
-        value = op(*plain(args), **plain(constants))
-        if op.name == "quotient":
-            return Symbol(combined(written(args[0]), ast.Div(), written(args[1])), value, args)
-        if op is TIMES:
-            return Symbol(combined(written(args[0]), ast.Mult(), written(args[1])), value, args)
-        if op.name == "index" and "index" in constants:
-            return Symbol(subscript(written(args[0]), constants["index"]), value, args)
-        if op.name == "einsum":
-            return Symbol(call("einsum", [*constants.values(), *args], {}), value, args)
-        return Symbol(call(op.name, args, unusual(op, constants)), value, args)
-
-    def __getitem__(self, index: Any) -> Symbol:
-        return Symbol(subscript(self.tree, index), self.value[plain(index)], [self])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("item", "tolist", "fill", "sort"):
-            raise AttributeError(name)
-        found = getattr(self.value, name)
-        tree = ast.Attribute(self.tree, name)
-        if name in ("T", "mT"):
-            return Symbol(tree, found, [self])
-        if not callable(found):
-            return found  # the shape and its like
-        return lambda *args, **options: Symbol(
-            call(tree, args, options), found(*plain(args), **plain(options)), [self, *args]
+    def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
+        return (
+            op.forward(*args, **constants)
+            if op in (MATMUL, SUM)
+            else applied(op, args, constants)
         )
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> Symbol:
+    def sum(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
         """The sum, with its axes in their shortest form."""
-        axes = [] if axis is None else np.atleast_1d(axis).tolist()
-        shown = [] if axis is None or len(axes) == self.ndim else [tuple(axes)]
-        if shown and len(axes) == 1:
-            shown = axes
-        options = {"keepdims": True} if keepdims else {}
-        tree = call(ast.Attribute(self.tree, "sum"), shown, options)
-        return Symbol(tree, self.value.sum(axis, keepdims=keepdims), [self])
+        axes = tuple(np.atleast_1d(() if axis is None else axis).tolist())
+        shown = [] if len(axes) in (0, self.ndim) else [axes if len(axes) > 1 else axes[0]]
+        return applied(Method("sum"), [self, *shown], {"keepdims": True} if keepdims else {})
 
-    def astype(self, dtype: Any, copy: bool = True) -> Symbol:
-        """A change of precision is no mathematics, so it goes unwritten."""
+    def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
+        """A change of precision is not written."""
         if np.dtype(dtype).kind != "f":
             raise Unwritable
-        return Symbol(self.tree, self.value.astype(dtype), self.operands)
+        return Symbol(
+            self.tree, self.value.astype(dtype), self.function, *self.operands, **self.options
+        )
 
     def __len__(self) -> int:
         return len(self.value)
@@ -147,101 +94,60 @@ def plain(thing: Any) -> Any:
     return thing
 
 
-def called(name: str, function: Callable[..., Any], args: Any, options: Any) -> Symbol:
-    """The symbol for `function(*args, **options)`."""
-    operands = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])]
-    return Symbol(call(name, args, options), function(*plain(args), **plain(options)), operands)
-
-
-def call(function: str | ast.expr, args: Sequence[Any], options: dict[str, Any]) -> ast.expr:
-    """The expression for a call."""
-    keywords = [ast.keyword(key, written(option)) for key, option in options.items()]
-    head = word(function) if isinstance(function, str) else function
-    return ast.Call(head, [written(arg) for arg in args], keywords)
-
-
-def unusual(op: Op, constants: dict[str, Any]) -> dict[str, Any]:
-    """The constants of an op, without those that go without saying."""
-    usual = USUAL | {"axis": -1 if op.name.endswith("softmax") else None}
-    return {
-        key: constant
-        for key, constant in constants.items()
-        if key not in usual or repr(constant) != repr(usual[key])
-    }
-
-
-def subscript(tree: ast.expr, index: Any) -> ast.expr:
-    """The expression for `tree[index]`."""
-    return ast.Subscript(tree, written(index, in_brackets=True))
-
-
-def word(text: str) -> ast.expr:
-    """`text` as it stands. Braces are doubled, since they mark the places for names."""
-    return ast.Name(text.replace("{", "{{").replace("}", "}}"))
-
-
-def written(thing: Any, in_brackets: bool = False) -> ast.expr:
-    """The expression for a symbol or a constant."""
-    if isinstance(thing, Symbol):
-        return thing.tree
-    if isinstance(thing, np.ndarray | np.generic):
-        return written_array(thing)
-    if isinstance(thing, int | float) and not isinstance(thing, bool):
-        size = word(f"{abs(thing):.6g}" if isinstance(thing, float) else str(abs(thing)))
-        return negated(size) if thing < 0 else size
-    if isinstance(thing, slice):
-        ends = [thing.start, thing.stop, thing.step]
-        if not in_brackets:
-            return call("slice", ends[: 2 if thing.step is None else 3], {})
-        return ast.Slice(*(None if end is None else written(end) for end in ends))
-    if isinstance(thing, tuple):
-        return ast.Tuple([written(part, in_brackets) for part in thing])
-    if isinstance(thing, list | range):
-        return ast.List([written(x) for x in thing]) if len(thing) <= 8 else word(TOO_LARGE)
-    if thing is ...:
-        return word("...")
-    return word(str(thing) if isinstance(thing, np.dtype) else name_or_repr(thing))
-
-
-def name_or_repr(thing: Any) -> str:
-    """A function by its name, and anything else as Python shows it, if that is short."""
-    text = str(getattr(thing, "__name__", None) or repr(thing))
-    return text if len(text) <= 40 else TOO_LARGE
-
-
-def written_array(array: Array) -> ast.expr:
-    """A small array in full, and a plain one by the function that makes it."""
-    if array.ndim and array.dtype.kind == "f":
-        for name, filling in (("zeros", 0), ("ones", 1)):
-            if (array == filling).all():
-                return call(name, [array.shape], {})
-    return written(array.tolist()) if array.size <= 8 else word(TOO_LARGE)
-
-
-def is_one(tree: ast.expr) -> bool:
-    return isinstance(tree, ast.Name) and tree.id == "1"
-
-
-def negated(tree: ast.expr) -> ast.expr:
-    """`-tree`, with the sign on the first factor, where it needs no brackets."""
+def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Symbol:
+    """The symbol for an op, a method or a NumPy function of `args`."""
+    value = function(*plain(args), **plain(options))
+    is_ufunc = isinstance(function, np.ufunc) and not function.signature
+    if is_ufunc or getattr(function, "elementwise", False):  # it broadcasts by itself
+        bare = [unbroadcast(arg) for arg in args]
+        if any(a is not b for a, b in zip(args, bare, strict=True)):
+            result = applied(function, bare, options)
+            same = result.shape == value.shape
+            return result if same else applied(np.broadcast_to, [result, value.shape], {})
+    tree = tree_of(function, args, options)
     match tree:
-        case ast.UnaryOp(ast.USub(), operand):
-            return operand
-        case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
-            return ast.BinOp(negated(left), operator, right)
-    return ast.UnaryOp(ast.USub(), tree)
+        case ast.Subscript(inner) | ast.Call(ast.Attribute(inner, "reshape")) if is_one(inner):
+            tree = inner
+        case ast.BinOp(_, ast.Mult(), _) if vectors := outer_factors(*args[:2]):
+            return applied(np.outer, vectors, {})
+    operands = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])]
+    return Symbol(simplified(tree), value, function, *operands, **options)
 
 
-def combined(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr:
-    """`left operator right`, tidied as one would by hand: a * (1 / b) is a / b."""
-    if is_one(right) and isinstance(operator, ast.Mult | ast.Div | ast.Pow):
-        return left
-    if isinstance(operator, ast.Mult):
-        if is_one(left):
-            return right
-        match right:
-            case ast.BinOp(first, ast.Mult() | ast.Div() as inner, second):
-                return combined(combined(left, operator, first), inner, second)
-            case ast.UnaryOp(ast.USub(), operand):
-                return negated(combined(left, operator, operand))
-    return ast.BinOp(left, operator, right)
+def tree_of(function: Any, args: Sequence[Any], options: dict[str, Any]) -> ast.expr:
+    """How a call is written."""
+    if isinstance(function, Op):
+        return formula(function, args, options)
+    if function in OPERATORS:
+        return operation(function, [written(arg) for arg in args])
+    if function in (np.transpose, np.matrix_transpose) and len(args) + len(options) == 1:
+        return ast.Attribute(args[0].tree, "T" if function is np.transpose else "mT")
+    if not isinstance(function, Method):
+        owner = getattr(function, "__self__", None)  # as in np.add.reduce
+        prefix = f"{owner.__name__}." if isinstance(owner, np.ufunc) else ""
+        return call(prefix + function.__name__, args, options, written)
+    x, *rest = args[:-1] if args[-1] is None else args
+    if function in (Method("reshape"), Method("transpose")) and rest:
+        rest = np.ravel(rest).tolist() or rest  # x.reshape(2, 1)
+        if function == Method("transpose"):
+            return formula(TRANSPOSE, [x], {"axes": tuple(rest)})
+    return call(ast.Attribute(x.tree, function.name), rest, options, written)
+
+
+def unbroadcast(x: Any) -> Any:
+    """`x` without a last `broadcast_to`, which need not be written."""
+    return x.operands[0] if isinstance(x, Symbol) and x.function is np.broadcast_to else x
+
+
+def outer_factors(column: Any, row: Any = None) -> list[Symbol]:
+    """The vectors a and b, if these are `a[:, None]` and `b` or `b[None, :]`."""
+    if not isinstance(column, Symbol) or not isinstance(row, Symbol):
+        return []
+    a, b = (x.operands[0] if x.function is INDEX and x.ndim == 2 else x for x in (column, row))
+    if not a.ndim == b.ndim == 1 or is_one(a.tree) or is_one(b.tree):
+        return []
+    is_outer = column.shape == (a.size, 1) and row.shape in (b.shape, (1, b.size))
+    same = all(
+        np.array_equal(x.value.ravel(), v.value, True) for x, v in ((column, a), (row, b))
+    )
+    return [a, b] if is_outer and same else []

@@ -12,7 +12,7 @@ MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 8, 8, 36
 
 
 class Grid(NamedTuple):
-    """The cells that show a tensor. A summary has a caption for each of its rows."""
+    """The cells that show a tensor. A summary is one row, with a caption for each cell."""
 
     rows: list[list[str]]
     captions: tuple[str, ...] = ()
@@ -64,7 +64,14 @@ def grid(value: Array, digits: int) -> Grid:
     matrix = value.reshape(-1, value.shape[-1] if value.ndim else 1).astype(np.float64)
     whole = bool(np.all((matrix == np.round(matrix)) | np.isnan(matrix)))
     padded = value.size > 1 and not whole
-    return Grid([[number(x, digits, padded) for x in row] for row in matrix])
+    return Grid(
+        [[number(x, digits_near_one(x, digits), padded) for x in row] for row in matrix]
+    )
+
+
+def digits_near_one(x: float, digits: int) -> int:
+    """Up to three more digits, if `x` would round to 1: the slope of tanh depends on them."""
+    return next((n for n in range(digits, digits + 4) if float(f"{abs(x):.{n}g}") != 1), digits)
 
 
 @np.errstate(all="ignore")
@@ -87,14 +94,14 @@ def summary(value: Array, digits: int) -> Grid:
         counts = {"NaN": nans, "inf": value.size - finite.size - nans}
         cells.append(", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
         captions += ("other",)
-    return Grid([[cell] for cell in cells], captions)
+    return Grid([cells], captions)
 
 
 def lines(value: Array, digits: int) -> list[str]:
     """`value` as lines of plain text, with its columns lined up."""
     rows, captions = grid(value, digits)
     if captions:
-        parts = (f"{caption} {row[0]}" for caption, row in zip(captions, rows, strict=True))
+        parts = (f"{caption} {cell}" for caption, cell in zip(captions, rows[0], strict=True))
         return [f"{np.shape(value)}: {', '.join(parts)}"]
     if not np.ndim(value):
         return rows[0]
@@ -107,8 +114,13 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
+def listing(names: list[str], most: int = 6) -> str:
+    """The first few of `names`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def visible(text: str) -> str:
-    """Spell out the control characters that neither XML nor a terminal can show."""
+    """`text`, with escape codes for the characters that XML or a terminal cannot show."""
     return "".join(
         ascii(c)[1:-1]
         if c != "\n" and (unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff")

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.sweep import sweep
+from ...core.sweep import backpropagate
 from ...tensor.tensor import Tensor
+from ..formulas import Formulas
 from ..graph import Graph, root_of
 from ..non_finite import find_non_finite
+from ..text import listing
 from . import mistakes, symptoms
 from .findings import Finding, Findings
 from .network import Network
@@ -21,7 +23,8 @@ def diagnose(
     """Look through the graph of `loss` for the usual reasons why a network does not learn.
 
     Each finding has a `kind`, says `where`, gives its `evidence` and suggests a `cure`. A
-    healthy network gives an empty list. No `.grad` changes, and `backward()` need not have run.
+    healthy network gives an empty list, which prints as a sentence.
+    No `.grad` changes, and `backward()` need not have run.
 
     With `model` (a module, or a list of tensors), it also finds parameters that the loss
     never reaches. `names` is as in `draw`.
@@ -34,25 +37,27 @@ def diagnose(
     """
     root = root_of(loss, "diagnose")
     parameters = parameters_of(model)
-    graph = Graph(root, names)
-    grads = sweep({root: np.ones_like(root.value)}) if root.tracked else {}
-    net, origin = Network(graph, grads), find_non_finite(graph, grads)
+    graph = Graph(root)
+    grads = backpropagate({root: np.ones_like(root.value)}) if root.tracked else {}
+    net, first = Network(Formulas(graph, names), grads), find_non_finite(graph, grads)
     with np.errstate(all="ignore"):  # the numbers under examination may be anything
-        found = [] if origin is None else [mistakes.non_finite(net, origin)]
+        found = [] if first is None else [mistakes.non_finite(net, first)]
         if not root.tracked:
-            return Findings([*found, no_graph(graph)])
+            return Findings([*found, no_graph(net)])
         found += mistakes.silent_broadcasts(net)
-        found += mistakes.double_squashes(net)
+        found += mistakes.probabilities_as_logits(net)
         found += mistakes.rectified_logits(net)
+        found += mistakes.unreachable_targets(net)
         found += mistakes.missing_activations(net)
         found += mistakes.unreached(net, parameters)
         found += mistakes.lone_softmaxes(net)
         found += mistakes.blocked_gradients(net)
         found += symptoms.identical_neurons(net)
-        if origin is not None:  # statistics of NaNs mean nothing, but the data may be the cause
+        if first is not None:  # statistics of NaNs mean nothing, but the data may be the cause
             found += symptoms.inputs_off_scale(net)
         elif not net.has_learned():
             found += symptoms.inputs_off_scale(net)
+            found += symptoms.blown_up_loss(net)
             found += symptoms.dead_relus(net)
             found += symptoms.saturated_units(net)
             found += symptoms.uneven_gradients(net)
@@ -76,11 +81,11 @@ def parameters_of(model: Any) -> list[tuple[str, Tensor]]:
     raise TypeError(f"model must be a module or a list of tensors, not {type(model).__name__}.")
 
 
-def no_graph(graph: Graph) -> Finding:
+def no_graph(net: Network) -> Finding:
     """The finding for a loss that no gradient can start from."""
     return Finding(
         "no graph",
-        graph.names[graph.root],
+        net.names[net.graph.root],
         "The loss was computed from 0 tracked tensors, so it reaches no parameter.",
         "Create the parameters with requires_grad=True, and compute the loss outside no_grad() "
         "and jit, without .detach(), .numpy() or .item().",
@@ -94,6 +99,6 @@ def merged(found: list[Finding]) -> Findings:
         by_kind.setdefault(finding.kind, []).append(finding)
     findings = Findings()
     for first, *others in by_kind.values():
-        also = f" Likewise at {mistakes.listing([other.where for other in others])}."
+        also = f" Likewise at {listing([other.where for other in others])}."
         findings.append(replace(first, evidence=first.evidence + also) if others else first)
     return findings

@@ -3,6 +3,7 @@
 import textwrap
 from dataclasses import dataclass
 
+from ...console import printable
 from ..text import visible
 
 
@@ -16,7 +17,7 @@ class Finding:
     cure: str
 
     def __str__(self) -> str:
-        return f"{self.kind} at {self.where}: {self.evidence} {self.cure}"
+        return printable(f"{self.kind} at {self.where}: {self.evidence} {self.cure}")
 
 
 class Findings(list[Finding]):
@@ -31,4 +32,4 @@ class Findings(list[Finding]):
             )
             for number, finding in enumerate(self, 1)
         ]
-        return visible("\n".join(paragraphs)) or "[]"
+        return printable(visible("\n".join(paragraphs))) or "No problems found."

@@ -1,4 +1,4 @@
-"""What is wrong however low the loss: a NaN, a slip in the shapes, a cut in the graph."""
+"""Mistakes that matter even if the loss is low: a NaN, wrong shapes, a blocked gradient."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,10 +8,11 @@ import numpy as np
 from ...core.node import Node
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array
+from .. import op_kinds as ops
 from ..non_finite import NonFinite
-from ..text import counted, number
+from ..text import counted, listing, number
 from .findings import Finding
-from .network import Network, op_name
+from .network import Network
 
 TOO_LARGE = "Lower the learning rate, and standardise the inputs."
 LOG = (
@@ -21,48 +22,52 @@ LOG = (
 ROOT = "Keep its input above 0, where the slope is finite: add a small number such as 1e-12."
 DIVISION = "Keep the divisor away from 0: add a small number such as 1e-12."
 CURES = {
-    **dict.fromkeys(("log", "log2", "log10", "log1p"), LOG),
-    **dict.fromkeys(("sqrt", "cbrt"), ROOT),
-    **dict.fromkeys(("divide", "reciprocal", "remainder"), DIVISION),
-    **dict.fromkeys(("arcsin", "arccos", "arctanh"), "Clip its input to just inside -1 and 1."),
-    "power": "A fractional or negative power needs a base above 0, and a large one overflows.",
-    "exp": f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
+    op: cure
+    for names, cure in {
+        "log log2 log10 log1p": LOG,
+        "sqrt cbrt": ROOT,
+        "divide reciprocal remainder": DIVISION,
+        "arcsin arccos arctanh": "Clip its input to just inside -1 and 1.",
+        "power": "Keep the base above 0 for a fractional or negative power, and small.",
+        "exp": f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
+    }.items()
+    for op in ops.builtins(names)
 }
-STAIRCASES = ("sgn", "sign", "floor", "ceil", "trunc", "rint", "round", "heaviside")
-SQUASHES = {  # what each of these ops applies to its input
-    "cross_entropy": "softmax",
-    "log_softmax": "softmax",
-    "softmax": "softmax",
-    "binary_cross_entropy": "sigmoid",
-    "sigmoid": "sigmoid",
+APPLIES = {  # what each of these ops applies to its input
+    **dict.fromkeys((ops.CROSS_ENTROPY, ops.LOG_SOFTMAX, ops.SOFTMAX), ops.SOFTMAX),
+    **dict.fromkeys((ops.BINARY_CROSS_ENTROPY, ops.SIGMOID), ops.SIGMOID),
 }
+RANGES = {ops.SIGMOID: (0, 1), ops.SOFTMAX: (0, 1), ops.TANH: (-1, 1), ops.RELU: (0, np.inf)}
 
 
-def non_finite(net: Network, origin: NonFinite) -> Finding:
+def op_name(node: Node) -> str:
+    """The name of the op that made `node`, for a message."""
+    return node.op.name if node.op else ""
+
+
+def non_finite(net: Network, first: NonFinite) -> Finding:
     """The op that made the first NaN or infinity, and the input that it made it from."""
-    graph, (node, kind, edge, _) = net.graph, origin
+    node, kind, edge, _ = first
     if edge is not None:
         op = edge.node
         evidence = (
-            f"The first {kind} arises on the way back through {graph.definition(op)}: "
-            f"{graph.rule(edge, 80)} is {spoiled(net.grads[node])}"
+            f"The first {kind} arises on the way back through {net.definition(op)}: "
+            f"{net.rule(edge)} is {spoiled(net.grads[node])}"
             f"{inputs_at(net, op, net.grads[node])}."
         )
-        cure = CURES.get(op_name(op), f"Check the rule of {op_name(op)} there. {TOO_LARGE}")
+        cure = CURES.get(op.op, f"Check the rule of {op_name(op)} there. {TOO_LARGE}")
         return Finding("non-finite gradient", net.place(op), evidence, cure)
     if node.op is None:
-        evidence = (
-            f"The {kind} came in with {graph.names[node]}, which is {spoiled(node.value)}."
-        )
+        evidence = f"The {kind} came in with {net.names[node]}, which is {spoiled(node.value)}."
         cure = "Drop those examples, or fill in the missing values."
         if node.tracked:
             cure = f"If training made it so, start again from fresh weights. {TOO_LARGE}"
     else:
         evidence = (
-            f"The first {kind} arises in the forward pass: {graph.definition(node)} is "
+            f"The first {kind} arises in the forward pass: {net.definition(node)} is "
             f"{spoiled(node.value)}{inputs_at(net, node, node.value)}."
         )
-        cure = CURES.get(op_name(node), f"Keep its inputs small and in its domain. {TOO_LARGE}")
+        cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
     return Finding("non-finite value", net.place(node), evidence, cure)
 
 
@@ -85,8 +90,8 @@ def inputs_at(net: Network, node: Node, result: Array) -> str:
     """What the inputs of `node` hold at the place where `result` went wrong."""
     assert node.op is not None
     parts = []
-    for source in list(dict.fromkeys(net.sources(node)))[:4]:
-        name, value = net.graph.names[source], source.value
+    for source in list(dict.fromkeys(net.graph.sources(node)))[:4]:
+        name, value = net.names[source], source.value
         if not value.shape:
             parts.append(f"{name} = {number(value)}")
         elif node.op.elementwise and np.shape(result) == node.value.shape:
@@ -98,25 +103,28 @@ def inputs_at(net: Network, node: Node, result: Array) -> str:
 
 
 def silent_broadcasts(net: Network) -> Iterator[Finding]:
-    """A column met a vector of the same length, and every example met every other."""
+    """A column and a vector of the same length were broadcast to all pairs."""
     graph = net.graph
     for node in graph.ops:
         shape = node.value.shape
         if len(shape) != 2 or not 1 < shape[0] == shape[1] or not node.op.elementwise:  # type: ignore[union-attr]
             continue
-        n, by_shape = shape[0], {source.value.shape: source for source in net.sources(node)}
+        n, by_shape = (
+            shape[0],
+            {source.value.shape: source for source in net.graph.sources(node)},
+        )
         if set(by_shape) - {()} != {(n, 1), (n,)}:
             continue
         column, vector = by_shape[n, 1], by_shape[n,]
         # x[:, None] asks for all pairs, and inputs times a row of weights are a layer.
         on_purpose = adds_axis(column) or net.behind(column) is net.behind(vector)
-        is_weights = vector.op is None and vector.tracked and op_name(node) == "multiply"
+        is_weights = vector.op is None and vector.tracked and node.op is ops.MULTIPLY
         if not on_purpose and not is_weights:
-            a, b = graph.names[column], graph.names[vector]
+            a, b = net.names[column], net.names[vector]
             yield Finding(
                 "silent broadcast",
                 net.place(node),
-                f"In {graph.definition(node)}, {a} has shape ({n}, 1) and {b} has shape "
+                f"In {net.definition(node)}, {a} has shape ({n}, 1) and {b} has shape "
                 f"({n},), so the result has shape {shape}: it pairs every example with "
                 "every other.",
                 f"Give both one shape, with {b}.reshape(-1, 1) or {a}.ravel(). "
@@ -126,34 +134,34 @@ def silent_broadcasts(net: Network) -> Iterator[Finding]:
 
 def adds_axis(node: Node) -> bool:
     """Whether `node` was made by indexing with None."""
-    index = node.constants.get("index") if op_name(node) == "index" else ()
+    index = node.constants.get("index") if node.op is ops.INDEX else ()
     return isinstance(index, tuple) and any(part is None for part in index)
 
 
-def double_squashes(net: Network) -> Iterator[Finding]:
+def probabilities_as_logits(net: Network) -> Iterator[Finding]:
     """Probabilities were given to an op that takes logits."""
     graph = net.graph
     for node in graph.ops:
-        again = SQUASHES.get(op_name(node))
-        first = net.behind(net.sources(node)[0]) if again else node
+        applied = APPLIES.get(node.op)
+        first = net.behind(graph.sources(node)[0]) if applied else node
         if (
-            again is None
-            or op_name(first) not in ("softmax", "sigmoid")
+            applied is None
+            or first.op not in (ops.SOFTMAX, ops.SIGMOID)
             or not first.value.size
         ):
             continue
-        if op_name(node) in ("softmax", "sigmoid") and op_name(first) != again:
-            continue  # a gate into a softmax, or the reverse, is a design and not a slip
-        classes = math.prod(node.values[0].shape[-1:]) if again == "softmax" else 2
-        twice = op_name(first) == again
+        again, twice = applied.name, first.op is applied
+        if node.op is applied and not twice:
+            continue  # a gate before a softmax, or the reverse, is usually on purpose
+        classes = math.prod(node.values[0].shape[-1:]) if applied is ops.SOFTMAX else 2
         yield Finding(
             f"{again} applied twice" if twice else f"{op_name(first)} before {again}",
             net.place(first),
-            f"{graph.definition(first)} goes into {op_name(node)}, which applies {again} "
+            f"{net.definition(first)} goes into {op_name(node)}, which applies {again} "
             f"itself. Its inputs lie between 0 and 1 (here {number(first.value.min())} to "
             f"{number(first.value.max())}), so no probability can rise above "
             f"{number(math.e / (math.e + classes - 1))}.",
-            f"Pass the logits, {graph.names[net.sources(first)[0]]}: leave out the "
+            f"Pass the logits, {net.names[net.graph.sources(first)[0]]}: leave out the "
             f"{op_name(first)}, as with MLP(..., output=None).",
         )
 
@@ -162,17 +170,34 @@ def rectified_logits(net: Network) -> Iterator[Finding]:
     """The output layer has a relu, so the loss never sees a negative logit."""
     graph = net.graph
     for node in graph.ops:
-        if op_name(node) not in ("cross_entropy", "binary_cross_entropy"):
+        if node.op not in (ops.CROSS_ENTROPY, ops.BINARY_CROSS_ENTROPY):
             continue
-        last = net.behind(net.sources(node)[0])
-        if op_name(last) == "relu" and (z := net.sources(last)[0]) in net.layer_of:
+        last = net.behind(net.graph.sources(node)[0])
+        if last.op is ops.RELU and (z := net.graph.sources(last)[0]) in net.layer_of:
             yield Finding(
-                f"relu before {SQUASHES[op_name(node)]}",
+                f"relu before {'softmax' if node.op is ops.CROSS_ENTROPY else 'sigmoid'}",
                 net.place(last),
-                f"{graph.definition(last)} goes into {op_name(node)}, so no logit can fall "
+                f"{net.definition(last)} goes into {op_name(node)}, so no logit can fall "
                 "below 0, and those that would get no gradient.",
-                f"Pass the logits, {graph.names[z]}: the last layer needs no activation.",
+                f"Pass the logits, {net.names[z]}: the last layer needs no activation.",
             )
+
+
+def unreachable_targets(net: Network) -> Iterator[Finding]:
+    """Targets outside the range of the output's activation, such as -1 for a sigmoid."""
+    if net.fit is None or net.fit.node.op not in (ops.MSE, ops.SQUARED_ERROR, ops.SUBTRACT):
+        return
+    output, targets = net.behind(net.fit.predictions), net.fit.targets.value
+    low, high = RANGES.get(output.op, (-np.inf, np.inf))
+    outside = np.mean((targets < low - 0.1) | (targets > high + 0.1))  # a little may be noise
+    if outside >= 0.05:
+        yield Finding(
+            "unreachable targets",
+            net.place(output),
+            f"{net.definition(output)} lies between {low} and {high}, but the targets run from "
+            f"{number(targets.min())} to {number(targets.max())}: {outside:.0%} lie outside.",
+            f"Rescale the targets to that range, or leave out the {op_name(output)}.",
+        )
 
 
 def missing_activations(net: Network) -> Iterator[Finding]:
@@ -182,13 +207,13 @@ def missing_activations(net: Network) -> Iterator[Finding]:
         if first is None or first.weight is second.weight or len(net.graph.users[first.z]) > 1:
             continue
         if first.axis != second.axis or first.weight.value.ndim > 2:
-            continue  # convolutions in a row see further than one does
+            continue  # two convolutions cover more pixels than one
         (width, n_in), n_out = first.rows.shape, len(second.rows)
         if width >= min(n_in, n_out):  # a bottleneck lowers the rank, and may be on purpose
             yield Finding(
                 "missing activation",
                 net.place(first.z),
-                f"It goes straight into {net.graph.definition(second.z)}. A linear map of a "
+                f"It goes straight into {net.definition(second.z)}. A linear map of a "
                 f"linear map is linear, so the two can learn no more than one {n_in} × {n_out} "
                 "matrix can.",
                 'Put an activation between them, as in nn.Linear(..., "relu").',
@@ -197,13 +222,13 @@ def missing_activations(net: Network) -> Iterator[Finding]:
 
 def lone_softmaxes(net: Network) -> Iterator[Finding]:
     """A softmax over a single output, which is 1 whatever the weights."""
-    for node in net.activations("softmax"):
-        layer = net.layer_of.get(net.sources(node)[0])
+    for node in net.activations(ops.SOFTMAX):
+        layer = net.layer_of.get(net.graph.sources(node)[0])
         if layer and not layer.is_hidden and len(layer.rows) == 1 and np.all(node.value == 1):
             yield Finding(
                 "blocked gradient",
                 net.place(node),
-                f"{net.graph.definition(node)} is the softmax of a single output, which is "
+                f"{net.definition(node)} is the softmax of a single output, which is "
                 "always 1. So no gradient passes through it.",
                 "Use a sigmoid for one output, or give each class an output of its own.",
             )
@@ -212,22 +237,24 @@ def lone_softmaxes(net: Network) -> Iterator[Finding]:
 def blocked_gradients(net: Network) -> Iterator[Finding]:
     """A step function, whose slope is zero, is all that links some parameters to the loss."""
     graph, grads = net.graph, net.grads
-    steps = [n for n in graph.ops if op_name(n) in STAIRCASES and np.any(grads.get(n, 0))]
+    steps = [n for n in graph.ops if n.op in ops.STEP_FUNCTIONS and np.any(grads.get(n, 0))]
     if not steps:
         return
-    starved: dict[Node, Node] = {}  # a node without gradient -> a parameter behind it
+    blocked: dict[Node, Node] = {}  # a node without gradient -> a parameter behind it
     for node in graph.nodes:
         if node in grads and not np.any(grads[node]):
-            behind = (starved[source] for source in net.sources(node) if source in starved)
+            behind = (
+                blocked[source] for source in net.graph.sources(node) if source in blocked
+            )
             if parameter := node if node.op is None else next(behind, None):
-                starved[node] = parameter
+                blocked[node] = parameter
     for node in steps:
-        if parameter := starved.get(net.sources(node)[0]):
+        if parameter := blocked.get(net.graph.sources(node)[0]):
             yield Finding(
                 "blocked gradient",
                 net.place(node),
-                f"{graph.definition(node)} is a step function, whose slope is 0. So the "
-                f"gradient of {graph.names[parameter]} is exactly 0, and it never changes.",
+                f"{net.definition(node)} is a step function, whose slope is 0. So the "
+                f"gradient of {net.names[parameter]} is exactly 0, and it never changes.",
                 "Train with a smooth function in its place, such as tanh or sigmoid.",
             )
 
@@ -251,8 +278,3 @@ def unreached(net: Network, parameters: Iterable[tuple[str, Tensor]]) -> Iterato
             "Use them in forward(), and look for a .detach(), .numpy(), .data or no_grad() "
             "between them and the loss.",
         )
-
-
-def listing(names: list[str]) -> str:
-    """The first few of `names`."""
-    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)

@@ -1,19 +1,14 @@
 """Recognise a network in a graph, whether it was built from modules or written by hand."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.node import Node
 from ...tensor.values import Array
-from ..graph import Graph
-
-REARRANGING = ("reshape", "copy", "astype", "index", "transpose")
-
-
-def op_name(node: Node) -> str:
-    """The name of the op that made `node`; empty for a leaf."""
-    return node.op.name if node.op else ""
+from .. import op_kinds as ops
+from ..formulas import Formulas
 
 
 @dataclass(eq=False)
@@ -29,28 +24,41 @@ class Layer:
     is_hidden: bool = False  # whether another layer comes after it
 
 
+class Fit(NamedTuple):
+    """How well the predictions match the targets."""
+
+    node: Node
+    predictions: Node
+    targets: Node
+    loss: Array  # the mean squared error, or the loss of a classifier
+    constant: Array  # the same for the best constant answer
+
+
 class Network:
     """The layers in a graph, and its gradients."""
 
-    def __init__(self, graph: Graph, grads: dict[Node, Array]) -> None:
-        self.graph, self.grads = graph, grads
+    def __init__(self, formulas: Formulas, grads: dict[Node, Array]) -> None:
+        self.graph = graph = formulas.graph
+        self.names, self.definition, self.rule = (
+            formulas.names,
+            formulas.definition,
+            formulas.rule,
+        )
+        self.grads = grads
         self.layers = [layer for node in graph.ops if (layer := self.layer_at(node))]
         self.layer_of = {layer.z: layer for layer in self.layers}
         self.hidden = {layer.x for layer in self.layers}  # all that feeds some layer
         for node in reversed(graph.ops):
             if node in self.hidden:
-                self.hidden.update(self.sources(node))
+                self.hidden.update(self.graph.sources(node))
         for layer in self.layers:
             layer.is_hidden = layer.z in self.hidden
-
-    def sources(self, node: Node) -> list[Node]:
-        """The inputs of `node`, without plain numbers."""
-        return [edge.source for edge in self.graph.inputs[node]]
+        self.fit = next(filter(None, map(self.fit_at, reversed(graph.ops))), None)
 
     def behind(self, node: Node) -> Node:
         """The node whose elements `node` only rearranges."""
-        while op_name(node) in REARRANGING and self.sources(node):
-            node = self.sources(node)[0]
+        while node.op in ops.REARRANGING:
+            node = self.graph.sources(node)[0]
         return node
 
     def is_parameter(self, node: Node) -> bool:
@@ -59,12 +67,12 @@ class Network:
 
     def layer_at(self, node: Node) -> Layer | None:
         """The layer that `node` is the product of, if one of its factors is a parameter."""
-        # A user's own op may have such a name, and nothing else in common.
-        arrays = sum(np.ndim(value) > 0 and np.size(value) > 0 for value in node.values[:2])
-        if op_name(node) not in ("linear", "conv2d", "matmul") or arrays < 2:
+        if node.op not in (ops.LINEAR, ops.CONV2D, ops.MATMUL) or not all(
+            map(np.size, node.values)
+        ):
             return None
-        x, factor, *bias = self.sources(node)
-        if op_name(node) == "conv2d":
+        x, factor, *bias = self.graph.sources(node)
+        if node.op is ops.CONV2D:
             axis, rows = 1, factor.value.reshape(len(factor.value), -1)
         elif (
             self.is_parameter(factor)
@@ -72,7 +80,7 @@ class Network:
             and not is_vector_input(x, factor)
         ):
             axis, rows = -1, np.atleast_2d(factor.value.T)
-        elif op_name(node) == "matmul" and x.value.ndim == 2 and factor.value.ndim <= 2:
+        elif node.op is ops.MATMUL and x.value.ndim == 2 and factor.value.ndim <= 2:
             x, factor = factor, x  # W @ x, as in many textbooks
             axis, rows = 0, factor.value
         else:
@@ -80,8 +88,8 @@ class Network:
         if not self.is_parameter(factor) or x is factor:  # w @ w is a penalty
             return None
         users = [edge.node for edge in self.graph.users[node]]
-        if not bias and len(users) == 1 and op_name(users[0]) == "add":
-            bias = [n for n in self.sources(users[0]) if n.op is None and n.tracked]
+        if not bias and len(users) == 1 and users[0].op is ops.ADD:
+            bias = [n for n in self.graph.sources(users[0]) if n.op is None and n.tracked]
             node = users[0] if users[0].value.shape == node.value.shape else node
         fits = bias and bias[0].value.size == len(rows)
         return Layer(x, self.behind(factor), bias[0] if fits else None, node, axis, rows)
@@ -98,21 +106,21 @@ class Network:
                 stages.setdefault(layer.weight, []).append(layer.z)
         depths = dict.fromkeys(self.graph.leaves, 0)
         for node in [] if self.layers else self.graph.ops:
-            sources = self.sources(node)
+            sources = self.graph.sources(node)
             depths[node] = max(depths[source] for source in sources)
-            if op_name(node) in ("sigmoid", "tanh", "relu") and sources[0] in self.grads:
+            if node.op in (ops.SIGMOID, ops.TANH, ops.RELU) and sources[0] in self.grads:
                 depths[node] += 1
                 stages.setdefault(depths[node], []).append(sources[0])
         return list(stages.values())
 
-    def activations(self, *ops: str) -> list[Node]:
-        """The uses of `ops` that are activations, and not part of a loss such as the hinge."""
+    def activations(self, *kinds: object) -> list[Node]:
+        """Where these ops are activations, and not part of a loss such as the hinge."""
         return [
             node
             for node in self.graph.ops
-            if op_name(node) in ops
+            if node.op in kinds
             and node.value.size
-            and (node in self.hidden or self.sources(node)[0] in self.layer_of)
+            and (node in self.hidden or self.graph.sources(node)[0] in self.layer_of)
         ]
 
     def by_neuron(self, z: Node) -> Array:
@@ -128,42 +136,41 @@ class Network:
 
     def place(self, node: Node) -> str:
         """The name of `node`, and the layer that it is in."""
-        name, scopes = self.graph.names[node], self.graph.scopes[node]
+        name, scopes = self.names[node], self.graph.scopes[node]
         layers = [scope.name for scope in scopes if scope.is_layer]
         return f"{name} ({layers[-1]})" if layers else name
 
-    @np.errstate(all="ignore")
     def has_learned(self) -> bool:
-        """Whether it does far better than the best constant answer on this batch.
+        """Whether it does much better than the best constant answer on this batch.
 
         Saturation and silent units are normal in a network that fits its data.
         """
-        for node in reversed(self.graph.ops):
-            if node not in self.hidden and (scores := self.against_constant(node)):
-                loss, constant = scores
-                return bool(np.mean(loss) < constant / 2)
-        return False
+        return self.fit is not None and bool(self.fit.loss < self.fit.constant / 2)
 
-    def against_constant(self, node: Node) -> tuple[float, float] | None:
-        """If `node` compares predictions with targets: its loss, and a constant's."""
-        name, sources = op_name(node), self.sources(node)
-        if len(sources) != 2 or sources[0].value.shape != sources[1].value.shape:
+    @np.errstate(all="ignore")
+    def fit_at(self, node: Node) -> Fit | None:
+        """The fit that `node` measures, if it compares predictions with targets."""
+        sources = sorted(self.graph.sources(node), key=lambda source: not source.tracked)
+        if (
+            node.op not in (*ops.LOSSES, ops.SUBTRACT)
+            or node in self.hidden
+            or len(sources) != 2
+        ):
             return None
-        y, t = (np.atleast_1d(n.value) for n in sorted(sources, key=lambda n: not n.tracked))
-        if all(source.tracked for source in sources) or not t.size:
+        y, t = sources
+        if t.tracked or not t.value.size or y.value.shape != t.value.shape:
             return None
-        if name in ("mse", "squared_error", "subtract"):
-            t = t.astype(np.float64)
-            return np.mean((y - t) ** 2), np.mean(t.var(0)) or np.mean(t**2)
-        if name == "hinge":
-            return node.value, 1 - abs(t.mean()) or 1
-        if name == "binary_cross_entropy":
-            t = np.stack([t, 1 - t], -1)
-        elif name != "cross_entropy":
-            return None
-        shares = t.reshape(-1, t.shape[-1]).mean(0)
+        loss, targets = np.mean(node.value), np.atleast_1d(t.value).astype(np.float64)
+        if node.op is ops.HINGE:
+            return Fit(node, y, t, loss, 1 - abs(targets.mean()) or 1)
+        if node.op is ops.BINARY_CROSS_ENTROPY:
+            targets = np.stack([targets, 1 - targets], -1)
+        elif node.op is not ops.CROSS_ENTROPY:
+            constant = np.mean(targets.var(0)) or np.mean(targets**2)
+            return Fit(node, y, t, np.mean((y.value - targets) ** 2), constant)
+        shares = targets.reshape(-1, targets.shape[-1]).mean(0)
         entropy = -np.sum(shares * np.log(shares), where=shares > 0)
-        return node.value, entropy or 0.5  # a batch of one class has no entropy to beat
+        return Fit(node, y, t, loss, entropy or 0.5)  # a batch of one class has no entropy
 
 
 def is_vector_input(left: Node, right: Node) -> bool:

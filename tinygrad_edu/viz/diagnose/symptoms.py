@@ -1,19 +1,24 @@
-"""Findings about the numbers in a network's layers. The limits lie well beyond healthy ones."""
+"""Findings about the numbers in a network's layers. Healthy ones are far from the limits."""
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from ...tensor.errors import is_finite
+from .. import op_kinds as ops
+from ..rules import run_rule
 from ..text import counted, number, rms
 from .findings import Finding
-from .network import Layer, Network, op_name
+from .network import Layer, Network
 
 SMALLEST_INPUT, LARGEST_INPUT = 1e-3, 30  # the rms of the largest feature
 FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.6  # the slope is relative to its peak
 DEAD_SHARE, DEAD_BY_BIAS_SHARE = 0.8, 0.4
 VANISHING, EXPLODING = 1e-4, 1e3  # a layer's gradient, relative to the last layer's
+SHRINKING, SHRUNK = 0.5, 0.02  # it also vanishes if most layers halve it, down to this
+BLOWN_UP = 1e3  # the loss, relative to that of the best constant answer
 
 
 def identical_neurons(net: Network) -> Iterator[Finding]:
@@ -24,7 +29,7 @@ def identical_neurons(net: Network) -> Iterator[Finding]:
             rows = np.column_stack([rows, layer.bias.value.ravel()])
         sizes = np.abs(rows).max(1, initial=0)
         rows = rows[sizes >= 1e-12 * sizes.max()]  # weight decay takes unused neurons to 0
-        # Single precision forgives the rounding of training, and + 0.0 turns -0.0 into 0.0.
+        # Single precision hides the rounding errors of training, and + 0.0 turns -0.0 into 0.0.
         distinct = len({row.tobytes() for row in rows.astype(np.float32) + 0.0})
         by_chance = len(rows) // 10 if layer.rows.shape[1] == 1 else 0
         if len(rows) - distinct > by_chance and is_finite(rows):
@@ -51,7 +56,7 @@ def inputs_off_scale(net: Network) -> Iterator[Finding]:
         worst = int(np.argmax(sizes))
         too_small = 0 < sizes[worst] < SMALLEST_INPUT and not x.tracked  # else it may grow
         if too_small or (sizes[worst] > LARGEST_INPUT and is_finite(x.value)):
-            name, values = net.graph.names[x], features[worst]
+            name, values = net.names[x], features[worst]
             yield Finding(
                 "inputs off scale",
                 name,
@@ -62,15 +67,42 @@ def inputs_off_scale(net: Network) -> Iterator[Finding]:
             )
 
 
+def blown_up_loss(net: Network) -> Iterator[Finding]:
+    """A finite loss that is far above that of an untrained model."""
+    fit, root = net.fit, net.graph.root
+    if fit is None or not fit.constant:  # no targets to compare with
+        node, is_blown, constant = root, root.value.size == 1 and root.value > 1e12, ""
+    else:
+        # An untrained model answers about 0 ± 1, however small or far from 0 the targets are.
+        usual = max(fit.constant, rms(fit.targets.value) ** 2, 1)
+        is_classifier = fit.node.op not in (ops.MSE, ops.SQUARED_ERROR, ops.SUBTRACT)
+        node, is_blown = (
+            fit.node,
+            fit.loss > usual * (BLOWN_UP / 20 if is_classifier else BLOWN_UP),
+        )
+        constant = (
+            f" The predictions have an rms of {number(rms(fit.predictions.value))}, and the "
+            f"best constant answer has an error of {number(fit.constant)}."
+        )
+    if is_blown:
+        yield Finding(
+            "loss blown up",
+            net.place(node),
+            f"The loss is {number(root.value.mean())}.{constant}",
+            "Start again from fresh weights, with a learning rate ten times lower. If the loss "
+            "starts this high, standardise the inputs and use smaller weights.",
+        )
+
+
 def dead_relus(net: Network) -> Iterator[Finding]:
-    """Rectifiers that are off for every example, in greater numbers than chance gives."""
-    for node in net.activations("relu", "maximum"):
-        if op_name(node) == "maximum" and not any(np.array_equal(v, 0) for v in node.values):
+    """ReLUs that output 0 for every example, if there are too many for a healthy layer."""
+    for node in net.activations(ops.RELU, ops.MAXIMUM):
+        if node.op is ops.MAXIMUM and not any(np.array_equal(v, 0) for v in node.values):
             continue
-        z = net.sources(node)[0]
+        z = net.graph.sources(node)[0]
         layer, values = net.layer_of.get(z), net.by_neuron(z)
         if layer is not None and not np.any(layer.x.value):
-            continue  # it was given nothing to respond to
+            continue  # its input is all zeros
         examples, units = values.shape
         dead = np.count_nonzero(values.max(0) <= 0)
         # On similar examples each healthy unit is off with a chance of up to a half.
@@ -81,7 +113,7 @@ def dead_relus(net: Network) -> Iterator[Finding]:
                 "dead ReLUs",
                 net.place(node),
                 f"{dead:,} of {counted(units, 'unit')} output 0 for the whole batch (the mean "
-                f"of {net.graph.names[z]} is {number(values.mean())}), so no gradient passes "
+                f"of {net.names[z]} is {number(values.mean())}), so no gradient passes "
                 "through them.",
                 "Start again with a lower learning rate, biases of 0 and standardised inputs; "
                 "or use leaky_relu, or a wider layer.",
@@ -97,17 +129,17 @@ def share_out_of_reach(layer: Layer | None) -> float:
 
 
 def saturated_units(net: Network) -> Iterator[Finding]:
-    """Sigmoids and tanhs that sit on their flat ends."""
-    for node in net.activations("tanh", "sigmoid"):
-        z, a = net.sources(node)[0], node.value
-        slope = 1 - a**2 if op_name(node) == "tanh" else 4 * a * (1 - a)
-        share = np.mean(slope < FLAT_SLOPE)
+    """Sigmoids and tanhs that are in the flat parts of their curves."""
+    for node in net.activations(ops.TANH, ops.SIGMOID):
+        assert node.op is not None
+        z, peak = net.graph.sources(node)[0], run_rule(node, 0, 1.0, node.op(0.0), 0.0)
+        share = np.mean(run_rule(node, 0, 1.0) < FLAT_SLOPE * peak)
         if share >= SATURATED_SHARE:
             yield Finding(
                 "saturated units",
                 net.place(node),
-                f"{share:.0%} of its values lie where {op_name(node)} is flat, with under "
-                f"{FLAT_SLOPE:.0%} of its greatest slope (the rms of {net.graph.names[z]} is "
+                f"{share:.0%} of its values lie where {node.op.name} is flat, with under "
+                f"{FLAT_SLOPE:.0%} of its greatest slope (the rms of {net.names[z]} is "
                 f"{number(rms(z.value))}), so hardly any gradient passes.",
                 "Standardise the inputs, use smaller weights, or lower the learning rate.",
             )
@@ -124,7 +156,9 @@ def uneven_gradients(net: Network) -> Iterator[Finding]:
     if len(sizes) < 2:
         return
     last, end = sizes[-1]
-    if min(sizes)[0] < VANISHING * last:
+    factors = [a / b for (a, _), (b, _) in pairwise(sizes)]
+    is_steady = len(factors) >= 4 and np.median(factors) < SHRINKING
+    if min(sizes)[0] < (SHRUNK if is_steady else VANISHING) * last:
         kind, (norm, start) = "vanishing gradients", min(sizes)
         cure = (
             "Use relu or tanh rather than sigmoid, the starting weights of nn.Linear, fewer "

@@ -1,54 +1,46 @@
 """What each box of a picture says."""
 
-import math
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+import numpy as np
 
 from ...core.node import Node
 from ...tensor.values import Array
-from ..graph import Graph
 from ..non_finite import NonFinite
-from ..text import Grid, counted, grid, number, rms
-from .folding import Box
-from .labels import (
-    ALARM,
-    BACKWARD,
-    COLOURS,
-    FAINT,
-    INK,
-    blank_table,
-    cell,
-    minus,
-    numbers_table,
-    table,
-    text,
-)
+from ..text import Grid, counted, grid, listing, number, rms
+from .folding import SMALL_GRAPH, Box, Folding, Link
+from .labels import ALARM, BACKWARD, COLOURS, FAINT, INK, cell, minus, table, text
 
-WIDEST_SIDE_BY_SIDE = 4  # with more columns than this, the gradient goes below the value
-LONGEST_ROW = 6  # ops; a longer formula of scalars runs down the page, as tensors do
-LONGEST_HEADING = 64
+TALL = 10  # boxes on the longest path; in a taller picture, a large tensor gets one line
 
 
 @dataclass
 class Painter:
-    """Writes the labels of the boxes."""
+    """Writes the labels of the boxes and arrows."""
 
-    graph: Graph
+    folding: Folding
     digits: int
     grads: dict[Node, Array]
-    origin: NonFinite | None = None
+    non_finite: NonFinite | None = None
     blank: bool = False
-    remarks: dict[Node, str] = field(default_factory=dict)
+
+    widest_side_by_side = 4  # with more columns than this, the gradient goes below the value
+    longest_heading = 72  # characters in a line
 
     def __post_init__(self) -> None:
+        self.graph, self.formulas = self.folding.graph, self.folding.formulas
+        self.heights = heights = dict.fromkeys(self.folding.boxes, 0)
+        for tail, head, _ in self.folding.links:
+            heights[head] = max(heights[head], heights[tail] + 1)
+        self.is_tall = max(heights.values()) > TALL
         self.scalars_only = not any(node.value.shape for node in self.graph.nodes)
-        self.across = self.scalars_only and self.graph.height() <= LONGEST_ROW
+        # A short formula of scalars runs from left to right, and all else down the page.
+        self.across = self.scalars_only and max(heights.values()) <= SMALL_GRAPH
 
-    def kind(self, box: Box) -> str:
-        """Which of the colours a box has."""
-        node = box.nodes[-1]
-        if not box.is_tensor:
+    def role(self, box: Box, node: Node) -> str:
+        """Which of the colours `node` has in `box`."""
+        if box.is_folded:
             return "module"
         if node.op is None:
             return "parameter" if node.tracked else "data"
@@ -58,125 +50,143 @@ class Painter:
 
     def cells(self, box: Box, value: Array) -> Grid:
         """The numbers that `box` shows of a value or a gradient."""
-        if box.is_tensor:
-            return grid(value, self.digits)
-        return Grid([[number(rms(value) if value.shape else value, self.digits)]])
+        if box.is_folded:
+            return Grid([[number(rms(value) if value.shape else value, self.digits)]])
+        cells = grid(value, self.digits)
+        if self.is_tall and cells.captions and np.isfinite(value).all():
+            return Grid([[number(rms(value), self.digits)]], ("rms",))
+        return cells
 
-    def value(self, box: Box, node: Node) -> str:
-        """The table for the value of `node`."""
-        return numbers_table(self.cells(box, node.value), INK, self.size)
+    def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
+        """The rows of a table, for the value or the gradient of `node`."""
+        if is_gradient and self.blank and node.tracked:
+            empty = cell(" ", border=1, color=BACKWARD, width=52, height=24)
+            return [empty * len(row) for row in self.cells(box, node.value).rows]
+        if is_gradient and node not in self.grads:
+            return [cell(" ")]
+        shown = self.cells(box, self.grads[node] if is_gradient else node.value)
+        return ["".join(self.number(x, is_gradient) for x in row) for row in shown.rows]
 
-    def gradient(self, box: Box, node: Node) -> str:
-        """The table for the gradient of `node`."""
-        if not node.tracked:
-            return " "
-        if self.blank:
-            shown = self.cells(box, node.value)
-            return blank_table(
-                Grid(shown.rows[:4], shown.captions[:4]) if shown.captions else shown
-            )
-        if node not in self.grads:
-            return " "
-        return numbers_table(self.cells(box, self.grads[node]), BACKWARD, self.size)
-
-    @property
-    def size(self) -> int:
-        """The type size for numbers."""
-        return 14 if self.scalars_only else 12
+    def number(self, digits: str, is_gradient: bool, **settings: object) -> str:
+        """The cell for one number. The infinities of a mask are no cause for alarm."""
+        alarming = self.non_finite is not None and ("NaN" in digits or "inf" in digits)
+        colour = ALARM if alarming else BACKWARD if is_gradient else INK
+        content = text(f"  {minus(digits)} ", 14 if self.scalars_only else 12, colour, alarming)
+        return cell(content, align="right", **settings)
 
     def label(self, box: Box) -> str:
         """The whole label of a box."""
-        fill, outline = COLOURS[self.kind(box)]
-        if box.is_tensor:
-            heading, body = self.tensor_heading(box.nodes[0]), self.tensor_body(box)
-        else:
-            heading, body = self.folded_heading(box), self.folded_body(box)
-        rows = [cell(heading, bgcolor=fill, cellpadding=4), cell(body)]
-        rows += [
-            cell(text(f" {self.remarks[node]} ", 11, FAINT))
-            for node in box.listed()
-            if node in self.remarks
-        ]
+        outline = COLOURS[self.role(box, box.nodes[-1])][1]
         frame: dict[str, object] = {"border": 1, "color": outline, "bgcolor": "white"}
-        if box.is_gap:
+        rows = self.contents(box)
+        rows += [
+            cell(text(f" {remark} ", 11, FAINT), cellpadding=2) for remark in self.remarks(box)
+        ]
+        if box.kind in ("gap", "repeat"):
             frame["style"] = "dashed"
-        if self.origin is not None and self.origin.node in box.nodes:
-            banner = text(self.alarm(box, self.origin), 13, "white", bold=True)
-            rows.insert(0, cell(banner, bgcolor=ALARM, cellpadding=3))
+        if self.non_finite and self.folding.box_of[self.non_finite.node] is box:
+            node, kind, edge, is_discarded = self.non_finite
+            place = self.formulas.names[node]
+            place = (
+                place if edge is None else f"the gradient {self.formulas.gradient_name(node)}"
+            )
+            words = f" first {kind}: in {place}{', but discarded later' * is_discarded} "
+            rows.insert(
+                0, cell(text(words, 13, "white", bold=True), bgcolor=ALARM, cellpadding=3)
+            )
             frame |= {"border": 3, "color": ALARM}
         return f"<{table(rows, cellpadding=0, **frame)}>"
 
-    def alarm(self, box: Box, origin: NonFinite) -> str:
-        """The words on the box where the first NaN or infinity is."""
-        place = self.graph.names[origin.node]
-        if origin.edge is not None:
-            place = f"the gradient {self.graph.gradient_name(origin.node)}"
-        fate = ", but discarded later" if origin.is_discarded else ""
-        return f" first {origin.kind}: in {place}{fate} "
+    def arrow(self, link: Link) -> dict[str, str]:
+        """The label and other attributes of an arrow."""
+        raise NotImplementedError
 
-    def tensor_heading(self, node: Node) -> str:
+    def remarks(self, box: Box) -> list[str]:
+        """What a folded box holds but does not show."""
+        if not box.is_folded:
+            return []
+        hidden = [self.formulas.names[n] for n in box.parameters()[len(box.listed()) - 1 :]]
+        terms = len(set(box.nodes[:-1]).intersection(self.folding.terms))
+        remarks = [f"parameters not shown: {listing(hidden)}"] * bool(hidden)
+        return remarks + [f"{counted(terms, 'term')} of the loss not shown"] * bool(terms)
+
+    def contents(self, box: Box) -> list[str]:
+        """The heading, and below it the numbers."""
+        node = box.nodes[-1]
+        heading = self.folded_heading(box) if box.is_folded else self.heading(node)
+        body = self.folded_body(box) if box.is_folded else self.body(box, node)
+        return [
+            cell(heading, bgcolor=COLOURS[self.role(box, node)][0], cellpadding=4),
+            cell(body),
+        ]
+
+    def heading(self, node: Node) -> str:
         """The formula and the shape."""
-        definition = self.graph.definition(node, typeset=True)
-        if len(node.inputs) > 3:
-            definition = "\n".join(
-                textwrap.wrap(definition, LONGEST_HEADING, break_long_words=False)
-            )
+        definition = self.formulas.definition(node, typeset=True)
+        if node.op is not None and self.longest_heading < len(definition) < 1000:
+            definition = textwrap.fill(definition, self.longest_heading, break_long_words=False)
         heading = text(f" {definition} ", 14, bold=True)
-        if self.scalars_only:
-            return heading
-        return heading + text(f" {node.value.shape or 'scalar'} ", 12, "#333333")
+        shape = text(f" {node.value.shape or 'scalar'} ", 12, "#333333")
+        return heading if self.scalars_only else heading + shape
 
-    def tensor_body(self, box: Box) -> str:
-        """The value and the gradient."""
-        node = box.nodes[0]
-        name = self.graph.gradient_name(node)
-        captions, contents = [text(" value ", 11, FAINT)], [self.value(box, node)]
+    def body(self, box: Box, node: Node) -> str:
+        """The value and the gradient: side by side, or one below the other."""
+        shown, name = self.cells(box, node.value), self.formulas.gradient_name(node)
+        is_narrow = not shown.captions and len(shown.rows[0]) <= self.widest_side_by_side
+        side_by_side = is_narrow and not self.scalars_only
+        measure = " rms" * (shown.captions == ("rms",))
+        parts = {text(f" value{measure} ", 11, FAINT): self.rows(box, node, False)}
         if node.tracked:
-            caption = f" {name} " if self.scalars_only else f" gradient {name} "
-            captions.append(text(caption, 12 if self.scalars_only else 11, BACKWARD))
-            contents.append(self.gradient(box, node))
-        wide = math.prod(node.value.shape[-1:]) > WIDEST_SIDE_BY_SIDE
-        if self.scalars_only or (wide and not self.cells(box, node.value).captions):
-            pairs = zip(captions, contents, strict=True)
-            rows = [cell(caption, align="left") + cell(numbers) for caption, numbers in pairs]
-            return table(rows, cellpadding=2)
-        rows = ["<vr/>".join(map(cell, captions))]
-        rows.append("<vr/>".join(cell(numbers, valign="top") for numbers in contents))
-        return table(rows, cellpadding=2, color=COLOURS[self.kind(box)][1])
+            caption = (
+                f" {'gradient' if measure else 'gradient ' * side_by_side + name}{measure} "
+            )
+            parts[text(caption, 11 + self.scalars_only, BACKWARD)] = self.rows(box, node, True)
+        spacing = 2 * self.blank
+        if side_by_side:
+            tables = (table(rows, cellspacing=spacing) for rows in parts.values())
+            both = [map(cell, parts), (cell(numbers, valign="top") for numbers in tables)]
+            outline = COLOURS[self.role(box, node)][1]
+            return table(map("<vr/>".join, both), cellpadding=2, color=outline)
+        rows = [
+            cell(" " if i else caption, align="left") + row
+            for caption, numbers in parts.items()
+            for i, row in enumerate(numbers)
+        ]
+        if measure:
+            rows = ["".join(rows)]
+        elif shown.captions:
+            heads = (
+                cell(text(f"{head} ", 11, FAINT), align="right") for head in shown.captions
+            )
+            rows.insert(0, cell(" ") + "".join(heads))
+        return table(rows, cellpadding=2, cellspacing=spacing)
 
     def folded_heading(self, box: Box) -> str:
         """The module's name and its formulas, or what a gap leaves out."""
         ops = [node for node in box.nodes if node.op is not None]
-        title = box.module.label if box.module else self.gap_title(box, ops)
-        details = [self.graph.definition(node, typeset=True) for node in box.spelled_out()]
-        if not details:
-            size = sum(n.value.size for n in box.nodes if n.op is None and n.tracked)
-            counts = {"op": len(ops), "parameter": size}
-            details = [", ".join(counted(n, noun) for noun, n in counts.items() if n)]
-        return text(f" {title} ", 14, bold=True) + text(
-            f" {';  '.join(details)} ", 12, "#333333"
-        )
-
-    def gap_title(self, box: Box, ops: Sequence[Node]) -> str:
-        """Which layers, or else how many tensors, are left out."""
         scopes = (scope for node in ops for scope in self.graph.scopes[node])
         layers = list(dict.fromkeys(scope for scope in scopes if scope.is_layer))
-        if len(layers) < 2:
-            return f"{counted(len(box.nodes), 'tensor')} left out"
-        return f"{len(layers):,} layers left out: {layers[0].name} to {layers[-1].name}"
+        title = box.label or f"{counted(len(box.nodes), 'tensor')} left out"
+        if box.kind == "gap" and len(layers) > 1:
+            title = f"{len(layers):,} layers left out: {layers[0].name} to {layers[-1].name}"
+        details = [self.formulas.definition(node, typeset=True) for node in box.spelled_out()]
+        if not details:
+            counts = {"op": len(ops), "parameter": sum(n.value.size for n in box.parameters())}
+            details = [", ".join(counted(n, noun) for noun, n in counts.items() if n)]
+        details_text = text(f" {';  '.join(details)} ", 12, "#333333")
+        return f"{text(f' {title} ', 14, bold=True)}<br/>{details_text}"
 
     def folded_body(self, box: Box) -> str:
         """A line for each parameter, and one for the output."""
-        listed = box.listed()
-        measure = ", rms " if any(node.value.shape for node in listed) else " "
-        captions = [
+        measure = ", rms " if any(node.value.shape for node in box.listed()) else " "
+        captions = (
             text(f" value{measure}", 11, FAINT),
             text(f" gradient{measure}", 11, BACKWARD),
-        ]
+        )
         rows = [cell(" ") + "".join(cell(caption, align="right") for caption in captions)]
-        for node in listed:
-            name = text(f" {self.graph.names[node]} ", bold=True)
-            name += text(minus(f"{node.value.shape or ''} "), 11, FAINT)
-            numbers = cell(self.value(box, node)) + cell(self.gradient(box, node))
-            rows.append(cell(name, align="left") + numbers)
-        return table(rows)
+        for node in box.listed():
+            name = text(f" {self.formulas.names[node]} ", bold=True)
+            name += text(f"{node.value.shape or ''} ", 11, FAINT)
+            numbers = self.rows(box, node, False) + self.rows(box, node, True)
+            rows.append(cell(name, align="left") + "".join(numbers))
+        return table(rows, cellspacing=2 * self.blank)

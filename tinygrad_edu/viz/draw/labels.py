@@ -1,12 +1,13 @@
 """Graphviz's HTML-like labels: text that stays text, tables, and the colours."""
 
 import html
+import textwrap
 from collections.abc import Iterable, Sequence
 
-from ..text import Grid, visible
+from ..text import visible
 
-# Fill and outline. They are tints of Okabe and Ito's colours, which the colour-blind can tell
-# apart, and the legend names each one.
+# Fill and outline. They are tints of Okabe and Ito's colours, which colour-blind readers can
+# tell apart. The legend names each one.
 COLOURS = {
     "data": ("#DDDDDD", "#666666"),
     "parameter": ("#A6D5F2", "#0072B2"),
@@ -16,10 +17,11 @@ COLOURS = {
     "module": ("#E3E9F0", "#44505C"),
 }
 INK, FAINT, FORWARD, BACKWARD, ALARM = "#111111", "#555555", "#777777", "#B34700", "#B00020"
+LONGEST_LINE = 60  # characters
 
 
 def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> str:
-    """`words`, letter for letter. Graphviz reads backslashes even here, and refuses no text."""
+    """`words`, letter for letter. Graphviz reads backslashes here, and fails on no text."""
     escaped = html.escape(visible(words).replace("\\", "\\\\")).replace("]", "&#93;")
     inside = "<br/>".join(line or " " for line in escaped.split("\n"))
     inside = f"<b>{inside}</b>" if bold else inside
@@ -27,6 +29,7 @@ def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> s
 
 
 def attributes(settings: dict[str, object]) -> str:
+    """`settings` as they stand in a tag."""
     return "".join(f' {key}="{value}"' for key, value in settings.items())
 
 
@@ -47,40 +50,14 @@ def minus(number: str) -> str:
     return number.replace("-", "−")
 
 
-def number_cell(number: str, colour: str, size: int, slot: str | None) -> str:
-    """A number, aligned at the right. A `slot` is an id under which a page can rewrite it."""
-    alarming = "NaN" in number or "inf" in number
-    content = text(f"  {minus(number)} ", size, ALARM if alarming else colour, bold=alarming)
-    if slot is None:
-        return cell(content, align="right")
-    return cell(content, align="right", bgcolor="white", id=slot, tooltip=" ")
-
-
-def numbers_table(grid: Grid, colour: str, size: int = 12, slot: str | None = None) -> str:
-    """The cells of a tensor. Their slots are numbered through, row by row."""
+def rule_table(lines: Iterable[str]) -> str:
+    """Rules, with room around them. A long line is broken in two."""
     rows = []
-    for i, numbers in enumerate(grid.rows):
-        row = (
-            cell(text(f" {grid.captions[i]}", 11, FAINT), align="left") if grid.captions else ""
-        )
-        for j, number in enumerate(numbers, i * len(numbers)):
-            row += number_cell(number, colour, size, slot and f"{slot}_{j}")
-        rows.append(row)
-    return table(rows)
-
-
-def blank_table(grid: Grid) -> str:
-    """An empty box to write in for each cell of `grid`."""
-    box = cell(" ", border=1, color=BACKWARD, width=52, height=24)
-    captions = [cell(text(caption, 11, FAINT), align="left") for caption in grid.captions]
-    rows = [box * len(row) for row in grid.rows]
-    return table(map(str.__add__, captions or [""] * len(rows), rows), cellspacing=2)
-
-
-def edge_label(words: str) -> str:
-    """What stands beside an arrow, with room around it."""
-    padded = " {} ".format(words.replace("\n", " \n "))
-    return f"<{table([cell(text(padded, 13, BACKWARD))], cellpadding=4)}>"
+    for line in lines:
+        if LONGEST_LINE < len(line) < 3 * LONGEST_LINE:
+            line = textwrap.fill(line, len(line) // 2 + 8, break_long_words=False)
+        rows.append(cell(text(f" {line} ", 13, BACKWARD), align="left"))
+    return table([cell(table(rows))], cellpadding=2)
 
 
 def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str]) -> str:

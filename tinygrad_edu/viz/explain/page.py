@@ -1,258 +1,143 @@
-"""The walk-through as a web page: one picture, and a list of scenes that change its text."""
+"""The walk-through as a web page: the scenes, and pictures whose numbers change with them."""
 
 import html
 import json
-from dataclasses import dataclass, field
+import math
+import re
+from collections import defaultdict
 from importlib.resources import files
 from string import Template
-
-import numpy as np
+from typing import Any
 
 from ...core.node import Node
 from ...tensor.values import Array
-from ..draw.arrangement import LONGEST_RULE, Link, arrange, arrow_style, links_of
+from ..draw.arrangement import arrange
 from ..draw.boxes import Painter
-from ..draw.folding import Box, Folding
-from ..draw.labels import BACKWARD, INK, edge_label, minus, numbers_table
+from ..draw.folding import Box, Folding, Link
+from ..draw.labels import minus, rule_table
 from ..non_finite import NonFinite
-from ..text import Grid, grid, number, visible
-from .steps import BackwardStep, Term
+from ..text import Grid, number, summary, visible
+from .scenes import Scenes
+from .steps import BackwardStep
 
-MOST_RESULTS = 24  # gradients in the last scene
-
-
-@dataclass
-class Scene:
-    """One position of the slider. Boxes, arrows and cells go by their ids in the picture."""
-
-    phase: str
-    title: str
-    panel: str  # HTML
-    current: list[str] = field(default_factory=list)  # what stands out, in this scene only
-    passing: dict[str, str] = field(default_factory=dict)  # cells' text, in this scene only
-    states: dict[str, str] = field(default_factory=dict)  # from this scene on
-    cells: dict[str, str] = field(default_factory=dict)  # from this scene on
+SMALLEST_TYPE = 14  # the page never scales the picture down by itself
+LARGEST_SIDE = 4  # of a tensor that a box shows in full; the panel has room for more
 
 
-class Storyboard(Painter):
-    """Writes the scenes, and then a picture in which each cell has room for all it will say."""
+class PagePicture(Painter):
+    """A picture, with the positions of the slider at which each of its parts changes."""
+
+    widest_side_by_side, longest_heading = 2, 30  # so that a box fits across a phone
 
     def __init__(
         self,
         folding: Folding,
+        scenes: Scenes,
         steps: list[BackwardStep],
-        grads: dict[Node, Array],
-        origin: NonFinite | None,
-        digits: int,
+        found: NonFinite | None,
     ) -> None:
-        super().__init__(folding.graph, digits, grads, origin)
-        self.folding, self.links = folding, links_of(folding)
-        self.listed = [node for box in folding.boxes for node in box.listed()]
-        self.slots = {node: f"t{i}" for i, node in enumerate(self.listed)}
-        self.arrows = {e: f"e{i}" for i, link in enumerate(self.links) for e in link[2]}
+        super().__init__(folding, scenes.digits, scenes.grads, found)
+        self.is_tall, self.position = False, scenes.position
         self.steps = {step.edge: step for step in steps}
-        self.last_step = {folding.box_of[self.graph.root]: 0}
-        self.last_step |= {folding.box_of[step.edge.source]: step.number for step in steps}
-        spelled_out = {node for box in folding.boxes for node in box.spelled_out()}
-        shown = [
-            step
-            for step in steps
-            if step.edge.node in spelled_out
-            or (step.is_last and step.edge.source in self.slots)
+        self.totals: dict[Node, dict[int, Array]] = defaultdict(dict)
+        self.totals[self.graph.root][scenes.turn] = self.grads[self.graph.root]
+        for step in steps:
+            self.totals[step.edge.source][self.position[step]] = step.total
+        self.parts: dict[str, dict[str, Any]] = {}  # boxes and arrows, by their ids
+        self.texts: dict[str, dict[int, str]] = {}  # what each cell says, by position
+        for box in folding.boxes:
+            forward = {self.position[node] for node in box.nodes if node.op is not None}
+            backward = {at for node in box.nodes for at in self.totals.get(node, ())}
+            edges = (edge for node in box.nodes for edge in self.graph.inputs[node])
+            inside = forward | {self.position[self.steps[e]] for e in edges if e in self.steps}
+            self.parts[box.id] = {
+                "forward": sorted(forward),
+                "backward": sorted(backward),
+                "hidden": sorted(inside) if box.is_folded else [],
+            }
+
+    def svg(self) -> str:
+        """The picture. Making it fills `texts`, and adds the arrows to `parts`."""
+        picture = arrange(self)
+        small = re.compile(r'point-size="1[0-3]"')
+        picture.body = [
+            small.sub(f'point-size="{SMALLEST_TYPE}"', line) for line in picture.body
         ]
-        computed = [box for box in folding.boxes if box.nodes[-1].op is not None]
-        computed.sort(key=lambda box: box.nodes[-1].number)
-        self.scenes = [
-            self.opening(),
-            *(self.forward(box, i, len(computed)) for i, box in enumerate(computed, 1)),
-            self.turn(),
-            *map(self.backward, shown),
-            self.ending(),
-        ]
-        self.longest: dict[str, str] = {}
-        for scene in self.scenes:
-            for slot, words in (*scene.cells.items(), *scene.passing.items()):
-                self.longest[slot] = max(words, self.longest.get(slot, ""), key=len)
+        svg = picture.pipe("svg", encoding="utf-8")
+        return f"<template>{svg[svg.index('<svg') :]}</template>"
 
-    # The scenes
+    def cells(self, box: Box, value: Array) -> Grid:
+        sides = math.prod(value.shape[:-1]), math.prod(value.shape[-1:])
+        if box.is_folded or 0 < min(sides) <= max(sides) <= LARGEST_SIDE:
+            return super().cells(box, value)
+        (cells,), captions = summary(value, self.digits)
+        return Grid([cells[:2] + cells[4:]], captions[:2] + captions[4:])  # without min and max
 
-    def written(self, node: Node, kind: str, value: Array) -> dict[str, str]:
-        """The cells that show `value` as the "value" or the "grad" of `node`."""
-        if node not in self.slots:
-            return {}
-        rows = self.cells(self.folding.box_of[node], value).rows
-        numbers = (minus(entry) for row in rows for entry in row)
-        return {f"{self.slots[node]}_{kind}_{i}": entry for i, entry in enumerate(numbers)}
-
-    def opening(self) -> Scene:
-        """Only the leaves are known."""
-        words = "Each op computes its value from these. Press → to begin."
-        scene = Scene("forward", "the inputs", paragraph(words))
-        for leaf in self.listed:
-            if leaf.op is None:
-                scene.cells |= self.written(leaf, "value", leaf.value)
-        for box in self.folding.boxes:
-            scene.states[box.id] = "waiting" if box.nodes[-1].op else "known"
-        scene.states |= dict.fromkeys(self.arrows.values(), "waiting")
-        return scene
-
-    def forward(self, box: Box, position: int, count: int) -> Scene:
-        """A box gets its value."""
-        graph, node = self.graph, box.nodes[-1]
-        sources = list(dict.fromkeys(edge.source for edge in graph.inputs[node]))[:4]
-        terms = [Term("", "input", graph.names[source], source.value) for source in sources]
-        terms.append(Term("→", "value", graph.names[node], node.value))
-        panel = paragraph(graph.definition(node, typeset=True), "lead")
-        title = f"forward pass, step {position} of {count}"
-        scene = Scene("forward", title, panel + calculation(terms, self.digits))
-        arrows = [self.arrows[edges[0]] for _, head, edges in self.links if head is box]
-        scene.current = [box.id, *arrows]
-        scene.states = dict.fromkeys(scene.current, "known")
-        scene.cells = self.written(node, "value", node.value)
-        return scene
-
-    def turn(self) -> Scene:
-        """The result gets the gradient that the backward pass starts from."""
-        graph, root = self.graph, self.graph.root
-        term = Term("", "start", graph.gradient_name(root), self.grads[root])
-        panel = paragraph(f"From here on, {graph.notation(self.grads)}.", "lead")
-        panel += calculation([term], self.digits)
-        scene = Scene("backward", "the backward pass begins", panel)
-        for box in self.folding.boxes:
-            if any(node in self.grads for node in box.nodes):
-                scene.states[box.id] = "waiting"
-        scene.states |= {self.arrows[e]: "waiting" for e in self.arrows if e in self.steps}
-        scene.current = [self.folding.box_of[root].id]
-        self.reach(scene, self.folding.box_of[root], 0)
-        scene.cells = self.written(root, "grad", self.grads[root])
-        return scene
-
-    def reach(self, scene: Scene, box: Box, step: int) -> None:
-        """Let a gradient arrive in `box`, and tick off the boxes that no later step adds to."""
-        scene.states[box.id] = "partial"
-        for other, last in self.last_step.items():
-            if last <= step:
-                scene.states[other.id] = "finished"
-
-    def backward(self, step: BackwardStep) -> Scene:
-        """A gradient goes back along one edge."""
-        source = step.edge.source
-        panel = paragraph(step.title(typeset=True)) + paragraph(step.rule(typeset=True), "lead")
-        work = calculation(step.chain_rule(typeset=True), self.digits)
-        outcome = step.outcome()
-        if step.before is not None:
-            work += calculation(step.running_sum(), self.digits)
-            outcome = f"Paths meet, so their gradients add. {outcome}"
-        title = f"backward pass, step {step.number:,} of {len(self.steps):,}"
-        scene = Scene(
-            "backward", title, f'{panel}<div class="work">{work}</div>{paragraph(outcome)}'
-        )
-        box = self.folding.box_of[source]
-        scene.current = [box.id]
-        self.reach(scene, box, step.number)
-        if step.edge in self.arrows:
-            scene.current.append(self.arrows[step.edge])
-            scene.states[self.arrows[step.edge]] = "finished"
-        scene.cells = self.written(source, "grad", step.total)
-        if self.scalars_only:
-            before = minus(number(0 if step.before is None else step.before, self.digits))
-            scene.passing = {slot: f"{before} → {now}" for slot, now in scene.cells.items()}
-        return scene
-
-    def ending(self) -> Scene:
-        """The gradients of the leaves."""
-        graph = self.graph
-        leaves = [leaf for leaf in graph.leaves if leaf in self.grads]
-        terms = [
-            Term("", "gradient", graph.gradient_name(leaf), self.grads[leaf])
-            for leaf in leaves[:MOST_RESULTS]
-        ]
-        panel = paragraph("These are the gradients that backward() gives.", "lead")
-        panel += calculation(terms, self.digits)
-        if len(leaves) > len(terms):
-            panel += paragraph(f"{len(leaves) - len(terms):,} more are left out.")
-        scene = Scene("backward", "the backward pass is finished", panel)
-        reached = {self.folding.box_of[node].id for node in self.grads}
-        reached.update(self.arrows[edge] for edge in self.arrows if edge in self.steps)
-        scene.states = dict.fromkeys(sorted(reached), "finished")
-        return scene
-
-    # The picture
-
-    def roomy(self, box: Box, node: Node, kind: str, final: Array, colour: str) -> str:
-        """A table of numbers whose cells the page can rewrite."""
-        slot = f"{self.slots[node]}_{kind}"
-        rows, captions = self.cells(box, final)
-        width = len(rows[0])
-        longest = [
-            [self.longest[f"{slot}_{i * width + j}"] for j in range(width)]
-            for i in range(len(rows))
-        ]
-        return numbers_table(Grid(longest, captions), colour, self.size, slot)
-
-    def value(self, box: Box, node: Node) -> str:
-        return self.roomy(box, node, "value", node.value, INK)
-
-    def gradient(self, box: Box, node: Node) -> str:
-        if node not in self.grads:
-            return " "
-        return self.roomy(box, node, "grad", self.grads[node], BACKWARD)
+    def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
+        """Cells that the page can rewrite, each with room for the longest thing it will say."""
+        if is_gradient and node not in self.grads:
+            return super().rows(box, node, is_gradient)
+        values = self.totals[node] if is_gradient else {self.position[node]: node.value}
+        grids = {at: self.cells(box, value).rows for at, value in values.items()}
+        rows = []
+        for i, last in enumerate(grids[max(grids)]):
+            rows.append("")
+            for j in range(len(last)):
+                texts = {
+                    at: minus(cells[i][j]) for at, cells in grids.items() if j < len(cells[i])
+                }
+                slot = f"c{len(self.texts)}"
+                self.texts[slot] = texts
+                longest = max(texts.values(), key=len)
+                rows[-1] += self.number(
+                    longest, is_gradient, bgcolor="white", id=slot, tooltip=" "
+                )
+        return rows
 
     def arrow(self, link: Link) -> dict[str, str]:
         """An arrow, with the calculation that will run along it."""
-        _, head, edges = link
-        steps = [self.steps[edge] for edge in edges if edge in self.steps]
-        settings = arrow_style(bool(steps)) | {"id": self.arrows[edges[0]]}
-        if len(steps) == 1 and steps[0].edge.node in head.spelled_out():
+        steps = [self.steps[edge] for edge in link.edges if edge in self.steps]
+        settings = {"id": f"e{len(self.parts)}"}
+        self.parts[settings["id"]] = {
+            "forward": sorted({self.position[edge.node] for edge in link.edges}),
+            "backward": sorted({self.position[step] for step in steps}),
+            "ends": [link.tail.id, link.head.id],
+        }
+        if len(steps) == 1 and link.head.spelled_out():
             step = steps[0]
-            words = self.graph.rule(step.edge, LONGEST_RULE, typeset=True)
+            words = step.rule(typeset=True)
             if self.scalars_only and step.local is not None:
-                factors = (step.upstream, step.local, step.contribution)
-                words = minus("{} × {} = {}".format(*(number(x, self.digits) for x in factors)))
-            settings["label"] = edge_label(f"step {step.number:,}\n{words}")
+                a, b = (number(x, step.needed_digits) for x in (step.upstream, step.local))
+                words = minus(f"{a} × {b} = {number(step.contribution, self.digits)}")
+            settings["label"] = f"<{rule_table([f'step {step.number:,}', words])}>"
         return settings
 
 
-def paragraph(words: str, style: str = "") -> str:
-    """`words` as HTML, letter for letter."""
-    return f'<p class="{style}">{html.escape(visible(words))}</p>'
-
-
-def calculation(terms: list[Term], digits: int) -> str:
-    """The terms side by side, as HTML."""
-    parts = []
-    for sign, role, name, value in terms:
-        rows, captions = grid(value, digits)
-        heads = [f"<th>{caption}</th>" for caption in captions] or [""] * len(rows)
-        body = "".join(
-            f"<tr>{head}{''.join(f'<td>{minus(entry)}</td>' for entry in row)}</tr>"
-            for head, row in zip(heads, rows, strict=True)
-        )
-        name += f"  {np.shape(value)}" if captions else ""
-        table = f'<table class="{"matrix" if np.ndim(value) else "scalar"}">{body}</table>'
-        heading = paragraph(role, "role") + paragraph(name, "name")
-        parts.append(
-            f'<div class="term">{heading}<span class="sign">{sign}</span>{table}</div>'
-        )
-    return f'<div class="calculation">{"".join(parts)}</div>'
-
-
 def page(
-    folding: Folding,
+    foldings: list[Folding],
     steps: list[BackwardStep],
     grads: dict[Node, Array],
-    origin: NonFinite | None,
+    non_finite: NonFinite | None,
     digits: int,
 ) -> str:
-    """The whole page."""
-    board, graph = Storyboard(folding, steps, grads, origin, digits), folding.graph
-    svg = arrange(folding, board, board.arrow).pipe("svg", encoding="utf-8")
-    scenes = json.dumps([vars(scene) for scene in board.scenes])
-    template = files(__package__).joinpath("page.html").read_text("utf-8")
-    return Template(template).substitute(
-        title=html.escape(visible(graph.expression() or graph.names[graph.root])),
-        direction="across" if board.across else "down",
-        note=html.escape(folding.note),
-        picture=svg[svg.index("<svg") :],
-        scenes=scenes.replace("<", "\\u003c"),  # so that no name can end the script
+    """The whole page. `foldings` has the first picture, and an opened one if that is folded."""
+    first, formulas = foldings[0], foldings[0].formulas
+    left_out = {node for box in foldings[-1].boxes if box.is_folded for node in box.nodes[:-1]}
+    scenes = Scenes(formulas, steps, grads, digits, left_out)
+    pictures = [PagePicture(folding, scenes, steps, non_finite) for folding in foldings]
+    templates = "".join(picture.svg() for picture in pictures)
+    data = {
+        "scenes": [scene._asdict() for scene in scenes],
+        "turn": scenes.turn,
+        "pictures": [
+            {"parts": p.parts, "texts": p.texts, "note": p.folding.note} for p in pictures
+        ],
+        "opensItself": not first.has_depth,
+    }
+    return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
+        title=html.escape(visible(formulas.whole())),
+        direction="across" if pictures[0].across else "down",
+        digits=digits,
+        templates=templates,
+        data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the script
     )

@@ -6,22 +6,26 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ...console import printable
 from ...core.node import Node
-from ...core.sweep import sweep
+from ...core.sweep import backpropagate
 from ...tensor.errors import describe
-from ...tensor.tensor import Tensor, starting_gradient
+from ...tensor.tensor import starting_gradient
 from ...tensor.values import Array, read_only
 from ..draw.folding import MAX_BOXES, Folding
 from ..draw.picture import ending_of
+from ..formulas import Formulas
 from ..graph import Edge, Graph, root_of
 from ..non_finite import find_non_finite
 from ..text import check_digits, visible
 from .page import page
-from .steps import BackwardStep, labelled
+from .steps import BackwardStep
+from .terms import labelled
 
 T = TypeVar("T")
 
 MOST_PRINTED = 300  # entries in each part of the text
+OPENED = 12  # the page's opened picture may have this many times `max_boxes`
 
 
 class Explanation:
@@ -31,9 +35,9 @@ class Explanation:
     """
 
     def __init__(
-        self, graph: Graph, seed: Array, digits: int, depth: int | None, max_boxes: int
+        self, formulas: Formulas, seed: Array, digits: int, depth: int | None, max_boxes: int
     ) -> None:
-        self.graph, self.digits = graph, digits
+        graph, self.formulas, self.digits = formulas.graph, formulas, digits
         self.steps: list[BackwardStep] = []
         latest: dict[Node, BackwardStep] = {}
 
@@ -44,37 +48,42 @@ class Explanation:
             before = latest[source].total if source in latest else None
             edge, number = Edge(source, node, position), len(self.steps) + 1
             latest[source] = BackwardStep(
-                graph, edge, digits, number, upstream, contribution, before, total
+                formulas, edge, digits, number, upstream, contribution, before, total
             )
             self.steps.append(latest[source])
 
-        self.grads = sweep({graph.root: seed}, watch=watch)
+        self.grads = backpropagate({graph.root: seed}, watch=watch)
         for step in latest.values():
             step.is_last = True
-        self.gradients = {graph.names[node]: read_only(g) for node, g in self.grads.items()}
-        self.origin = find_non_finite(graph, self.grads)
-        self.folding = Folding(
-            graph, depth, max_boxes, [self.origin.node] if self.origin else []
-        )
+        self.gradients = {formulas.names[node]: read_only(g) for node, g in self.grads.items()}
+        self.non_finite = find_non_finite(graph, self.grads)
+        self.keep = [self.non_finite.node] if self.non_finite else []
+        self.folding, self.max_boxes = Folding(formulas, depth, max_boxes, self.keep), max_boxes
 
     def __repr__(self) -> str:
-        graph, digits = self.graph, self.digits
+        return printable(self.text())
+
+    def text(self) -> str:
+        """The forward pass, the steps and the result."""
+        formulas, graph, digits = self.formulas, self.formulas.graph, self.digits
 
         def value(node: Node) -> str:
-            return "\n".join(labelled(f"   {graph.definition(node)} = ", node.value, digits))
+            return "\n".join(labelled(f"   {formulas.definition(node)} = ", node.value, digits))
 
         def gradient(node: Node) -> str:
-            label = f"   {graph.gradient_name(node)} = "
+            label = f"   {formulas.gradient_name(node)} = "
             return "\n".join(labelled(label, self.grads[node], digits))
 
         leaves = [leaf for leaf in graph.leaves if leaf in self.grads]
         parts = [
             "Forward pass",
             "\n".join(abridged(graph.leaves + graph.ops, value, "tensors")),
-            f"\nBackward pass ({graph.notation(self.grads)}). It starts from",
+            f"\nBackward pass ({formulas.key(self.grads)}). It starts from",
             gradient(graph.root),
             *abridged(
-                self.steps, lambda step: f"\n{step}", "steps; print(walk.steps[i]) shows any"
+                self.steps,
+                lambda step: f"\n{step.text()}",
+                "steps; print(walk.steps[i]) shows any",
             ),
             "\nResult",
             *abridged(leaves, gradient, "gradients; walk.gradients has them all"),
@@ -83,7 +92,13 @@ class Explanation:
 
     def html(self) -> str:
         """The walk as one page, which needs no network."""
-        return page(self.folding, self.steps, self.grads, self.origin, self.digits)
+        foldings = [self.folding]
+        if any(box.is_folded for box in self.folding.boxes):
+            every_level = len(self.formulas.names)
+            foldings.append(
+                Folding(self.formulas, every_level, OPENED * self.max_boxes, self.keep)
+            )
+        return page(foldings, self.steps, self.grads, self.non_finite, self.digits)
 
     def _repr_html_(self) -> str:
         # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
@@ -95,7 +110,9 @@ class Explanation:
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the page as .html, or the text as .txt."""
         is_text = ending_of(path, (".html", ".htm", ".txt")) == ".txt"
-        Path(path).expanduser().write_text(f"{self}\n" if is_text else self.html(), "utf-8")
+        Path(path).expanduser().write_text(
+            f"{self.text()}\n" if is_text else self.html(), "utf-8"
+        )
 
 
 def abridged(items: Sequence[T], show: Callable[[T], str], what: str) -> list[str]:
@@ -108,7 +125,7 @@ def abridged(items: Sequence[T], show: Callable[[T], str], what: str) -> list[st
 
 
 def explain(
-    t: Tensor,
+    t: Any,
     path: str | os.PathLike[str] | None = None,
     *,
     names: Mapping[str, Any] | None = None,
@@ -116,13 +133,16 @@ def explain(
     gradient: Any = None,
     depth: int | None = None,
     max_boxes: int = MAX_BOXES,
-) -> Explanation:
+) -> Any:
     """Run the backward sweep from `t`, and show each step with its numbers.
 
     No `.grad` changes. The result prints as text, and in a notebook it is a page to step
     through; `path` saves it as .html or .txt. `gradient` is as in `backward`, and the other
     options are those of `draw`.
 
+    For a fitted perceptron or SVM, it gives the calculation as it is done on paper.
+
+    >>> from tinygrad_edu import Tensor
     >>> x = Tensor(3.0, requires_grad=True, name="x")
     >>> explain(x**2).steps[0]
     1. Back through L = x ** 2, to x
@@ -132,6 +152,10 @@ def explain(
          1         ×  6              =  6
        dx is finished.
     """
+    if hasattr(type(t), "fit"):
+        from ..working import working  # it loads the models, which a graph does not need
+
+        return working(t, path)
     check_digits(digits)
     root = root_of(t, "explain")
     if not root.tracked:
@@ -140,7 +164,7 @@ def explain(
             "its inputs with requires_grad=True, and compute it outside no_grad()."
         )
     seed = starting_gradient(root, gradient)
-    walk = Explanation(Graph(root, names), seed, digits, depth, max_boxes)
+    walk = Explanation(Formulas(Graph(root), names), seed, digits, depth, max_boxes)
     if path is not None:
         walk.write(path)
     return walk
