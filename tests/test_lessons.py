@@ -1,6 +1,8 @@
 """Each lesson runs as a student would run it, and must make the point that it states."""
 
+import ast
 import gzip
+import io
 import os
 import runpy
 import sys
@@ -27,12 +29,16 @@ pytestmark = no_warnings
 
 @pytest.fixture
 def lesson(tmp_path, monkeypatch):
-    """Run a lesson in an empty folder, and return its variables."""
+    """Run a lesson in an empty folder, and return its variables.
+
+    Its output goes to a file in Windows' default encoding, which has no Greek letters.
+    """
 
     def run(number, *arguments):
         script = LESSONS[number - 1]
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [str(script), *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
         with plt.rc_context(), np.printoptions():
             variables = runpy.run_path(str(script), run_name="__main__")
         assert list(tmp_path.glob(f"figures/{number:02}_*.png"))
@@ -53,7 +59,7 @@ def falls(values):
 
 def test_every_lesson_states_its_point_and_is_listed():
     course = (EXAMPLES.parent / "docs" / "course.md").read_text(encoding="utf-8")
-    assert len(LESSONS) == 13
+    assert len(LESSONS) == 15
     for number, script in enumerate(LESSONS, 1):
         source = script.read_text(encoding="utf-8")
         assert source.startswith(f'"""Lesson {number}: ') and "\nThe point: " in source
@@ -222,10 +228,37 @@ def test_your_own_op(lesson):
 
 def test_your_own_data(lesson):
     seen = lesson(13)
-    assert seen.X.isna().any(axis=None) and isinstance(seen.y[0], str)
+    assert seen.X.isna().any(axis=None) and isinstance(seen.y.iloc[0], str)
     *scaled, unscaled = seen.scores.mean()
     assert len(scaled) == 3 and min(scaled) > 0.95 and unscaled < 0.8
     assert np.ptp(scaled) < seen.scores.std().max()
+
+    def read(text, **settings):
+        seen.read_table.__globals__.update({"TEXT_COLUMNS": [], "TITLE_ROWS": 0} | settings)
+        Path("own.csv").write_text(text, encoding="utf-8")
+        X, y = seen.read_table("own.csv")
+        return X.fillna(-1).to_numpy().tolist(), y.tolist()
+
+    table, right = "a,b,cultivar\n1,2.5,A\n?,1065,B\n", ([[1, 2.5], [-1, 1065]], ["A", "B"])
+    for separator in (",", ";", "\t", ", "):
+        assert read("\ufeff" + table.replace(",", separator)) == right
+    assert read("My wines\n" + table, TITLE_ROWS=1) == right
+    assert read(table.replace("2.5", "red"), TEXT_COLUMNS=["b"])[0] == [[1, 0, 1], [-1, 1, 0]]
+    for wrong, message in [
+        (table.replace("1065", '"1,065"'), "'b' has '1,065' in data row 2"),
+        (table.replace("B", ""), "'cultivar' is empty in data row 2"),
+        (table.replace("2.5", "2,5"), "Expected 3 fields in line 2"),
+        ("My wines\n" + table, "set TITLE_ROWS"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            read(wrong)
+
+
+def test_every_training_loop_calls_zero_grad():
+    for script in EXAMPLES.glob("*.py"):
+        for loop in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+            source = ast.unparse(loop) if isinstance(loop, ast.For | ast.While) else ""
+            assert ".step()" not in source or ".zero_grad()" in source, script.name
 
 
 @pytest.mark.filterwarnings("default")  # Jupyter's own are not ours to fix

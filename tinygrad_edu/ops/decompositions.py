@@ -134,7 +134,7 @@ SINGULAR_VALUES = Builtin(
     "svdvals",
     np.linalg.svdvals,
     singular_values_rule,
-    rule_formulas=["U @ diag({g}) @ Vh"],
+    rule_formulas=["U @ diag({g}) @ Vh, where U, S, Vh = svd({0})"],
     **MATRIX,
 )
 LEFT: Op = Builtin(

@@ -142,7 +142,7 @@ DET = Builtin(
     "det",
     np.linalg.det,
     lambda g, out, a: g[..., None, None] * cofactors(a, out),
-    rule_formulas=["{g} * {out} * inv({0}).T"],
+    rule_formulas=["{g} * {out} * inv({0}).mT"],
     signature=SQUARE,
 )
 implements(np.linalg.det)(DET)
