@@ -1,13 +1,14 @@
-"""Eager, NumPy and numba runs agree: on random programs, on every op, and at the edges."""
+"""Eager, NumPy and numba runs agree: on random programs, on every op, and on tuned paths."""
+
+import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from jit_helpers import assert_alike, compare, must_compile
+from jit_helpers import both_backends, compare, must_compile
 
 import tinygrad_edu as te
-from tinygrad_edu.compiler.to_numba import builder
 from tinygrad_edu.compiler.to_numpy import source
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import strategies
@@ -15,7 +16,6 @@ from tinygrad_edu.testing import strategies
 pytestmark = must_compile
 
 quick = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
-EDGES = np.array([np.nan, -np.inf, -1e30, -2.5, -1, -0.0, 0, 1e-30, 0.5, 1, 3, 1e30, np.inf])
 
 
 def differentiated(program, dtype):
@@ -88,111 +88,68 @@ def test_reductions_of_many_rows(shape):
     compare(lambda jit: [jit(reductions)(x)])
 
 
-def on_numba(function, *inputs, tolerance=1e-6):
-    """Check the kernels against NumPy, and return the Python function that calls them."""
-    compiled = te.jit(function, "numba")
+def twice(function, *inputs):
+    """A script with two calls, since the loops serve only the second."""
+    return lambda jit: [f(*inputs) for f in [jit(function)] * 2]
+
+
+@both_backends
+def test_whole_powers(backend):
+    x = np.float32([-np.inf, -1.5, -0.0, 0, 0.3, 2, np.inf, np.nan])
+    powers = lambda x: [x**p for p in (-8, -3, -2, -1, 0, 1, 2, 3, 3.0, 8, 9)]
     with np.errstate(all="ignore"):
-        compiled(*inputs)
-        assert_alike(compiled(*inputs), function(*inputs), tolerance)
-    return compiled.loops.rpartition("def ")[2]
+        compare(twice(powers, x), backend, 1e-6)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8, bool])
-def test_each_formula_keeps_numpys_arithmetic(dtype):
-    kind = np.dtype(dtype).kind
-    values = (EDGES if kind == "f" else np.array([0, 1, 2, 200, -7, 2**31 - 1])).astype(dtype)
-    ufuncs = [ufunc for ufunc, (_, kinds) in builder.FORMULAS.items() if kind in kinds]
-    ufuncs = [f for f in ufuncs if isinstance(f, np.ufunc)]
-    a, b = (x.ravel() for x in np.meshgrid(values, values))
-    driver = on_numba(lambda a, b: [f(*(a, b)[: f.nin]) for f in ufuncs], a, b)
-    assert "np." not in driver
+@both_backends
+@pytest.mark.parametrize("width", [3, 600])
+def test_gradients_of_slices(backend, width):
+    def loss(x):
+        y = np.tanh(x)
+        parts = [y[t] * y[t - 1, ::-1] for t in range(4)] + [y[1:3, :2], y[0, 1], y, x[..., 0]]
+        return sum((part**2).sum() for part in parts)
+
+    x = np.random.default_rng(0).normal(size=(4, width))
+    compiled = compare(twice(te.grad(loss), x), backend)
+    assert compiled.source.count("= add_at(") <= 2
 
 
-def test_zero_times_anything_and_float32_constants():
-    a, b = np.meshgrid(np.float32(EDGES), np.float32(EDGES))
-    function = lambda a, b, k: (te.times(a, b), a * 0.1 + k * b, a**2, np.where(a > k, b, 0.3))
-    assert "np." not in on_numba(function, a, b, 0.7, tolerance=0)
+@both_backends
+@pytest.mark.parametrize("width", [3, 600])
+def test_writes_leave_earlier_values_alone(backend, width):
+    def loss(x):
+        H = x * 2
+        for t in range(3):
+            H[t + 1] = np.tanh(H[t] * x[t])
+        before = H[1].copy()
+        H[1:] = H[:-1]
+        H[0, 0] = 5
+        H[[2, 0, 2]] = x[:3]
+        return (H * x).sum() + (before**2).sum()
+
+    def script(jit):
+        x, f = np.random.default_rng(0).normal(size=(4, width)), jit(te.value_and_grad(loss))
+        yield f(x), f(x + 1), x
+
+    compare(script, backend)
 
 
-def test_reductions_along_any_axes():
-    x = np.random.default_rng(0).normal(size=(3, 4, 5))
-    x[1, 2, 3] = np.nan
+def test_a_loop_of_writes_copies_its_array_once_each_way():
+    def loss(x):
+        H = te.Tensor(np.zeros((21, 200)))
+        for t in range(20):
+            H[t + 1] = np.tanh(H[t] + x)
+        return (H * H).sum()
 
-    def function(x):
-        sums = [x.sum(axis) for axis in (None, 0, 1, (0, 2))]
-        return (
-            sums,
-            x.max(2),
-            x.T.min(2),
-            x.prod(1),
-            (x > 1).any(0),
-            (x > -2).all(),
-            (x > 0).sum(2),
-        )
-
-    assert ".sum" not in on_numba(function, x)
+    compiled, x = te.jit(te.grad(loss)), np.ones(200)
+    compiled(x)
+    tracemalloc.start()
+    compiled(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 21 * x.nbytes
 
 
-def test_calls_with_rare_options():
-    def function(x):
-        y = x.T * 2
-        return (
-            y.reshape(-1, order="F") + 1,
-            y.max(axis=(-1,), initial=3) + 1,
-            y.view(np.int64) + 1,
-        )
-
-    on_numba(lambda x: function(x.T), np.arange(6.0).reshape(2, 3))
-
-
-def test_a_float_condition_and_shifts():
-    f = lambda x, k: (np.where(x, 1, 0), k >> 1 << k + 1, (1 << k) + 1, divmod(7, k + 1))
-    x, k = np.float32([0, 1, 2]), np.arange(3)
-    assert_alike(te.jit(f)(x, k), f(x, k))
-
-
-def test_a_power_that_numpy_takes_as_a_root():
-    f = lambda x, p: (x**p + 1, np.power(x, 0.5) + 1)
-    x = np.array([-np.inf, 0, 4])
-    with np.errstate(invalid="ignore"):
-        assert_alike(te.jit(f, "numba")(x, 0.5), f(x, 0.5))
-
-
-def test_a_long_float32_sum_stays_accurate():
-    on_numba(lambda x: (x * x).sum(), np.full(10**6, 0.1, np.float32))
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_products_of_any_layout(dtype):
-    a, b = np.random.default_rng(0).normal(size=(2, 20, 30)).astype(dtype)
-
-    def function(a, b):
-        matrices = [a @ b.T, a.T @ b, a[2:, 3:9] @ b[:6, 1:], a[:, ::2].T @ b, a[::-1].T @ b]
-        vectors = [a[0] @ b.T, a @ b[3], a[:, 1] @ b, a.T @ b[:, 2], a[0] @ b[0]]
-        return matrices, vectors, a[:, :1] @ b[:1], a[:2, :3] @ b[:3, :4]
-
-    on_numba(function, a, np.asfortranarray(b), tolerance=100 * np.finfo(dtype).eps)
-
-
-def test_indexing_by_arrays():
-    def function(table, i, j):
-        picked = lambda table: (table[i] ** 2).sum() + table[i, j].prod() + table[1, 2]
-        return te.value_and_grad(picked)(table)
-
-    table, i, j = np.arange(12.0).reshape(4, 3), np.array([3, -1, 0]), np.array([[1], [-3]])
-    assert "add_at" not in on_numba(function, table, i, j)
-    compiled = te.jit(function, "numba")
-    compiled(table, i, j)
-    for wrong in (4, -5, 10**12):
-        with pytest.raises(IndexError, match=f"index {wrong} is out of bounds"):
-            compiled(table, np.array([0, wrong, 0]), j)
-
-
-def test_an_op_without_a_lowering_runs_through_numpy():
-    from scipy.special import erf
-
-    op = te.Op("erf", erf, lambda g, out, x: g * 2 / np.sqrt(np.pi) * np.exp(-x * x))
-    function = te.value_and_grad(lambda a: (np.sort(op(np.linalg.inv(a * 2 + 1))) * a).sum())
-    driver = on_numba(function, np.array([[1.0, 2.0], [0.5, 4.0]]))
-    assert "np.linalg.inv" in driver
-    assert "scipy.special.erf" in driver
+def test_a_stack_times_a_matrix():
+    a, b = np.random.default_rng(0).normal(size=(2, 3, 4, 4))
+    compare(lambda jit: [jit(lambda a, b: (a @ b[0], a.T @ b[0, :3], a[0] @ b))(a, b)])

@@ -73,9 +73,11 @@ TINY_PRODUCT = 256  # up to this many multiplications, a plain loop is the faste
 
 def cast(value: Any, dtype: Any) -> Any:
     """`value` as an array or a scalar of `dtype`."""
-    if not isinstance(value, View | Formula):
+    if isinstance(value, int | float | np.number | np.bool_):
         with np.errstate(all="ignore"):
             return dtype.type(value)
+    if not isinstance(value, View | Formula):
+        raise Unsupported
     if value.dtype == dtype:
         return value
     if value.dtype.kind == "f" and dtype.kind in "iu":
@@ -93,7 +95,10 @@ class Builder:
 
     def write(self, out: View, value: Any, adds: bool = False) -> View:
         """`out[...] = value`, or `out += value`."""
-        self.work.append(Store(out, cast(value, out.dtype), out.order, adds=adds))
+        value = cast(value, out.dtype)
+        if len(value.shape) > len(out.shape):  # NumPy allows spare axes of length 1
+            raise Unsupported
+        self.work.append(Store(out, value, out.order, adds=adds))
         return out
 
     def copy(self, value: Any, order: Shape = ()) -> View:

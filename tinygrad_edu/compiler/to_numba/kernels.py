@@ -56,18 +56,18 @@ class Turns:
                 steps += [*self.fetch(step.inputs), step]
                 continue
             view, self.must_wait = self.lowering.values[var], True
-            if not isinstance(view, View) or not is_whole(view):
-                view = self.lowering.values[var] = self.lowering.copy(view)
+            array = View.like(var, var.dtype)
+            if not isinstance(view, View) or not is_whole(view, array):
+                view = self.lowering.values[var] = self.lowering.write(array, view)
             view.buffer.var = var if var.kind is np.ndarray else Var(np.zeros((), var.dtype))
             if var.kind is not np.ndarray:
                 steps.append(Instruction(operator.getitem, (view.buffer.var, ()), {}, var))
         return steps
 
 
-def is_whole(view: View) -> bool:
-    """Whether `view` is all of a buffer of the workspace, in C's order."""
-    plain = View.new(view.shape, view.dtype)
-    fills = plain.buffer.size == view.buffer.size and plain.strides == view.strides
+def is_whole(view: View, array: View) -> bool:
+    """Whether `view` is all of a buffer of the workspace, in the layout of `array`."""
+    fills = (view.buffer.size, view.strides) == (array.buffer.size, array.strides)
     return fills and view.buffer.var is None
 
 

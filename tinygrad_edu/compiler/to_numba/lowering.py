@@ -1,6 +1,5 @@
 """Turn the steps of a program into work for the loops. All other steps stay NumPy calls."""
 
-import math
 import operator
 from collections import Counter
 from dataclasses import replace
@@ -92,7 +91,8 @@ class Lowering(Builder):
         if not isinstance(arg, Var):
             return arg
         if arg not in self.values:  # NumPy has it
-            self.values[arg] = View.new(arg.shape, dtype_of(arg), var=arg)
+            self.values[arg] = View.like(arg, dtype_of(arg))
+            self.values[arg].buffer.var = arg
         return self.values[arg]
 
     def view(self, var: Any) -> View:
@@ -116,8 +116,11 @@ class Lowering(Builder):
         dtype, value = dtype_of(out), self.result(step)
         if (value.shape, value.dtype) != (out.shape, dtype):
             raise Unsupported
-        if isinstance(value, Formula) and out in self.outputs:
-            value = self.copy(value)
+        given = [self.values.get(var) for var in step.inputs if step.function is not update]
+        is_alias = not step.views and isinstance(value, View)
+        is_alias = is_alias and any(getattr(x, "buffer", None) is value.buffer for x in given)
+        if is_alias or (isinstance(value, Formula) and out in self.outputs):
+            value = self.write(View.like(out, dtype), value)
         elif self.uses[out] > 1:  # computing it again must be quicker than loading it
             is_cheap = value.cost <= CHEAP and len(whole_reads(value.shape, value)) <= 1
             value = value if is_cheap else self.stored(value)
@@ -151,7 +154,7 @@ class Lowering(Builder):
         if function is ASTYPE:
             return cast(self.value(args[0]), out.dtype)
         if function is np.array:
-            return self.copy(cast(self.value(args[0]), out.dtype))
+            return self.write(View.like(out, out.dtype), self.value(args[0]))
         if function is np.count_nonzero and len(args) == 1:
             ones = cast(cast(self.value(args[0]), BOOL), out.dtype)
             return self.fold(np.add, ones, tuple(range(len(ones.shape)))).seen(np.squeeze)

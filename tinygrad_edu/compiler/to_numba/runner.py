@@ -8,6 +8,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numba
@@ -96,7 +97,7 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
 @cache
 def helpers(process: int) -> ThreadPoolExecutor:
     """The other threads. A forked process needs its own."""
-    return ThreadPoolExecutor(THREADS - 1, "te.jit")
+    return ThreadPoolExecutor(MOST_PARTS - 1, "te.jit")
 
 
 class Workspace(threading.local):
@@ -124,9 +125,8 @@ class Stages:
         threads: int,
     ) -> None:
         self.workspace, self.threads = workspace, threads
-        self.input_dtypes = [buffer.dtype for buffer in inputs]
-        self.shapes = [buffer.var.shape for buffer in results]
-        self.dtypes = [buffer.dtype for buffer in results]
+        self.formats = [b.dtype for b in inputs], [b.var.order for b in inputs]
+        self.results = [(b.var.shape, b.dtype, b.var.order) for b in results]
         self.messages = [message for stage in stages for _, message, _ in stage]
         self.count = len(self.messages)
         starts, calls = [], list[int]()
@@ -139,8 +139,8 @@ class Stages:
         self.run = run.compile((types.int64,) * 4)
 
     def kernels(self, *inputs: Any) -> list[Any]:
-        results = list(map(np.empty, self.shapes, self.dtypes))
-        given = map(np.ascontiguousarray, inputs, self.input_dtypes)
+        results = [*starmap(np.empty, self.results)]
+        given = map(np.asarray, inputs, *self.formats)
         done = np.zeros(
             1 + self.count, np.int64
         )  # how many calls are done, and which are taken

@@ -82,13 +82,13 @@ def stages_of(turns: list[list[Store | Product]]) -> list[list[Stage]]:
     return [[stage for group in groups for stage in stages(group)] for groups in fused]
 
 
-def nest_stages(group: list[Store], is_read_later: Any) -> Iterator[Stage]:
+def nest_stages(group: list[Store], is_read_later: Any, whole: bool = False) -> Iterator[Stage]:
     """Cut a nest along its outer loop. A reduction along it needs a second stage."""
     (length, axis), *_ = *loops_of(group), (1, None)
     step = lambda view: 0 if axis is None else view.strides[axis]
     cost = sum(getattr(x.value, "cost", 0) + LOAD * (1 + len(reads(x.value))) for x in group)
     is_serial = any(x.may_fail or (x.adds and collides(x.out, axis, length)) for x in group)
-    parts = cut(length, 0 if is_serial else cost * math.prod(group[0].out.shape))
+    parts = cut(length, 0 if whole or is_serial else cost * math.prod(group[0].out.shape))
     group, partial, totals = list(group), {}, []
     for i, item in enumerate(group):
         if item.combine and not step(item.out) and len(parts) > 1:
@@ -107,7 +107,7 @@ def nest_stages(group: list[Store], is_read_later: Any) -> Iterator[Stage]:
     address = compiled(source, tuple(view.dtype for view in nest.pointers))
     yield Stage(address, calls, group[0].message or Stage.message, source)
     for item in totals:
-        yield from nest_stages([item], is_read_later)
+        yield from nest_stages([item], is_read_later, whole=True)
 
 
 def collides(view: View, axis: int | None, length: int) -> bool:

@@ -41,12 +41,18 @@ class View:
     cost = 0
 
     @classmethod
-    def new(cls, shape: Shape, dtype: Any, order: Shape = (), var: Var | None = None) -> "View":
+    def new(cls, shape: Shape, dtype: Any, order: Shape = ()) -> "View":
         """An array in a new buffer. `order` lists its axes from the outermost inwards."""
         strides, size = [0] * len(shape), 1
         for axis in reversed(order or range(len(shape))):
             strides[axis], size = size * (shape[axis] != 1), size * shape[axis]
-        return cls(Buffer(size, dtype, var), shape, tuple(strides))
+        return cls(Buffer(size, dtype), shape, tuple(strides))
+
+    @classmethod
+    def like(cls, var: Var, dtype: Any) -> "View":
+        """A new array in the layout that `var` had in the trace: C's or Fortran's."""
+        axes = tuple(range(len(var.shape)))
+        return cls.new(var.shape, dtype, axes[::-1] if var.order == "F" else axes)
 
     @property
     def dtype(self) -> Any:

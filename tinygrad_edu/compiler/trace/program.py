@@ -32,7 +32,7 @@ class Var:
         self.shape: tuple[int, ...] = example.shape if self.is_numpy else ()
         self.size = math.prod(self.shape)
         self.dtype: Any = example.dtype if self.is_numpy else None
-        self.is_strided = self.kind is np.ndarray and not example.flags.c_contiguous
+        self.order = "F" if self.kind is np.ndarray and example.flags.fnc else "C"
         self.constant: Array = example if constant else None
         self.name = name  # what the user calls it, if anything
         self.label = ""  # the layer or the line that computed it
