@@ -70,7 +70,7 @@ class KernelSVM(SVM):
             exp(−gamma·‖x − z‖²); a function of two vectors, or from two matrices to their
             Gram matrix; or "precomputed", where X holds kernel values against the training
             examples.
-        C: The price of slack. `np.inf` is the hard margin.
+        C: The penalty for slack. `np.inf` is the hard margin.
         gamma: A number; "scale" for 1 / (features · variance of X); "auto" for 1 / features.
         degree, coef0: Those of the polynomial kernel.
         solver: "auto", or "smo" for the textbook's loop on the whole Gram matrix.
@@ -174,7 +174,7 @@ class KernelSVM(SVM):
         classes = self.classes_.tolist()
         used = data.used_codes()
         members = [np.flatnonzero(used == code) for code in range(len(classes))]
-        prices = self._prices(data.weights)
+        C = self._penalties(data.weights)
         for plus, minus in self._pairs():
             rows = np.concatenate([members[plus], members[minus]])
             rows.sort()
@@ -183,7 +183,7 @@ class KernelSVM(SVM):
                 f"class {classes[plus]!r} against {classes[minus]!r}",
                 rows,
                 np.where(positive, 1.0, -1.0),
-                prices[rows],
+                C[rows],
                 np.where(positive, _slot(plus, minus), _slot(minus, plus)),
             )
 

@@ -160,7 +160,7 @@ class Polynomial(Kernel):
 class CentredPolynomial(Polynomial):
     """The polynomial kernel with the origin of its feature space moved to φ(center).
 
-    An SVM's bias absorbs the move. Far from zero, plain kernel values agree in all their
+    An SVM's bias makes up for the move. Far from zero, plain kernel values agree in all their
     leading digits; this form computes what is left, k(x, z) − k(x, m) − k(m, z) + k(m, m),
     without ever subtracting large numbers.
     """
@@ -216,7 +216,8 @@ class Custom(Kernel):
         A, B = X[np.arange(2) % len(X)], X[-1 - np.arange(3) % len(X)]
         by_pairs, at_once = _attempt(self._by_pairs, A, B), _attempt(self, A, B)
         if by_pairs is not None:
-            self.takes_vectors = at_once is None or not np.allclose(at_once, by_pairs, 1e-4, 0)
+            error = np.inf if at_once is None else abs(at_once - by_pairs).max()
+            self.takes_vectors = bool(error > 1e-4 * abs(by_pairs).max())
         if self.takes_vectors and len(X) > MOST_BY_PAIRS:
             raise ValueError(f"A kernel of two vectors is too slow for {len(X):,} rows. {CURE}")
 

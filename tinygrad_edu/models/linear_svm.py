@@ -59,7 +59,7 @@ class LinearSVM(SVM):
     `coef_` holds w, of shape (1, features); `SVM` lists the other attributes.
 
     Args:
-        C: The price of slack. `np.inf` is the hard margin.
+        C: The penalty for slack. `np.inf` is the hard margin.
         solver: "newton", or "sgd" for plain subgradient descent.
         tol: The relative duality gap to reach. With "newton", up to 500 examples are
             solved exactly whatever it is.
@@ -118,7 +118,7 @@ class LinearSVM(SVM):
 
     def _tasks(self, data: Examples) -> Iterator[Task]:
         rows = np.flatnonzero(data.weights)
-        C, labels = self._prices(data.weights[rows]), self._one_vs_rest(data.codes[rows])
+        C, labels = self._penalties(data.weights[rows]), self._one_vs_rest(data.codes[rows])
         positives = self.classes_[self._positives()].tolist()
         for machine, (positive, y) in enumerate(zip(positives, labels, strict=True)):
             slots = np.broadcast_to(machine, len(rows))

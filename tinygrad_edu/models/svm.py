@@ -80,8 +80,8 @@ class SVM(Classifier):
         inputs.check_number("C", self.C, np.inf)
         inputs.check_number("tol", self.tol)
 
-    def _prices(self, weights: Array) -> Array:
-        """The price of each example's slack."""
+    def _penalties(self, weights: Array) -> Array:
+        """Each example's C."""
         if np.isinf(self.C):
             return np.full(len(weights), np.inf)
         C = float(self.C) * weights

@@ -41,7 +41,7 @@ class Dual:
         return gradient
 
     def move_to(self, beta: Array) -> None:
-        """Jump to another feasible β."""
+        """Move to another feasible β."""
         self.beta, self.gradient = beta, self.gradient_at(beta)
 
     def objective(self) -> float:
@@ -49,7 +49,7 @@ class Dual:
         return float(self.beta @ (self.y + self.gradient)) / 2
 
     def check_separable(self) -> None:
-        """The dual never exceeds ½‖w‖², so a huge one proves that there is no real margin."""
+        """The dual never exceeds ½‖w‖², so a huge value proves that the margin is nearly 0."""
         if self.C[0] == np.inf and self.objective() * np.median(self.lengths) ** 2 > 5e13:
             raise NotSeparableError
 

@@ -26,7 +26,7 @@ class Task(NamedTuple):
     name: str
     rows: Array  # the examples that take part
     y: Array  # their labels, ±1
-    C: Array  # the price of their slack
+    C: Array  # the penalty for their slack
     slots: Array  # the row of `alpha_` in which each is reported
 
 
