@@ -59,12 +59,10 @@ class Variant:
         script.require(f"{script.bind(recording.get)}() is {recording.get()}", "no_grad")
         twins = []
         places = script.unpack("args", len(args), "the arguments")
-        for arg, place, name in zip(
-            args, places, argument_names(function, len(args)), strict=True
-        ):
+        copier.arguments = argument_names(function, len(args))
+        for arg, place, name in zip(args, places, copier.arguments, strict=True):
             if type(arg) is float:
                 copier.numbers[name] = CHANGING
-            copier.arguments.append(name)
             twins.append(copier.copy(arg, place, name))
         script.require("keywords" if keywords else "not keywords", "the keywords")
         options = copier.copy(keywords, "keywords", "") if keywords else {}

@@ -19,7 +19,7 @@ from ..trace.tracer import Tracer, refuse
 from .contract import is_named_tuple, is_pure, is_value
 from .copier import Copier, contents
 from .script import variable
-from .tensors import CUT
+from .tensors import CUT, NO_HISTORY
 
 NO_GRAPH = Node(np.float64(0), tracked=True)
 NO_GRAPH.name = "(te.jit keeps no graph after backward())"
@@ -34,7 +34,7 @@ class Commit:
         self.copier, self.script, self.bind = copier, copier.script, copier.script.bind
         self.codes = copier.codes | {id(part): self.bind(part) for part in STUB.values()}
         self.outputs: dict[Any, tuple[Var, Role, str]] = {}
-        self.leaving: list[Tracer] = []  # the arrays that users get
+        self.leaving: set[int] = set()  # the memory of the arrays that users get
         self.memories: dict[Any, str] = {}  # the first tensor that users get in each
         self.editable = {var for _, var, _ in copier.arrays}  # inputs that users can write to
         self.lines = [f"now = {self.bind(next_number)}()"]  # older than all the new nodes
@@ -44,7 +44,9 @@ class Commit:
 
     def tensor_writes(self) -> list[str]:
         writes = []
-        views = [self.codes[id(t)] for t, _, kind, _ in self.copier.tensors if kind is View]
+        views = [
+            f"{self.codes[id(t)]}.memory" for t, _, k, _ in self.copier.tensors if k is View
+        ]
         for tensor, node, _, path in self.copier.tensors:
             if node.op is not None and has_gradient(node):
                 refuse(
@@ -55,9 +57,7 @@ class Commit:
                 code = self.codes[id(tensor)]
                 self.script.require(f"{code}.origin is None", f"a write to the view {path}")
                 for view in views:
-                    self.script.require(
-                        f"{view}.memory is not {code}.memory", f"a view of {path}"
-                    )
+                    self.script.require(f"{view} is not {code}.memory", f"a view of {path}")
                 name_successor(tensor.node.value, node.value)
                 writes.append(f"{code}.node = {self.spell(tensor.node)}")
                 writes.append(f"if {code}.memory is not None: {code}.memory.note({code}, ...)")
@@ -143,19 +143,15 @@ class Commit:
         if is_value(thing) or is_pure(thing):
             return self.bind(thing)
         if kind is np.ndarray and not thing.dtype.hasobject:
-            return self.array(self.copier.trace.constant(thing))
+            return self.spell(self.copier.trace.constant(thing))
         if kind is dict:
             items = (f"{self.spell(key)}: {self.spell(part)}" for key, part in thing.items())
             return f"{{{', '.join(items)}}}"
         if kind in (list, tuple) or is_named_tuple(kind):
             parts = "".join(f"{self.spell(part)}, " for part in thing)
-            return (
-                f"({parts})"
-                if kind is tuple
-                else f"[{parts}]"
-                if kind is list
-                else f"{self.bind(kind)}({parts})"
-            )
+            if kind is list:
+                return f"[{parts}]"
+            return f"({parts})" if kind is tuple else f"{self.bind(kind)}({parts})"
         if kind is Node:
             return self.node(thing)
         if kind in (Ledger, Pass):
@@ -171,17 +167,15 @@ class Commit:
 
     def array(self, tracer: Tracer) -> str:
         """An array that users can write to. A view of one of their own arrays stays a view."""
-        theirs = [t for t, var, _ in self.copier.arrays if t.symbol is var]
-        role = Role.VIEW if any(t.writes is tracer.writes for t in theirs) else Role.OWN
-        others = [
-            *self.leaving,
-            *(t for t, var, _ in self.copier.arrays if t.symbol is not var),
+        written = [
+            t.symbol is not var for t, var, _ in self.copier.arrays if t.writes is tracer.writes
         ]
+        role = Role.VIEW if written == [False] else Role.OWN
         is_read_only = tracer.store is not None and not tracer.is_slice
         if role is Role.OWN and not is_read_only:
-            if any(t.writes is tracer.writes for t in others):
-                refuse("hands out two views of one array; return a .copy()")
-            self.leaving.append(tracer)
+            if written or id(tracer.writes) in self.leaving:
+                refuse("returns or stores two views of one array; use .copy()")
+            self.leaving.add(id(tracer.writes))
         self.outputs[id(tracer)] = (tracer.fresh().symbol, role, code := variable())
         return f"{self.bind(read_only)}({code})" if is_read_only else code
 
@@ -209,7 +203,7 @@ class Commit:
         if node.op is not None:
             if not any(map(has_gradient, history(node))):
                 refuse("returns or stores a tensor with its graph; use no_grad() or .detach()")
-            fields |= {"constants": {}, "work": None, "marks": ()} | STUB
+            fields |= NO_HISTORY | STUB
         return self.new(Node, fields)
 
 

@@ -14,6 +14,7 @@ import operator
 import os
 import site
 import sys
+import typing
 from abc import ABC, ABCMeta
 from collections.abc import Callable
 from types import EllipsisType, FunctionType, NoneType, SimpleNamespace, UnionType
@@ -30,9 +31,9 @@ from ...tensor.values import Array, to_array
 from ..trace.labels import PACKAGE
 from ..trace.tracer import Tracer, pinned, record, refuse
 
-# These folders run as they are. The rest of the library is copied, as the user's code is.
-ENGINE = ("core", "tensor", "ops", "transforms", os.path.join("nn", "records"))
-ENGINE = tuple(PACKAGE + part for part in ENGINE)
+# These parts run as they are. The rest of the library is copied, as the user's code is.
+TRUSTED = ("core", "tensor", "ops", "transforms", os.path.join("nn", "records"))
+ENGINE = tuple(PACKAGE + part for part in TRUSTED)
 VALUES = (bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, UnionType)
 BLANK_TUPLE = collections.namedtuple("BLANK_TUPLE", "")
 
@@ -40,34 +41,30 @@ BLANK_TUPLE = collections.namedtuple("BLANK_TUPLE", "")
 class Foreign:
     """Takes the place of a thing that jit does not know, such as a file or a clock."""
 
-    def __init__(self, what: str) -> None:
-        object.__setattr__(self, "what", what)
+    def __init__(self, what: str, **attributes: Any) -> None:
+        object.__getattribute__(self, "__dict__").update(attributes, what=what)
+
+    def __getattribute__(self, name: str) -> Any:
+        """Only a module's attributes can be read, and the class that `isinstance` asks for."""
+        own = object.__getattribute__(self, "__dict__")
+        if name == "__class__" and own.get("kind"):
+            return own["kind"]
+        return own["member"](name) if "member" in own else Foreign.used(self)
 
     def used(self, *args: Any, **options: Any) -> NoReturn:
         refuse(f"uses {object.__getattribute__(self, 'what')}, which jit cannot follow")
 
 
-# Whatever Python asks of such an object ends the trace.
-USES = "getattribute setattr delattr get set call iter next enter exit instancecheck"
+# Anything else that Python asks of such an object ends the trace.
+USES = "setattr delattr get set call next enter exit instancecheck"
 for use in {*vars(int), *vars(list), *(f"__{name}__" for name in USES.split())}:
-    if use not in ("__new__", "__init__", "__doc__"):
+    if use not in (*vars(Foreign), "__new__"):
         setattr(Foreign, use, Foreign.used)
-
-
-class Module(Foreign):
-    """Takes the place of a module. `load` gives the copy of one of its attributes."""
-
-    def __init__(self, what: str, load: Callable[[str], Any]) -> None:
-        super().__init__(what)
-        object.__setattr__(self, "load", load)
-
-    def __getattribute__(self, name: str) -> Any:
-        return object.__getattribute__(self, "load")(name)
 
 
 def ask(question: Any, thing: Any, *more: Any) -> Any:
     """`type`, `isinstance` and their like, which see a tracer's value."""
-    if issubclass(type(thing), Foreign):
+    if type(thing) is Foreign:
         Foreign.used(thing)
     return question(thing.value if type(thing) is Tracer else thing, *more)
 
@@ -105,11 +102,12 @@ PURE = [
     *members(builtins, "format getattr int issubclass iter len list map max min next object"),
     *members(builtins, "pow range repr reversed round set setattr slice sorted str sum super"),
     *members(builtins, "tuple vars zip"),
+    *members(typing, "Any Callable Dict List Optional Tuple Union"),  # in inner annotations
     *members(np, "broadcast_shapes dtype errstate finfo iinfo isscalar issubdtype ndarray"),
     *members(np, "ndindex promote_types bool generic"),
     *members(np.lib.array_utils, "normalize_axis_index normalize_axis_tuple"),
     *(thing for m in (operator, itertools, numbers, collections.abc) for thing in members(m)),
-    *(functools.partial, functools.reduce, copy.copy, copy.deepcopy, SimpleNamespace, ABC, Any),
+    *(functools.partial, functools.reduce, copy.copy, copy.deepcopy, SimpleNamespace, ABC),
     *(np.random.Generator, np.linalg.LinAlgError, np.r_, np.c_, np.s_, next_number, recording),
 ]
 PURE_IDS = set(map(id, PURE))
@@ -168,7 +166,7 @@ def is_named_tuple(kind: type) -> bool:
     return own <= {*kind._fields, *vars(BLANK_TUPLE)}
 
 
-def is_plain_class(kind: type) -> bool:
+def is_plain_class(kind: Any) -> bool:
     """Whether `kind` is written in Python, and keeps all its state in `__dict__`."""
     if type(kind) not in (type, ABCMeta) or kind.__new__ is not object.__new__:
         return False

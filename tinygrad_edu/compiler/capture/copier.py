@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...core.op import Op
+from ...tensor.data import Data
 from ...tensor.tensor import Tensor
 from ..trace.labels import PACKAGE
 from ..trace.program import Var
@@ -130,7 +131,7 @@ class Copier:
         kind = type(thing)
         if is_value(thing):
             return lambda *place: self.know(self.input(*place), place[1])
-        if kind is np.ndarray and thing.dtype.kind in "fiub":
+        if kind in (np.ndarray, Data) and thing.dtype.kind in "fiub":
             return self.array
         if kind is np.random.Generator:
             return self.generator
@@ -154,7 +155,8 @@ class Copier:
 
     def array(self, real: Any, code: str, path: str) -> Any:
         self.script.require_layout(real, code, path)
-        twin = self.input(real, code, path)
+        plain = code if type(real) is np.ndarray else f"{self.script.bind(np.asarray)}({code})"
+        twin = self.input(np.asarray(real), plain, path)
         self.arrays.append((twin, twin.symbol, path))
         return self.know(twin, code, real, is_distinct=True)
 
@@ -223,13 +225,16 @@ class Copier:
         if issubclass(kind, type) and contract.is_plain_class(real):
             return self.kind(real)
         if kind is ModuleType:
-            return contract.Module(path, functools.partial(self.member, real))
+            return Foreign(path, member=functools.partial(self.member, real))
         if kind is functools.partial:
             code = self.script.bind(real)
             function = self.copy(real.func, f"{code}.func", path)
             args = self.copy(real.args, f"{code}.args", f"{path}.args")
             return kind(function, *args, **self.copy(real.keywords, f"{code}.keywords", path))
-        return Foreign(path if callable(real) else f"{path}, a {kind.__name__}")
+        # `isinstance` would be misled if one of its base classes has a twin.
+        may_mislead = any(contract.is_plain_class(b) and not is_pure(b) for b in kind.__mro__)
+        what = path if callable(real) else f"{path}, a {kind.__name__}"
+        return Foreign(what, kind=None if may_mislead else kind)
 
     def function(self, real: Any, path: str) -> Any:
         """A function with the same code, which sees copies of its globals and its closure."""

@@ -19,6 +19,13 @@ def no_graph(*args: Any) -> None:
 
 
 CUT = Op("jit", no_graph, no_graph)  # takes the place of the graph behind a tensor
+NO_HISTORY: dict[str, Any] = {
+    "inputs": (),
+    "values": (),
+    "constants": {},
+    "work": None,
+    "marks": (),
+}
 
 
 class Watched:
@@ -50,8 +57,7 @@ def copy_tensor(copier: Any, real: Tensor, code: str, path: str) -> Tensor:
     script, node = copier.script, real.node
     name = path if path in copier.arguments else node.name or path
     node_code = script.read(f"{code}.node", path)
-    fields = {"inputs": (), "values": (), "constants": {}, "work": None, "marks": ()}
-    fields |= {"number": node.number, "op": node.op and CUT, "total": None}
+    fields = NO_HISTORY | {"number": node.number, "op": node.op and CUT, "total": None}
     fields["value"] = graph_input(copier, node.value, f"{node_code}.value", name)
     if node.total is None:
         script.require(f"{node_code}.total is None", path)
@@ -101,5 +107,5 @@ def watched(copier: Any, real: Any, code: str, name: str, fields: dict[str, Any]
             return copier.know(watched(copier, value, place, name, {}), place, value)
         return copier.copy(value, place, f"{name}.{field}")
 
-    copier.records.append(copier.know(watched_class(type(real))(load), code))
+    copier.records.append(copier.know(watched_class(real.__class__)(load), code))
     return copier.records[-1]
