@@ -36,6 +36,7 @@ RIGHT = {
         *("def __neg__", RPOW),
     ],
     "whole exponents only": [CLOSURES, "(int, float)", "int"],
+    "math.log in the exponent's rule": [TABLE, "np.log(a)", "(np.log(a) if a > 0 else 0)"],
     "recursion": [RECURSION],
     "table": [TABLE],
     "float32": [TABLE, "np.float64", "np.float32"],
@@ -151,6 +152,8 @@ def test_a_fault_at_some_values_is_found_and_shrunk():
     [
         (("math.tanh", "maths.tanh"), "NameError"),
         (("math.tanh(self.data)", "math.tanh(self)"), "TypeError"),
+        (("other if isinstance(other, Value) else ", ""), "TypeError"),
+        (("def __neg__", "def negative"), "unary -"),
         (("def backward", "def backwards"), "no attribute 'backward'"),
         (("out.rule = rule", "out.rule = rule()"), "not callable"),
     ],

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from ..tensor.values import Array
+from ..core.op import Array
 from ..testing import GradientError, gradcheck, strategies
+from ..testing.inputs.layouts import source
 from ..testing.inputs.shrinking import smallest_fault
 from ..testing.inputs.signature import parse
 from ..testing.inputs.value_sets import intervals, value_sets
@@ -48,7 +49,7 @@ def for_all(
             except NotImplementedError:
                 raise
             except Exception as error:
-                lines = [f"    {name} = {written(x)}" for name, x in inputs.items()]
+                lines = [f"    {name} = {source(x)}" for name, x in inputs.items()]
                 return "\n".join(["With", *lines, explain(error)])
             return None
 
@@ -63,10 +64,6 @@ def within(numbers: list[float], domain: tuple[float, float] | range) -> Sequenc
     if isinstance(domain, range):
         return domain
     return [x for x in numbers if domain[0] < x < domain[1]] or value_sets(domain)[0]
-
-
-def written(x: Any) -> str:
-    return f"np.array({x.tolist()})" if isinstance(x, np.ndarray) else repr(x)
 
 
 def named(f: Function, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -172,7 +169,7 @@ def expect_gradients(
         text = unwrapped(str(error).partition("\nHint")[0])
         if error.input and error.index is not None:
             want = "between {:.6g} and {:.6g}" if error.allowed else "{:.8g}"
-            want = want.format(*np.round(error.allowed or [error.measured], 10) + 0.0)
+            want = want.format(*np.array(error.allowed or [error.measured]).round(10) + 0.0)
             text = differs(labels[unwrapped(error.input)], error.index, error.claimed, want)
         hint = (error.claimed and hint) or error.hint
         raise WrongAnswer(text + (f"\nHint: {unwrapped(hint)}" if hint else "")) from None

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import Tensor, grad, optim
+from ..core.op import Array
 from ..models import KernelSVM, polynomial_features
-from ..tensor.values import Array
 from .checks import Function, backward_of, expect, for_all, same_as
 from .exercise import Exercise, add
 
@@ -56,7 +56,7 @@ def check_map(phi: Function, x: Array, z: Array) -> None:
 
 
 def least_lagrangian(alpha: Array, X: Array, y: Array) -> Array:
-    lagrangian = lambda w: w @ w / 2 + alpha @ (1 - y * (X @ w))
+    lagrangian: Function = lambda w: w @ w / 2 + alpha @ (1 - y * (X @ w))
     return lagrangian(-grad(lagrangian)(np.zeros(len(X.T))))  # one Newton step is exact
 
 

@@ -1,6 +1,7 @@
 """Check gradients against difference quotients: at one point, or by a search for a bad one.
 
 Start with check.py (`gradcheck`) and search.py (`verify`). Both call examine.py for a point.
+engines/ checks a student's own engine, and needs no difference quotients.
 """
 
 from . import strategies

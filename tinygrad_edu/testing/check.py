@@ -100,9 +100,12 @@ def check_value(checked: CheckedFunction, on_tensors: bool) -> None:
 
 
 def check_repeatable(checked: CheckedFunction) -> None:
+    out = checked.out
     again = flatten(checked.outputs([duplicate(array) for array in checked.arrays]))
     # Threads may add up in another order, which changes the last digits.
-    if again.shape != checked.out.shape or not np.allclose(again, checked.out, 1e-13, 0, True):
+    if not np.array_equal(again, out) and not (
+        again.shape == out.shape and np.allclose(again, out, 1e-13, 0, True)
+    ):
         raise GradientError(
             "The function gives another value each time, so it has no difference quotients. "
             "Seed its random numbers inside it, or pass the model that draws them as an input."
@@ -110,7 +113,7 @@ def check_repeatable(checked: CheckedFunction) -> None:
 
 
 def require_use(checked: CheckedFunction) -> None:
-    """A loss that never meets the tensors has a gradient of zero, which proves nothing."""
+    """A loss that does not use the tensors has a gradient of zero, which proves nothing."""
     pullback = checked.record(checked.arrays)
     if not any(out in pullback.between for out in pullback.outputs):
         raise GradientError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..tensor.values import Array
+from ..core.op import Array
 from .function.checked import CheckedFunction, Misbehaviour
 from .quotients.directions import RANDOM_DIRECTIONS, compare_inputs, element_limit
 from .quotients.probe import Probe
@@ -29,7 +29,7 @@ def random_upstream(size: int) -> Array:
 
 
 def probe_at(checked: CheckedFunction, upstream: Array) -> Probe:
-    """A probe in which the outputs that have no finite value have no say."""
+    """A probe that ignores the outputs that have no finite value."""
     upstream = np.where(np.isfinite(checked.out), upstream, 0.0)
     return Probe(checked.value, checked.gradient, checked.x, checked.out, upstream)
 
@@ -38,9 +38,9 @@ def examine(checked: CheckedFunction, upstream: Array, order: int, report: Repor
     """Check the derivatives up to `order`, and count the comparisons in `report`."""
     probe = probe_at(checked, upstream)
     if not np.isfinite(probe.claim).all() and not upstream.all():
-        # A right rule may give 0 * inf where the slope is infinite, so uncover that slope.
-        uncovered = probe_at(checked, np.where(upstream == 0, 1.0, upstream))
-        probe = probe if np.isfinite(uncovered.claim).all() else uncovered
+        # A right rule may give 0 * inf where the slope is infinite, so measure that slope too.
+        weighted = probe_at(checked, np.where(upstream == 0, 1.0, upstream))
+        probe = probe if np.isfinite(weighted.claim).all() else weighted
     kinks = report.kinks
     tally(checked, probe, report)
     smooth = report.kinks == kinks
@@ -55,7 +55,7 @@ def examine(checked: CheckedFunction, upstream: Array, order: int, report: Repor
 
 
 def examine_derivative(checked: CheckedFunction, order: int, report: Report) -> None:
-    """Check the backward pass as a function in its own right."""
+    """Check the backward pass as a function of its own."""
     try:
         checked.record(checked.arrays)
     except Exception as error:

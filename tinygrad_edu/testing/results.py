@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.op import Op
-from ..tensor.values import Array
+from ..core.op import Array, Op
 from .quotients.verdicts import Comparison, Verdict
 
 
 class GradientError(AssertionError):
-    """A gradient is wrong, or could not be checked at all. The message tells the story.
+    """A gradient is wrong, or could not be checked at all. The message says why.
 
     Its parts are also attributes, each None where it does not apply.
     """
@@ -22,8 +21,8 @@ class GradientError(AssertionError):
     order: int | None = None  # which derivative is wrong
     input: str | None = None  # the name of the input whose gradient is wrong
     index: tuple[int, ...] | None = None  # and the element
-    claimed: float | None = None  # what the rule says
-    measured: float | None = None  # what difference quotients say
+    claimed: float | None = None  # what the rule gives
+    measured: float | None = None  # what difference quotients give
     allowed: tuple[float, float] | None = None  # at a kink, the range of right slopes
     op: Op | None = None  # the op whose rule is at fault
     hint: str | None = None
@@ -48,10 +47,9 @@ class Tally:
         else:
             self.agreed += 1
             size = max(abs(comparison.claimed), abs(comparison.measured))
+            difference = abs(comparison.claimed - comparison.measured)
             if size > 100 * comparison.error:  # else both are zero, as far as one can tell
-                self.worst = max(
-                    self.worst, abs(comparison.claimed - comparison.measured) / size
-                )
+                self.worst = max(self.worst, difference / size)
 
 
 @dataclass(repr=False)
@@ -91,17 +89,14 @@ class Report:
         return sum((tally.doubts for tally in self.tallies.values()), Counter())
 
     def table(self) -> list[str]:
-        rows = [("input", "agree", "at kinks", "inconclusive", "largest difference")]
+        rows = [("input", "agree  at kinks  inconclusive  largest difference")]
         for (order, name), tally in sorted(self.tallies.items(), key=lambda item: item[0][0]):
             label = name + "*" * tally.sampled + (f" (order {order})" if order > 1 else "")
-            counts = (tally.agreed, tally.kinks, tally.doubts.total())
             worst = f"{tally.worst:.0e}" if tally.worst else "0" if tally.agreed else "-"
-            rows.append((label, str(counts[0]), str(counts[1]), str(counts[2]), worst))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in rows
-        ]
+            doubts = tally.doubts.total()
+            rows.append((label, f"{tally.agreed:5}{tally.kinks:10}{doubts:14}{worst:>20}"))
+        width = max(len(label) for label, _ in rows)
+        return [f"{label:<{width}}  {counts}" for label, counts in rows]
 
     def __repr__(self) -> str:
         checked = self.examples - self.skipped

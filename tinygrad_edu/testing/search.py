@@ -145,8 +145,8 @@ def check_case(case: Case, call: Call, domain: Any, choice: int, report: Report)
     checked = case.start(call, checked)
     limits = dict(zip(call.input_names, intervals(domain, len(call.inputs)), strict=True))
     for i, name in enumerate(checked.names):
-        if limits.get(name, REALS) != REALS and not isinstance(limits[name], range):
-            checked.domains[i] = limits[name]
+        if (limit := limits.get(name, REALS)) != REALS and not isinstance(limit, range):
+            checked.domains[i] = limit
     checked.sample_higher_orders = True
     case.upstream = upstream(checked.out.size, choice if case.grad is None else 0)
     examine(checked, case.upstream, case.order, report)

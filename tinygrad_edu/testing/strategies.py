@@ -15,8 +15,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+from ..core.op import Array
 from ..tensor.tensor import Tensor
-from ..tensor.values import Array
 from .inputs.layouts import LAYOUTS, lay_out
 from .inputs.programs import Program, programs
 from .inputs.signature import BATCH, Axes, parse
@@ -79,7 +79,7 @@ def fill_in(
 
 @cache
 def element_strategies(domain: Interval | range) -> list[st.SearchStrategy[float]]:
-    """One for each value set, and Hypothesis's own floats, which know your code's constants."""
+    """One for each value set, and Hypothesis's own floats, which use your code's constants."""
     if isinstance(domain, range):
         return [st.sampled_from(domain)]
     found = [st.sampled_from(value_set) for value_set in value_sets(domain)]
@@ -130,11 +130,13 @@ def arrays_by_value_set(
 
 @lru_cache(4096)
 def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:
-    """An array with each element drawn by itself, or if it is large, dealt from a few."""
+    """An array with each element drawn by itself, or if it is large, picked from a few."""
     if (size := math.prod(shape)) <= MAX_DRAWN:
-        return st.lists(elements, min_size=size, max_size=size).map(lambda x: np.reshape(x, shape))
-    deal = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
-    return filled((MAX_DRAWN,), elements).map(lambda few: few[deal])
+        return st.lists(elements, min_size=size, max_size=size).map(
+            lambda x: np.reshape(x, shape)
+        )
+    picks = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
+    return filled((MAX_DRAWN,), elements).map(lambda few: few[picks])
 
 
 def tensors(

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from random import Random
 
 import numpy as np
@@ -46,7 +47,11 @@ class EngineReport:
 
 
 def listed(forms: Sequence[str]) -> str:
-    return f"Operations found: {', '.join(forms)}"
+    """The forms that were found, and the missing ones of the same operators."""
+    signs = {form.split()[1] for form in forms if " " in form}
+    missing = [f for f in chain(*FORMS.values()) if f not in forms and signs & set(f.split())]
+    found = f"Operations found: {', '.join(forms)}"
+    return f"{found}\nNot supported, so not checked: {', '.join(missing)}" if missing else found
 
 
 def verify_engine(Value: Engine, seed: int | None = None) -> EngineReport:
@@ -83,15 +88,15 @@ def supported(engine: Engine, method: str) -> list[str]:
     for form in FORMS[method]:
         a, b = engine(LEAVES["a"]), engine(LEAVES["b"])
         try:
-            if isinstance(eval(form, {"a": a, "b": b}).data, type(a)):
-                continue  # a method for plain numbers took the Value b for one
-            working.append(form)
+            # A method for plain numbers may take the Value b for one, and put a Value in .data.
+            fits = not isinstance(eval(form, {"a": a, "b": b}).data, type(a))
         except NotImplementedError:
             continue
         except (TypeError, AttributeError, AssertionError, ValueError):
-            broken.append(form)  # it may only refuse this kind of operand
+            fits = False  # it may only refuse this kind of operand
         except Exception:
             return [form]
+        (working if fits or form in ("a * b", "a + b", "a - b") else broken).append(form)
     return working or broken
 
 
@@ -133,7 +138,8 @@ def fault(
         headline, error.__cause__ = f"The engine raises {type(crash).__name__}: {crash}", crash
     else:
         single = getattr(engine(1.0).data, "itemsize", 8) < 8  # float32 has fewer digits
-        close = np.isclose([*got.values()], [*right.values()], *[1e-3 if single else 1e-6] * 2)
+        tolerance = 1e-3 if single else 1e-6
+        close = np.isclose([*got.values()], [*right.values()], tolerance, tolerance)
         if close.all():
             return None
         key = list(right)[close.argmin()]

@@ -52,6 +52,8 @@ class Program:
             smallest = 0.05 if re.search(r"/|\*\*|log|relu", step) else 0
             if not smallest <= abs(operands).min() <= abs(operands).max() < 40:
                 return None
+            if re.fullmatch(rf"{NAME} \*\* {NAME}", step) and operands[0] < 0:
+                return None
         return right if all(abs(x) < 1e3 for x in right.values()) else None
 
     def shorter(self) -> Iterator["Program"]:
@@ -66,7 +68,7 @@ class Program:
                 yield Program(self.leaves | {name: round(right[f"{name}.data"], 2)}, others)
 
 
-def number(x: Any, value_type: type) -> float:
+def number(x: Any, value_type: type[Any]) -> float:
     """A `.data` or a `.grad` as a float. None counts as 0, and a gradient may be a Value."""
     x = x.data if isinstance(x, value_type) else x
     return 0.0 if x is None else float(np.asarray(x).item())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 from ...transforms.trees import leaves, leaves_like, map_leaves
 from .call import Call, numbers_in
 from .checked import CheckedFunction, Misbehaviour
@@ -36,11 +36,13 @@ def by_hand(call: Call, grad: Any, strict: bool) -> CheckedFunction:
 def paired(call: Call, result: Any, strict: bool) -> dict[int, Array]:
     """Pair gradients with the call's arrays: with all of them, or with those of floats."""
     parts, wanted = split(call, result), call.wanted()
-    numbers = range(len(call.things)) if len(parts) == len(call.things) else call.floats()
+    numbers = (
+        range(len(call.candidates)) if len(parts) == len(call.candidates) else call.floats()
+    )
     pairs = zip(numbers, parts, strict=True) if len(parts) == len(numbers) else ()
     gradients = {}
     for number, part in pairs:
-        name, shape = call.names[number], numbers_in(call.things[number]).shape
+        name, shape = call.names[number], numbers_in(call.candidates[number]).shape
         if part is None and strict and number in wanted:
             raise Misbehaviour(f"grad returns None for {name}, which needs a gradient.")
         if part is None or (call.drawn and number not in wanted):
@@ -63,7 +65,7 @@ def split(call: Call, result: Any) -> list[Any]:
     """The single gradients in what `grad` returned. Dicts match the inputs' by key."""
     if not isinstance(result, list | tuple | dict):
         return [result]
-    if len(call.things) == 1 and isinstance(result, list) and leaves(result)[0] is result:
+    if len(call.candidates) == 1 and isinstance(result, list) and leaves(result)[0] is result:
         return [result]  # one array, written as a list
     if not any(map(is_module, call.leaves)):
         inputs = call.inputs[0] if len(call.inputs) == 1 else call.inputs

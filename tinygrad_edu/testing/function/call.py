@@ -54,7 +54,8 @@ def lone_op(
     names = input_names(op, len(values))
     arrays = [duplicate(values[i]) for i in chosen]
     # Our own arrays are copies already, so the guard around a user's function need not run.
-    plain = partial(call, inspect.unwrap(op.forward) if len(chosen) == len(values) else op.forward)
+    forward = inspect.unwrap(op.forward) if len(chosen) == len(values) else op.forward
+    plain = partial(call, forward)
     return CheckedFunction(partial(call, op), arrays, [names[i] for i in chosen], plain, op=op)
 
 
@@ -75,8 +76,8 @@ class Call:
         self.f, self.rewind, self.drawn = f, rewind, drawn
         self.inputs = tuple(map(as_arrays, inputs))
         self.leaves = [to_array(x) if is_numbers(x) else x for x in leaves(self.inputs)]
-        # The candidates: every array among the inputs, with a model standing for its own.
-        self.things: list[Any] = []
+        # The candidates: every array among the inputs, and the parameters of every model.
+        self.candidates: list[Any] = []
         self.names: list[str] = []
         self.places: list[int | None] = []  # which leaf; None if f finds it by itself
         self.input_names = input_names(f, len(inputs))
@@ -88,15 +89,15 @@ class Call:
                 self.add(leaf, (isinstance(leaf, Tensor) and leaf.name) or name, place)
         if is_module(f):
             self.add_module(f)
-        if not self.things:
+        if not self.candidates:
             raise TypeError(
                 "There is nothing to differentiate. Pass arrays, tensors or a model after "
                 "the function, as in gradcheck(f, x)."
             )
 
-    def add(self, thing: Any, name: str, place: int | None) -> None:
-        if not (is_leaf(thing) and any(thing is known for known in self.things)):
-            self.things.append(thing)
+    def add(self, candidate: Any, name: str, place: int | None) -> None:
+        if not (is_leaf(candidate) and any(candidate is known for known in self.candidates)):
+            self.candidates.append(candidate)
             self.names.append(str(name))
             self.places.append(place)
 
@@ -109,7 +110,7 @@ class Call:
     def invoke(self, f: Callable[..., Any], chosen: Sequence[int], values: Any) -> Any:
         """Call `f` with `values`, tensors or arrays, in the place of the chosen candidates."""
         wanted = takes_arguments(f)
-        if not wanted and not all(is_leaf(self.things[number]) for number in chosen):
+        if not wanted and not all(is_leaf(self.candidates[number]) for number in chosen):
             raise TypeError(
                 "A function without arguments can only be checked against tensors or a model. "
                 "Let it take the arrays as its arguments."
@@ -118,42 +119,44 @@ class Call:
         arguments = list(self.leaves)
         swapped = []
         for number, value in zip(chosen, values, strict=True):
-            thing, place = self.things[number], self.places[number]
+            candidate, place = self.candidates[number], self.places[number]
             if place is not None:
                 arguments[place] = value
-            if is_leaf(thing):  # f may hold on to this very tensor, as a model does
-                swapped.append((thing, thing.node))
-                thing.node = value.node if isinstance(value, Tensor) else Node(value)
+            if is_leaf(candidate):  # f may keep this very tensor, as a model does
+                swapped.append((candidate, candidate.node))
+                candidate.node = value.node if isinstance(value, Tensor) else Node(value)
         try:
             result = f(*refill(self.inputs, arguments)) if wanted else f()
             # A result that is one of those tensors must not be swapped back with it.
-            return map_leaves(pinned, result) if swapped else result
+            return map_leaves(fixed_tensor, result) if swapped else result
         finally:
-            for thing, node in swapped:
-                thing.node = node
+            for candidate, node in swapped:
+                candidate.node = node
 
     def checked(self, chosen: Sequence[int], **facts: Any) -> CheckedFunction:
         """The call as a function of the chosen candidates."""
         return CheckedFunction(
             lambda *tensors: self.invoke(self.f, chosen, tensors),
-            [duplicate(numbers_in(self.things[number])) for number in chosen],
+            [duplicate(numbers_in(self.candidates[number])) for number in chosen],
             [self.names[number] for number in chosen],
             **facts,
         )
 
     def floats(self) -> list[int]:
-        return [i for i, thing in enumerate(self.things) if numbers_in(thing).dtype.kind == "f"]
+        return [i for i, x in enumerate(self.candidates) if numbers_in(x).dtype.kind == "f"]
 
     def wanted(self) -> list[int]:
         """The candidates that hold floats, or all of them if none does."""
-        return self.floats() or list(range(len(self.things)))
+        return self.floats() or list(range(len(self.candidates)))
 
     def through_engine(self) -> CheckedFunction:
         """The call, with the engine's own gradient."""
         op, constants = op_behind(self.f)
         if op is None:
             floats = self.floats()
-            whole = [i for i in range(len(self.things)) if i not in floats and not self.drawn]
+            whole = [
+                i for i in range(len(self.candidates)) if i not in floats and not self.drawn
+            ]
             values = [i for i in whole if self.gets_gradient([*floats, i])]
             return self.checked(sorted(floats + values) or self.wanted())
         if len(self.inputs) != len(op.rules):
@@ -195,10 +198,10 @@ def takes_arguments(f: Callable[..., Any]) -> bool:
     return bool(code.co_argcount > inspect.ismethod(f))
 
 
-def pinned(result: Any) -> Any:
+def fixed_tensor(result: Any) -> Any:
     return wrap(result.node) if isinstance(result, Tensor) else result
 
 
-def is_leaf(thing: Any) -> bool:
-    """Whether `thing` is a tensor that the user made, such as a parameter."""
-    return isinstance(thing, Tensor) and thing.node.total is not None
+def is_leaf(candidate: Any) -> bool:
+    """Whether `candidate` is a tensor that the user made, such as a parameter."""
+    return isinstance(candidate, Tensor) and candidate.node.total is not None

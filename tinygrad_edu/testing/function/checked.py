@@ -21,10 +21,10 @@ from ..inputs.value_sets import Interval
 
 
 class Misbehaviour(Exception):
-    """A rule or a function did something that none may do, whatever its numbers."""
+    """A rule or a function failed in some other way than by a wrong slope."""
 
-    def __init__(self, story: str, op: Op | None = None) -> None:
-        super().__init__(story)
+    def __init__(self, message: str, op: Op | None = None) -> None:
+        super().__init__(message)
         self.op = op
 
 
@@ -43,14 +43,9 @@ class CheckedFunction:
     order: int = 1
     sample_higher_orders: bool = False  # enough when this is one point of many
 
-    @cached_property
-    def spans(self) -> list[slice]:
-        """Where each array lies in the flat vector of all of them."""
-        return spans_of(self.arrays)
-
-    @cached_property
-    def x(self) -> Array:
-        return flatten(self.arrays)
+    def __post_init__(self) -> None:
+        self.x = flatten(self.arrays)
+        self.spans = spans_of(self.arrays)  # where each array lies in x
 
     def unflatten(self, x: Array) -> list[Array]:
         pairs = zip(self.spans, self.arrays, strict=True)
@@ -156,19 +151,19 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
             read_only(x) if type(x) is np.ndarray else x for x in (node.value, *node.values)
         ]
 
+    options["lift"] = arguments
     try:
-        seeds = {node: read_only(seed) for node, seed in seeds.items()}
-        return sweep(seeds, **options | {"lift": arguments})
+        return sweep({node: read_only(seed) for node, seed in seeds.items()}, **options)
     except Exception as error:
         start = f"The rule of {ops[-1].name}"
-        story = f"{start} failed: {type(error).__name__}: {error}"
+        message = f"{start} failed: {type(error).__name__}: {error}"
         if str(error).startswith(start):
-            story = str(error)
-        elif "core dimension" in story or "not aligned" in story:
-            story += "\nHint: Should a matrix be transposed?"
-        elif "positional argument" in story:
-            story += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
-        raise Misbehaviour(story, ops[-1]) from error
+            message = str(error)
+        elif "core dimension" in message or "not aligned" in message:
+            message += "\nHint: Should a matrix be transposed?"
+        elif "positional argument" in message:
+            message += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
+        raise Misbehaviour(message, ops[-1]) from error
 
 
 def flatten(arrays: Sequence[Array]) -> Array:

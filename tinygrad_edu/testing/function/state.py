@@ -1,7 +1,7 @@
-"""Keep a model still while it is called many times.
+"""Keep a model unchanged while it is called many times.
 
 Dropout draws a new mask on every call, and batch normalisation updates its averages.
-Rewinding them before each call makes the model one fixed function, and rewinding once
+Restoring them before each call makes the model one fixed function, and restoring once
 more at the end leaves it as it was found.
 """
 
@@ -60,7 +60,7 @@ def restorers(thing: Any, seen: set[int]) -> Iterator[Callable[[], object]]:
 
 @contextmanager
 def held_still(f: Any, inputs: Iterable[Any] = ()) -> Iterator[Callable[[], None]]:
-    """Give a function that rewinds the models and generators that `f` can be seen to use."""
+    """Give a function that restores the models and generators that `f` can be seen to use."""
     things = [*inputs, *within_reach(f)]
     moving = [x for x in things if is_module(x) or isinstance(x, np.random.Generator)]
     steps = list(restorers(moving, set()))

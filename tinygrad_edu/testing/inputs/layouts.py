@@ -1,8 +1,12 @@
 """The ways in which the same values can lie in memory. A rule must not care which it gets."""
 
+import ast
+import re
+from typing import Any
+
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 
 # How to write each layout, for an array written as {0}.
 SOURCE = {
@@ -36,3 +40,20 @@ def layout_of(x: Array) -> str:
 def duplicate(x: Array) -> Array:
     """A float64 copy of `x` that is laid out as `x` is."""
     return lay_out(x, layout_of(np.asarray(x)))
+
+
+def source(x: Any) -> str:
+    """Python source for an array, with its exact values and its layout, or for a constant."""
+    if not isinstance(x, np.ndarray):
+        return (
+            f"np.{x.__name__}"
+            if isinstance(x, type) and x in np.sctypeDict.values()
+            else repr(x)
+        )
+    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
+    return SOURCE[layout_of(x)].format(f"np.array({text})")
+
+
+def atom(x: Any) -> ast.expr:
+    """`source`, as `expressions` takes it."""
+    return ast.Name(source(x))

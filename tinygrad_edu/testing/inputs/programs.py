@@ -1,5 +1,6 @@
-"""Random NumPy programs, for testing an engine on graphs that nobody thought of."""
+"""Random NumPy programs, for testing an engine on many different graphs."""
 
+import ast
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from ...tensor.values import Array
+from ...core.op import Array
+from ...expressions import subscript
+from .layouts import atom, source
 
 MAX_SIZE = 64  # elements in one intermediate value
-LIMIT = 100.0  # a step whose result is larger gets squashed, so that nothing overflows
+LIMIT = 100.0  # a step whose result is larger goes through arctan, so that nothing overflows
 
 # Each is defined for all real inputs. {0} and {1} are earlier values.
 SMOOTH_UNARY = """
@@ -31,7 +34,7 @@ SMOOTH_ALONG = """
     | np.prod(2 + np.sin({0}), axis={axis}) | np.swapaxes({0}, 0, {axis})
     | np.concatenate([{0}, {0}], axis={axis})
 """
-# The constants are ones that no step is likely to land on.
+# The constants are ones that no step is likely to give.
 KINKED_UNARY = "np.abs({0} - 0.137) | np.maximum({0}, 0.219) | np.clip({0}, -0.713, 0.917)"
 KINKED_BINARY = """
     np.maximum({0}, {1} + 0.173) | np.minimum({0}, {1} - 0.291)
@@ -60,25 +63,12 @@ class Program:
         return self.function()(*inputs)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"np.array({x.tolist()})" for x in self.inputs)
-        return f"{self.source}inputs = [{inputs}]"
+        return f"{self.source}inputs = [{', '.join(map(source, self.inputs))}]"
 
 
 def templates(smooth: str, kinked: str, kinks: bool) -> st.SearchStrategy[str]:
     texts = smooth.split("|") + (kinked.split("|") if kinks else [])
     return st.sampled_from([text.strip() for text in texts])
-
-
-def index_source(index: Any) -> str:
-    """Write an index as it stands between square brackets."""
-    if isinstance(index, tuple):
-        return ", ".join(map(index_source, index)) or "()"
-    if isinstance(index, slice):
-        parts = ["" if n is None else str(n) for n in (index.start, index.stop, index.step)]
-        return ":".join(parts).removesuffix(":")
-    if isinstance(index, np.ndarray):
-        return f"np.array({index.tolist()})"
-    return "..." if index is ... else str(index)
 
 
 def indices(shape: tuple[int, ...]) -> st.SearchStrategy[Any]:
@@ -144,4 +134,4 @@ def steps(draw: st.DrawFn, a: str, b: str, shape: tuple[int, ...], kinks: bool) 
     if kind == "along":
         axis = draw(st.integers(-len(shape), len(shape) - 1))
         return draw(templates(SMOOTH_ALONG, KINKED_ALONG, kinks)).format(a, axis=axis)
-    return f"{a}[{index_source(draw(indices(shape)))}]"
+    return ast.unparse(subscript(ast.Name(a), draw(indices(shape)), atom))

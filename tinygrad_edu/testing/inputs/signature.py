@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 
 # One input's axes: an optional leading `...`, then names and fixed sizes.
 Axes = tuple[str | int, ...]

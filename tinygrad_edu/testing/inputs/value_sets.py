@@ -1,8 +1,8 @@
 """The values that searches draw from.
 
-Floats drawn at large almost never tie, and almost never are all tiny together. So each
-array takes its elements from one value set, which is made to bring out one kind of fault.
-A value set lists its plainest values first, because Hypothesis shrinks towards the front.
+Random floats are almost never equal, and almost never all tiny together. So each
+array takes its elements from one value set, which is made to show one kind of fault.
+A value set lists its simplest values first, because Hypothesis shrinks towards the front.
 Sizes stay between 1e-6 and 1e3: enough to overflow `exp`, but not a product.
 """
 
@@ -34,7 +34,7 @@ def grid(limit: float, step: float) -> list[float]:
     return sorted(numbers, key=lambda number: len(f"{number:g}".partition(".")[2]))
 
 
-# Hypothesis draws evenly from up to 256 values. The plainest value sets come first.
+# Hypothesis draws evenly from up to 256 values. The simplest value sets come first.
 VALUE_SETS = {
     "ordinary": signed(grid(3, 0.025)),
     "whole": [1.0, 2.0, 0.0, -1.0, 3.0, -2.0],
@@ -54,7 +54,7 @@ VALUE_SETS = {
 
 @cache
 def value_sets(domain: Interval) -> list[list[float]]:
-    """Every value set, fitted to an open interval, and one more that hugs its ends."""
+    """Every value set, fitted to an open interval, and one more that is close to its ends."""
     low, high = domain
     fitted = [
         [fit(value, low, high) for value in value_set] for value_set in VALUE_SETS.values()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 from .judge import compare
 from .kinks import joint_directions
 from .probe import Probe, terms_along
@@ -66,10 +66,10 @@ def axis(x: Array, index: int | np.integer) -> Array:
 def sample(
     probe: Probe, indices: Array, rng: np.random.Generator, singles: int
 ) -> Iterator[Comparison]:
-    """Probe a large input along random directions, which hear from every element at once."""
+    """Probe a large input along random directions, each of which moves all its elements."""
     scales = probe.scales[indices]
     # Steps in proportion to each element suit a function like log. Steps of one size give
-    # the small elements a say.
+    # the small elements more weight.
     sizes = [scales, np.maximum(scales, np.median(scales))]
     doubtful = False
     for count in range(RANDOM_DIRECTIONS):
@@ -79,15 +79,19 @@ def sample(
         comparison = compare(probe, direction / np.abs(direction).max())
         smooth = comparison.verdict is Verdict.AGREES or comparison.doubt is Doubt.NOISE
         doubtful |= not smooth
-        yield pin_down(probe, comparison) if comparison.verdict is Verdict.WRONG else comparison
+        yield (
+            find_element(probe, comparison)
+            if comparison.verdict is Verdict.WRONG
+            else comparison
+        )
     if doubtful:
-        # One element on a kink or a jump blurs every direction, so try some on their own.
+        # One element on a kink or a jump affects every direction, so try some on their own.
         for index in rng.choice(indices, singles, replace=False):
             yield compare(probe, axis(probe.x, index))
 
 
-def pin_down(probe: Probe, wrong: Comparison) -> Comparison:
-    """Find an element that is to blame for a wrong direction, by halving."""
+def find_element(probe: Probe, wrong: Comparison) -> Comparison:
+    """Find an element that is the cause of a wrong direction, by halving."""
 
     def mismatch(indices: Array) -> float:
         direction = np.zeros_like(probe.x)

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 from .kinks import MAX_FLIPS, Neighbourhood
-from .ladder import SAFETY, Ladder, Slopes
 from .probe import AGREEMENT, Probe, terms_along
+from .table import SAFETY, QuotientTable, Slopes
 from .verdicts import Comparison, Doubt, Verdict
 
 USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing
@@ -29,69 +29,70 @@ def compare(probe: Probe, direction: Array) -> Comparison:
             Verdict.AGREES, direction, probe.upstream, claimed, slope, slope, error
         )
 
-    ladder = probe.ladder(direction)
-    verdicts = [weigh(probe, direction, claimed, ladder, s) for s in ladder.readings()]
-    kindest = min(verdicts, key=lambda comparison: comparison.verdict.value)
-    still = ladder.still()
-    if kindest.doubt is Doubt.NOISE and len(still) == len(probe.out) and not still.all():
-        # A huge output that this direction does not move may drown the others in its noise.
+    table = probe.table(direction)
+    verdicts = [weigh(probe, direction, claimed, table, s) for s in table.readings()]
+    best = min(verdicts, key=lambda comparison: comparison.verdict.value)
+    still = table.still()
+    if best.doubt is Doubt.NOISE and len(still) == len(probe.out) and not still.all():
+        # A huge output that this direction does not move may hide the others in its noise.
         upstream = np.where(still, 0.0, probe.upstream)
         if np.any(upstream != probe.upstream):
             return compare(replace(probe, upstream=upstream), direction)
-    return kindest
+    return best
 
 
 def weigh(
-    probe: Probe, direction: Array, claimed: float, ladder: Ladder, slopes: Slopes
+    probe: Probe, direction: Array, claimed: float, table: QuotientTable, slopes: Slopes
 ) -> Comparison:
-    """Judge a claim by one reading of a ladder."""
+    """Judge a claim by one reading of a table."""
     low, high = slopes.total()
     size = float(np.abs(slopes.sides).max(axis=0).sum())
     unit = np.abs(probe.upstream).max() * np.abs(direction).max()
-    # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is. What
-    # counts is how steep the function is elsewhere, and a flat tail hides that from us.
-    steep = ladder.steepest()
+    # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is. That error
+    # depends on how steep the function is elsewhere, which we cannot see where it is flat.
+    steep = table.steepest()
     steep = max(steep, unit) if steep >= 1e4 * size else steep
     rounding = 1e-13 * min(steep, 1e3 * unit)
     error = float(slopes.error.max(axis=0).sum() + rounding)
     found = Comparison(Verdict.WRONG, direction, probe.upstream, claimed, low, high, error)
 
     if not np.isfinite(error):
-        undefined = np.isnan(ladder.changes[:, 0]).any()
+        undefined = np.isnan(table.changes[:, 0]).any()
         return found.doubted(Doubt.EDGE if undefined else Doubt.JUMP)
     is_zero = size <= error <= 1e-6 * unit
     if not np.isfinite(claimed):
         # An overflow or a NaN in one output spreads through a rule that is right.
-        tame = np.isfinite(probe.out).all() and max(size, probe.size.max()) < 1e150
-        sure = tame and (is_zero or error <= 1e-3 * size)
+        moderate = np.isfinite(probe.out).all() and max(size, probe.size.max()) < 1e150
+        sure = moderate and (is_zero or error <= 1e-3 * size)
         return found if sure else found.doubted(Doubt.INFINITE)
 
-    gap = max(slopes.low.sum() - claimed, claimed - slopes.high.sum())
+    lowest, highest = (slopes.sides - slopes.error).min(0), (slopes.sides + slopes.error).max(0)
+    gap = max(lowest.sum() - claimed, claimed - highest.sum())
     gap -= rounding + AGREEMENT * size
     if gap > 0:
-        return appeal(probe, found, gap, ladder, slopes)
+        return explain_gap(probe, found, gap, table, slopes)
     if error <= USEFUL * size or (is_zero and abs(claimed) <= 1e-12 * unit):
         kinked = high - low > rounding
         return replace(found, verdict=Verdict.SUBGRADIENT if kinked else Verdict.AGREES)
     return found.doubted(Doubt.NOISE)
 
 
-def appeal(
-    probe: Probe, wrong: Comparison, gap: float, ladder: Ladder, slopes: Slopes
+def explain_gap(
+    probe: Probe, wrong: Comparison, gap: float, table: QuotientTable, slopes: Slopes
 ) -> Comparison:
     """A claim lies `gap` outside the error bars. See if it could be right all the same."""
     direction, claimed = wrong.direction, wrong.claimed
-    # A narrow ripple no higher than the noise has a slope that no quotient can see.
+    # A narrow wave no higher than the noise has a slope that no quotient can see.
     scale, longest = probe.scale_along(direction), np.abs(direction).max()
     narrow = max(min(1e-3 * scale, 1e-3 / longest), 1e-6 * scale, 1e-8 / longest)
     if gap <= SAFETY * slopes.noise.sum() / narrow:
         return wrong.doubted(Doubt.NOISE)
-    # And what we took for noise may be the function itself, swinging very fast.
-    finest = ladder.quotients[:, :3].sum(axis=-1)
+    # And what we took for noise may be the function itself, oscillating very fast.
+    finest = table.quotients[:, :3].sum(axis=-1)
     if np.all((finest != 0) & (np.abs(finest - claimed) < gap / 10)):
         return wrong.doubted(Doubt.NOISE)
-    # Or it may be a staircase too fine to tell from rounding, whose slope is rightly zero.
-    stairs = ladder.stairs(slopes.noise)
+    # Or it may be a step function, too fine to tell from rounding, whose slope is zero.
+    stairs = table.stairs(slopes.noise)
     if stairs.any() and abs(claimed - slopes.best[~stairs].sum()) < gap / 10:
         return wrong.doubted(Doubt.JUMP)
     # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
@@ -115,11 +116,11 @@ def try_other_pieces(probe: Probe, wrong: Comparison, gap: float, noise: float) 
     slight = low == high and gap < USEFUL * abs(wrong.claimed)
     if beyond >= gap:
         if slight:
-            return wrong.doubted(Doubt.NOISE)  # noise made us look so far that f had bent
+            return wrong.doubted(Doubt.NOISE)  # we looked so far that f was curved there
         low, high = min(wrong.low, wrong.claimed), max(wrong.high, wrong.claimed)
         return replace(wrong, verdict=Verdict.SUBGRADIENT, low=low, high=high)
 
-    # In a valley or on a ridge, the two sides have the extreme slopes. At any other kink,
+    # At a convex or concave kink, the two sides have the extreme slopes. At any other kink,
     # the search may have missed the steepest piece.
     moved = int(np.count_nonzero(wrong.direction))
     irregular = max(beyond, low - min(seen)) > gap / 20

@@ -3,14 +3,14 @@
 Where smooth pieces meet, a valid subgradient is any average of the pieces' gradients
 (Clarke's definition). So along every direction, its slope lies between the least and the
 greatest slope that the pieces have. Slopes to the left and right show two of the pieces.
-This file looks for the others, and for the directions that show a wrong claim up.
+This file looks for the others, and for the directions that reveal a wrong claim.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 from .probe import Probe
 
 MAX_TIES = 8  # groups of equal elements to try, the lowest and the highest among them
@@ -55,22 +55,22 @@ class Neighbourhood:
     def anywhere(self) -> Array:
         return self.rng.normal(size=len(self.direction))
 
-    def crease(self) -> Array:
+    def bend(self) -> Array:
         """How far each output's changes fail to add up, over two random steps."""
         a, b = self.radius * self.anywhere(), self.radius * self.anywhere()
         near, far = (
             self.change(k * (a + b)) - self.change(k * a) - self.change(k * b) for k in (1, 2)
         )
-        # At a kink this grows with the distance. Smooth bending grows with its square.
+        # At a kink this grows with the distance. On a smooth function it grows with its square.
         return near - far / 4
 
     def is_smooth(self) -> bool:
-        return all(np.abs(self.crease()).sum() < self.visible for _ in range(3))
+        return all(np.abs(self.bend()).sum() < self.visible for _ in range(3))
 
     def is_saddle(self) -> bool:
-        """Whether some output is creased both upwards and downwards."""
-        creases = np.array([self.crease() for _ in range(min(60, self.budget // 3))])
-        up, down = creases > self.visible, creases < -self.visible
+        """Whether some output has kinks that bend both upwards and downwards."""
+        bends = np.array([self.bend() for _ in range(min(60, self.budget // 3))])
+        up, down = bends > self.visible, bends < -self.visible
         return bool(np.any(up.any(axis=0) & down.any(axis=0)))
 
     def slope_at(self, offset: Array) -> float:

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...tensor.values import Array
-from .ladder import EPSILON, Ladder
+from ...core.op import Array
+from .table import EPSILON, QuotientTable
 
 AGREEMENT = 1e-7  # numbers this close, relatively, are the same number
-MAX_OUTPUTS = 1024  # more outputs are summed in groups, to keep a ladder small
+MAX_OUTPUTS = 1024  # more outputs are summed in groups, to keep a table small
 
 
 @dataclass
@@ -27,32 +27,20 @@ class Probe:
     out: Array
     upstream: Array
 
+    def __post_init__(self) -> None:
+        self.unweighted = np.flatnonzero(self.upstream == 0)  # outputs that do not count
+        self.size = self.pool(np.abs(self.upstream * self.out))
+        self.magnitudes = np.where(np.isfinite(self.x), np.abs(self.x), 0.0)
+        # What a step is measured against: each element's own size, if it has one.
+        self.scales = np.where(self.magnitudes < 1e-290, 1e-2, self.magnitudes)
+
     @cached_property
     def claim(self) -> Array:
         return self.gradient(self.x, self.upstream)
 
-    @cached_property
-    def size(self) -> Array:
-        """How large each output is, times its upstream gradient."""
-        return self.pool(np.abs(self.upstream * self.out))
-
-    @cached_property
-    def muted(self) -> Array:
-        """The outputs that have no upstream gradient."""
-        return np.flatnonzero(self.upstream == 0)
-
-    @cached_property
-    def magnitudes(self) -> Array:
-        return np.where(np.isfinite(self.x), np.abs(self.x), 0.0)
-
-    @cached_property
-    def scales(self) -> Array:
-        """What a step is measured against: each element's own size, if it has one."""
-        return np.where(self.magnitudes < 1e-290, 1e-2, self.magnitudes)
-
     def pool(self, terms: Array) -> Array:
-        """Silence the muted outputs, even a NaN there, and sum the rest in groups if many."""
-        terms[self.muted] = 0
+        """Set the unweighted outputs to 0, even a NaN, and sum the rest in groups if many."""
+        terms[self.unweighted] = 0
         if len(terms) <= MAX_OUTPUTS:
             return terms
         return np.add.reduceat(terms, np.arange(0, len(terms), len(terms) // MAX_OUTPUTS))
@@ -65,11 +53,11 @@ class Probe:
         """The multiple of a direction that changes some element by its own size."""
         return float(1 / (np.abs(direction) / self.scales).max())
 
-    def ladder(self, direction: Array) -> Ladder:
+    def table(self, direction: Array) -> QuotientTable:
         """Steps along a direction, up to beyond the size of any input."""
         largest = 4 * max(1.0, self.magnitudes.max()) / np.abs(direction).max()
         scale = self.scale_along(direction)
-        return Ladder(lambda h: self.change(h * direction), self.size, scale, largest)
+        return QuotientTable(lambda h: self.change(h * direction), self.size, scale, largest)
 
     def central(self, direction: Array, h: float) -> float:
         """The textbook quotient."""
@@ -80,7 +68,7 @@ class Probe:
     ) -> tuple[float, float] | None:
         """A central quotient that matches `slope` to seven digits of `size`, with its error.
 
-        That is no luck, and takes a few calls where a ladder takes sixty.
+        Such a match is not chance. It takes a few calls, and a table takes sixty.
         """
         scale = self.scale_along(direction)
         h = 1e-5 * scale
@@ -95,20 +83,20 @@ class Probe:
             error = abs(central - slope) + noise
             if error <= AGREEMENT * size and np.abs(right - left).sum() <= 1e-2 * size:
                 return central, error
-            # Try once more: with a longer step if noise is in the way, else a shorter one.
+            # Try once more: with a longer step if noise is the problem, else a shorter one.
             excess = 20 * noise / (AGREEMENT * size)
             h = min(h * excess, 1e-2 * max(scale, 1)) if excess > 2 else h / 100
         return None
 
     def slope(self, direction: Array) -> float:
-        """The best measurement of the slope, with no claim in view. NaN if there is none."""
+        """The best measurement of the slope, without using the claim. NaN if there is none."""
         guess = self.central(direction, 3e-5 * self.scale_along(direction))
         found = self.confirm(direction, guess, abs(guess))
         if found is not None:
             return found[0]
-        ladder = self.ladder(direction)
-        slopes = ladder.readings()[-1]
-        return float(np.where(ladder.diverges().any(axis=0), np.nan, slopes.best).sum())
+        table = self.table(direction)
+        slopes = table.readings()[-1]
+        return float(np.where(table.diverges().any(axis=0), np.nan, slopes.best).sum())
 
     def ordinary_change(self) -> float:
         """How much the outputs differ between two points whose elements are below 1."""
@@ -116,7 +104,7 @@ class Probe:
         return float(np.abs(self.pool(self.upstream * (self.value(a) - self.value(b)))).sum())
 
     def claim_noise(self, direction: Array) -> float:
-        """How much the claimed slope jitters over a few points very close to x."""
+        """How much the claimed slope varies over a few points very close to x."""
         weights = np.random.default_rng(0).uniform(0.5, 1, self.x.shape)
         ray = 1e-8 * weights * np.sign(self.x) * self.magnitudes
         claims = (self.gradient(self.x - k * ray, self.upstream) for k in (1, 2, 3, 4, 5))
@@ -125,6 +113,6 @@ class Probe:
 
 
 def terms_along(gradient: Array, direction: Array) -> Array:
-    """The terms of the slope that a gradient promises. Elements that stay put have none."""
+    """The terms of the slope that a gradient promises. Only moved elements have one."""
     moved = direction != 0
     return gradient[moved] * direction[moved]

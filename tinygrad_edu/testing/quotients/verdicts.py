@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Self
 
-from ...tensor.values import Array
+from ...core.op import Array
 
 
 class Verdict(Enum):

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core.op import Op
-from ...tensor.values import Array
+from ...core.op import Array, Op
 from ..examine import Mismatch, examine, random_upstream
 from ..function.call import lone_op
 from ..function.checked import CheckedFunction, Misbehaviour

@@ -1,4 +1,4 @@
-"""Name the mistake behind a wrong gradient, where its pattern is plain."""
+"""Name the mistake behind a wrong gradient, where its pattern is clear."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...tensor.values import Array
+from ...core.op import Array
 from ..examine import probe_at, random_upstream
 from ..function.checked import CheckedFunction
 from ..quotients.directions import MAX_ELEMENTS, axis
@@ -24,10 +24,10 @@ def hint(checked: CheckedFunction, comparison: Comparison, number: int | None) -
             "Each element's gradient is possible by itself, but not all of them together. "
             "Elements that tie must share the gradient."
         )
-    # A shrunk input is so plain that many patterns fit it, so look at a rougher one nearby.
+    # A shrunk input is so simple that many patterns fit it, so use an irregular one nearby.
     rng = np.random.default_rng(0)
-    rough = [x * rng.uniform(0.9, 1, x.shape) + 0.01 * (x == 0) for x in checked.arrays]
-    nearby = replace(checked, arrays=[np.asarray(x) for x in rough])
+    irregular = [x * rng.uniform(0.9, 1, x.shape) + 0.01 * (x == 0) for x in checked.arrays]
+    nearby = replace(checked, arrays=[np.asarray(x) for x in irregular])
     try:
         found = next(patterns(checked if checked.fixed else nearby, number), None)
     except Exception:  # the function may well refuse an input that we made up
@@ -98,14 +98,18 @@ def mix_ups(checked: CheckedFunction, upstream: Array, measured: Array) -> Itera
     g, out, inputs = checked.shaped(upstream)[0], checked.results[0], checked.arrays
     if len(checked.op.rules) == 1:
         arguments = [g, *inputs, out]
-        story = "The input and the output are mixed up. A rule gets (g, out, x), in that order."
+        advice = (
+            "The input and the output are mixed up. A rule gets (g, out, x), in that order."
+        )
     else:
         arguments = [g, out, *inputs]
-        story = "Another input's rule fits this one. Give the rules in the order of the inputs."
+        advice = (
+            "Another input's rule fits this one. Give the rules in the order of the inputs."
+        )
     for rule in filter(None, checked.op.rules):
         with suppress(Exception):  # the rule was not written for these arguments
             if close(rule(*map(np.copy, arguments)), measured):
-                yield story
+                yield advice
 
 
 def transposes(

@@ -1,17 +1,17 @@
-"""Put a failure into words: what is wrong, whose fault it is, and how to see it again."""
+"""Put a failure into words: what is wrong, which op is at fault, and how to see it again."""
 
-import re
-import sys
+import ast
 from typing import Any
 
 import numpy as np
 
+from ...expressions import call
 from ...transforms.trees import leaves
 from ..examine import Mismatch
 from ..function.case import Case
 from ..function.checked import CheckedFunction, Misbehaviour
 from ..function.names import input_names, op_behind, title, variable_for
-from ..inputs.layouts import SOURCE, layout_of
+from ..inputs.layouts import atom, source
 from ..quotients.directions import MAX_ELEMENTS
 from ..quotients.verdicts import Comparison
 from ..results import GradientError
@@ -21,43 +21,29 @@ from .hints import hint
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
 
 
-def source(x: Any) -> str:
-    """Python source for an array, exact in its values and true to its layout."""
-    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
-    return SOURCE[layout_of(x)].format(f"np.array({text})")
-
-
 def reproduction(case: Case, upstream: Any) -> str:
     """A few lines to paste that repeat the check without a search."""
     op, constants = op_behind(case.f)
     f = variable_for(op or case.f, "f")
     lines = ["import numpy as np", "from tinygrad_edu.testing import gradcheck"]
     if constants:
-        with np.printoptions(threshold=sys.maxsize):
-            given = ", ".join(f"{key}={value!r}" for key, value in constants.items())
-        given = re.sub(
-            r"<class 'numpy\.(\w+)'>", r"np.\1", given.replace("array(", "np.array(")
-        )
         lines.insert(0, "from functools import partial")
-        f = f"partial({f}, {given})"
+        f = ast.unparse(call("partial", [], constants, atom)).replace("(", f"({f}, ", 1)
     names = input_names(case.f, len(case.inputs))
     names = [f"{name}_" if name in (f, "np") else name for name in names]
     lines += [f"{name} = {source(x)}" for name, x in zip(names, case.inputs, strict=True)]
     arguments = ", ".join(names)
     if case.reference is not None:
         other = variable_for(case.reference, "reference")
-        check = (
-            f"np.testing.assert_allclose({f}({arguments}), {other}({arguments}), strict=True)"
-        )
+        both = f"{f}({arguments}), {other}({arguments})"
+        check = f"np.testing.assert_allclose({both}, strict=True)"
         return "\n".join([line for line in lines if "gradcheck" not in line] + [check])
     arguments += f", order={case.order}" * (case.order > 1) + ", strict=True" * case.strict
     if case.grad is not None:
         arguments += f", grad={variable_for(case.grad, 'grad')}"
     elif upstream is not None:
         parts = ", ".join(map(source, leaves(upstream)))
-        arguments += (
-            f", upstream=[{parts}]" if type(upstream) is list else f", upstream={parts}"
-        )
+        arguments += ", upstream=" + (f"[{parts}]" if type(upstream) is list else parts)
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
@@ -92,9 +78,8 @@ def describe(
     number, element, where = locate(checked, moved[0])
     one_input = locate(checked, moved[-1])[0] == number
     error.claimed, error.measured = comparison.claimed, comparison.measured
-    error.allowed = (
-        (comparison.low, comparison.high) if comparison.low < comparison.high else None
-    )
+    if comparison.low < comparison.high:
+        error.allowed = comparison.low, comparison.high
     error.order, error.input = checked.order, checked.names[number] if one_input else None
     if len(moved) == 1:
         error.index = element
@@ -103,9 +88,8 @@ def describe(
         steps = [f"{locate(checked, i)[2]} by {comparison.direction[i]:g}" for i in moved]
         where = f"along a step that moves {' and '.join(steps)}"
     else:
-        where = (
-            f"along a step that moves {len(moved)} elements of {error.input or 'the inputs'}"
-        )
+        whose = error.input or "the inputs"
+        where = f"along a step that moves {len(moved)} elements of {whose}"
     what = {1: "gradient", 2: "second derivative"}.get(checked.order)
     what = what or f"derivative of order {checked.order}"
     who = "the rule gives" if checked.op else "backward gives"
@@ -168,14 +152,13 @@ def failure(case: Case, fault: Mismatch | Misbehaviour) -> GradientError:
     if case.checked is not None and case.upstream is not None:
         parts = case.checked.shaped(case.upstream)
         error.upstream = parts[0] if len(parts) == 1 else parts
+    by_hand = case.grad is not None
     printable = all(isinstance(x, np.ndarray) and x.size <= MAX_PRINTED for x in case.inputs)
-    printable &= callable(case.grad) or (
-        case.grad is None and np.size(case.upstream) <= MAX_PRINTED
-    )
+    printable &= callable(case.grad) if by_hand else np.size(case.upstream) <= MAX_PRINTED
     if printable:
         error.reproduction = reproduction(case, error.upstream)
         lines += ["To see it again:", *("    " + s for s in error.reproduction.splitlines())]
-    elif np.size(case.upstream) > 1 and case.grad is None:
+    elif np.size(case.upstream) > 1 and not by_hand:
         lines.append("Both numbers are for the upstream gradient in this error's .upstream.")
     error.args = ("\n".join(lines),)
     error.__cause__ = fault.__cause__

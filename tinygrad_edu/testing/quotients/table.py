@@ -1,10 +1,10 @@
 """Difference quotients that know their own error.
 
-A quotient (f(x + h) - f(x)) / h has two errors. Truncation grows with h, because f bends.
+A quotient (f(x + h) - f(x)) / h has two errors. Truncation grows with h, because f is curved.
 Rounding noise grows as h shrinks, because it is divided by h. No one step suits every
-function, so we take a whole ladder of steps on each side of x, cancel most of the
-truncation by Richardson extrapolation, measure the noise, and keep the best rung for each
-output. Arrays in this file have the axes (side, rung, output).
+function, so we make a table with a row for each of many steps, on each side of x. We remove
+most of the truncation by Richardson extrapolation, measure the noise, and keep the best row
+for each output. Arrays in this file have the axes (side, row, output).
 """
 
 from collections.abc import Callable
@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...tensor.values import Array
+from ...core.op import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
-RATIO = 3.3  # between rungs; with a power of two, every rung would round alike
+RATIO = 3.3  # between rows; with a power of two, every row would round alike
 SAFETY = 20  # error estimates are rough, so error bars are this many of them wide
-FINE_RUNGS = 6  # steps so small that all a smooth function shows there is its noise
+FINE_ROWS = 6  # steps so small that all a smooth function shows there is its noise
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,8 @@ class Slopes:
     noise: Array  # (output,): the rounding error in one value of the function
 
     @property
-    def low(self) -> Array:
-        """The lower end of each output's range of slopes, error bars included."""
-        return (self.sides - self.error).min(axis=0)
-
-    @property
-    def high(self) -> Array:
-        """The upper end of each output's range of slopes, error bars included."""
-        return (self.sides + self.error).max(axis=0)
-
-    @property
     def kinked(self) -> Array:
-        """Which outputs have two slopes that their error bars cannot reconcile."""
+        """Which outputs have two slopes that differ by more than their error bars."""
         return np.abs(self.sides[1] - self.sides[0]) > self.error.sum(axis=0)
 
     @property
@@ -57,7 +47,7 @@ class Slopes:
         return float(low), float(high)
 
 
-class Ladder:
+class QuotientTable:
     """A function's changes over a geometric range of steps, on both sides of a point.
 
     `change(h)` is f(x + h) - f(x) for each output, and `size` is abs(f(x)). The steps run
@@ -82,9 +72,9 @@ class Ladder:
     def readings(self) -> list[Slopes]:
         """The slopes, and a second reading if the function may be noisier than it looks.
 
-        `log(1 + x)` is a staircase near 0, with treads of 1e-16 that are mere rounding.
-        `round(x, 9)` is a staircase whose treads are meant. Values alone cannot always
-        tell which is which, so a gradient that fits either reading is not wrong.
+        Near 0, `log(1 + x)` is constant on intervals of 1e-16, only because of rounding.
+        `round(x, 9)` is constant on intervals on purpose. Values alone cannot always tell
+        which is which, so a gradient that fits either reading is not wrong.
         """
         fine = self.fine_noise()
         coarse = np.maximum(fine, self.coarse_noise())
@@ -93,18 +83,18 @@ class Ladder:
         return [self.slopes(fine), self.slopes(coarse)]
 
     def slopes(self, noise: Array) -> Slopes:
-        """Extrapolate the quotients to a step of zero, and keep the best rung."""
+        """Extrapolate the quotients to a step of zero, and keep the best row."""
         estimates = extrapolate(self.quotients)
         drift = np.abs(np.diff(estimates, axis=1))
         drift[:, 1:] = np.maximum(drift[:, 1:], drift[:, :-1])  # one could be small by luck
-        rungs = drift.shape[1]
-        rounding = noise + EPSILON * np.abs(self.changes[:, :rungs])
-        errors = SAFETY * (drift + rounding / self.steps[:rungs])
+        rows = drift.shape[1]
+        rounding = noise + EPSILON * np.abs(self.changes[:, :rows])
+        errors = SAFETY * (drift + rounding / self.steps[:rows])
         errors[np.isnan(errors)] = np.inf
-        estimates = np.nan_to_num(estimates[:, :rungs])
+        estimates = np.nan_to_num(estimates[:, :rows])
 
-        # Large steps can settle on a false slope, as they do when they span whole periods
-        # of a sine. So a rung counts only if it agrees with every rung below it.
+        # Large steps can agree on a false slope, as they do when they span whole periods
+        # of a sine. So a row counts only if it agrees with every row below it.
         floor = np.maximum.accumulate(estimates - errors, axis=1)
         ceiling = np.minimum.accumulate(estimates + errors, axis=1)
         undefined = np.logical_or.accumulate(np.isinf(errors), axis=1)
@@ -117,7 +107,7 @@ class Ladder:
 
     def diverges(self) -> Array:
         """Where quotients keep growing as the step shrinks: a jump or a vertical tangent."""
-        lowest = self.quotients[:, : 2 * FINE_RUNGS]
+        lowest = self.quotients[:, : 2 * FINE_ROWS]
         growing = np.all(lowest[:, :-1] / lowest[:, 1:] > 1.001, axis=1)
         return growing & (np.abs(self.changes[:, 0]) > SAFETY * EPSILON * self.size)
 
@@ -125,15 +115,15 @@ class Ladder:
         """The roughness of each output at the smallest steps that move it."""
         first = (self.changes != 0).any(axis=0).argmax(axis=0)
         rough = np.nan_to_num(np.fmax(self.roughness[0], self.roughness[1]))
-        rung = np.arange(len(rough))[:, None]
-        # An output that stays put for long is flat, not rounded.
+        row = np.arange(len(rough))[:, None]
+        # An output that is constant over large steps is flat, not rounded.
         rounded = self.steps[first, 0] < 1e-11 * self.steps[-1]
-        lowest = rung < np.where(rounded, first, 0) + FINE_RUNGS
+        lowest = row < np.where(rounded, first, 0) + FINE_ROWS
         noise = np.maximum((rough * lowest).max(axis=0), EPSILON * self.size)
         return noise + np.finfo(np.float64).tiny
 
     def coarse_noise(self) -> Array:
-        """The highest roughness that is level over several rungs, and small, as noise is."""
+        """The highest roughness that is small and about equal over several rows, like noise."""
         rough = np.fmax(self.roughness[0], self.roughness[1])
         windows = sliding_window_view(rough, 4, axis=0)
         top = windows.max(axis=-1)
@@ -144,12 +134,12 @@ class Ladder:
         return np.where(level & small, top, 0).max(axis=0)
 
     def steepest(self) -> float:
-        """The largest slope over the upper rungs: what counts as large for this function."""
-        upper = np.nan_to_num(np.abs(self.quotients[:, -FINE_RUNGS:]))
+        """The largest slope over the upper rows: what counts as large for this function."""
+        upper = np.nan_to_num(np.abs(self.quotients[:, -FINE_ROWS:]))
         return float(upper.max(axis=(0, 1)).sum())
 
     def stairs(self, noise: Array) -> Array:
-        """Which outputs are flat at first, and then step further than float64 would round."""
+        """Which outputs are flat at first, and then jump further than float64 would round."""
         flat = (self.changes[:, :2] == 0).all(axis=1).any(axis=0)
         return flat & (noise > 1000 * EPSILON * (self.size + self.span)) & ~self.still()
 
@@ -158,9 +148,9 @@ class Ladder:
         return self.span == 0
 
 
-def cancel(rungs: Array, power: int) -> Array:
-    """Combine neighbouring rungs so that a term in h**power drops out."""
-    return rungs[:, :-1] - rungs[:, 1:] / RATIO**power
+def cancel(rows: Array, power: int) -> Array:
+    """Combine neighbouring rows so that a term in h**power drops out."""
+    return rows[:, :-1] - rows[:, 1:] / RATIO**power
 
 
 def extrapolate(quotients: Array) -> Array:
