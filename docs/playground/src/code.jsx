@@ -5,6 +5,7 @@ import { Dialog, Notice, Progress, save, Select, Shown } from "./parts.jsx";
 import { Python, Stopped } from "./python.js";
 
 const python = new Python();
+const overwritten = (text) => text.replace(/(?<=^|\n)[^\n]*\r(?!\n)(?=.)/g, "");
 const warmUp = () => python.call("console.run", "").catch(() => {}); // Run reports a failure
 
 /** `incoming` is a program from a link or from Train. It is shown, and waits for Run. */
@@ -48,7 +49,9 @@ export function Code({ active, incoming, current }) {
     python.onItem = (item) => {
       const [kind, text] = [String(item.kind), String(item.text)];
       const before = kind === "text" && output.at(-1)?.kind === "text" ? output.pop().text : "";
-      output.push({ kind, text: before + text });
+      // A progress bar writes over its own line, after a carriage return.
+      const joined = kind === "text" && text.includes("\r") ? overwritten(before + text) : before + text;
+      output.push({ kind, text: joined });
       drawing ??= setTimeout(draw, 50);
     };
     draw();

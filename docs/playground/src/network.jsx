@@ -122,8 +122,8 @@ export function NetworkPanel({ settings: { hidden, columns }, change, state }) {
     <>
       <section class="card grow">
         <header>
-          <h2>Neurons and weights</h2>
-          <span>Layers</span>
+          <h2>Network</h2>
+          <span>Hidden layers</span>
           <Stepper
             what="hidden layers"
             value={hidden.length}

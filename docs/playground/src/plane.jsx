@@ -9,7 +9,7 @@ const MARGIN = { left: 52, right: 6, top: 6, bottom: 40 };
 
 function mark(k, area) {
   return d3.symbol(
-    d3[`symbol${SHAPES[k % SHAPES.length] ?? "Square"}`],
+    d3[`symbol${SHAPES[k % SHAPES.length] ?? "Circle"}`],
     k === 1 ? 0.8 * area : area,
   )();
 }
@@ -61,8 +61,10 @@ function Regions({ model, state, side }) {
 
 export function Axes({ x, y, names, xTicks = 6, yTicks = 6 }) {
   const [[left, right], [bottom, top]] = [x.range(), y.range()];
-  const label = (scale, count) =>
-    scale.tickFormat(count, d3.max(scale.domain(), Math.abs) >= 1e4 ? "~s" : "~f");
+  function label(scale, count) {
+    const size = d3.max(scale.domain(), Math.abs);
+    return scale.tickFormat(count, size >= 1e4 || size < 0.01 ? "~s" : "~f");
+  }
   const clipped = names.map((name) => (name.length > 36 ? `${name.slice(0, 35)}…` : name));
   return (
     <g class="axes">
@@ -193,7 +195,7 @@ export function Plane({ points, view, model, state, columns, tool, onEdit }) {
           <svg width={side} height={side}>
             <rect class="paper" width={side} height={side} />
             {regions}
-            <g>{marks}</g>
+            <g class="points">{marks}</g>
             {state?.support?.map(([i, alpha]) =>
               ring(i, 7 + 5 * Math.sqrt(alpha / state.support[0][1]), `α = ${short(alpha)}`),
             )}

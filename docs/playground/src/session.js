@@ -59,6 +59,7 @@ export class Session {
       if (!this.shown.state || this.shown.state.finished) [this.playing, this.steps] = [false, 0];
       this.onChange();
       await this.frame;
+      if (this.playing) await new Promise(requestAnimationFrame); // never outrun the screen
     }
     this.busy = false;
     this.onChange();

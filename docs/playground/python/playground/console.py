@@ -12,11 +12,14 @@ import warnings
 from pathlib import Path
 
 from page import send  # registered by worker.js
+from tqdm import tqdm
 
 from .display import shown
 
 MOST_CHARACTERS, MOST_PICTURES = 200_000, 30
 FILE_KINDS = {".svg": "picture", ".html": "page"}
+
+tqdm.monitor_interval = 0  # its monitor is a thread, and Pyodide has none
 
 
 class Output(io.TextIOBase):
@@ -58,14 +61,17 @@ class Output(io.TextIOBase):
         """Show the pictures and pages that the program saved."""
         for file in sorted(Path(folder).iterdir()):
             if file.suffix in FILE_KINDS:
-                item = {"kind": FILE_KINDS[file.suffix], "text": file.read_text("utf-8")}
+                item = {
+                    "kind": FILE_KINDS[file.suffix],
+                    "text": file.read_text("utf-8", "replace"),
+                }
                 if item not in self.pictures:
                     self.picture(item)
 
 
 def run(source):
     """Run `source` as a script in an empty folder. Return its error and line, if it has one."""
-    output = sys.stdout = sys.stderr = sys.__stdout__ = Output()
+    output = sys.stdout = sys.stderr = Output()
     sys.displayhook, sys.stdin = output.expression, io.StringIO()
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.display = output.display
@@ -89,6 +95,6 @@ def report(error):
     line = frames[-1].lineno if frames else getattr(error, "lineno", None)
     places = [f"Line {frame.lineno}: {frame.line}\n" for frame in frames[-5:]]
     message = "".join(traceback.format_exception_only(error))
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ImportError):
         message += "This page has NumPy, Hypothesis and tinygrad_edu, and no other packages."
     return {"line": line, "text": "".join(places) + message}

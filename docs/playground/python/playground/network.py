@@ -18,7 +18,7 @@ OPTIMIZERS = {
 }
 PENALTIES = {"none": "", "L1": "abs(layer.weight)", "L2": "(layer.weight**2)"}
 FEWEST_TO_SPLIT = 20  # with fewer points, all are for training
-FRAME = 0.03  # the most seconds of training between two pictures
+FRAME = 0.03  # the usual seconds of training between two pictures
 
 SCRIPT = """
 model = te.nn.MLP({sizes}, activation="{activation}", seed={seed})
@@ -76,7 +76,8 @@ class Network(Run):
         self.add(script)
         self.model, self.batches = self.names["model"], self.names["batches"]()
         self.rows = next(self.batches)  # those of the next step
-        self.sides, self.history, self.diagnosed = [0, 1], [], -math.inf
+        self.sides, self.history = [0, 1], []
+        self.advanced, self.diagnosed = math.inf, -math.inf  # when each last happened
 
     def split(self):
         """Hold out a quarter of the points for the test loss."""
@@ -92,13 +93,17 @@ class Network(Run):
         self.standardise(*(f"X_{part}" for part in self.parts))
 
     def advance(self, playing):
-        """Take one step. Play takes more as the run goes on, so its start is easy to follow."""
-        deadline = time.monotonic() + FRAME
-        for _ in range(1 + playing * self.steps // 25):
+        """Take one step, or while playing as many as fit between two pictures."""
+        now = time.monotonic()
+        # A large network is slow to draw, so it trains for longer between its pictures.
+        seconds = min(max(now - self.advanced, FRAME), 10 * FRAME)
+        pace = (1 + self.steps / 25) * seconds / FRAME  # a slow start is easy to follow
+        for _ in range(int(pace) if playing else 1):
             self.names["step"](self.rows)
             self.rows, self.steps = next(self.batches), self.steps + 1
-            if time.monotonic() > deadline:
+            if time.monotonic() > now + seconds:
                 break
+        self.advanced = time.monotonic()
 
     def measure(self, part):
         """The loss, without the penalty, and the accuracy."""
@@ -124,7 +129,7 @@ class Network(Run):
         scores = responses[-1]
         sentence = f"Training diverged: the loss is {loss:.3g}. Try a smaller learning rate."
         return {
-            "counter": f"step {self.steps:,} · epoch {self.steps // self.per_epoch():,}",
+            "counter": f"step {self.steps:,} · epoch {self.epoch():,}",
             "finished": diverged,
             "warning": sentence if diverged else "",
             "regions": self.regions(scores) if scores.shape[1] == 1 else leads(scores),
@@ -137,8 +142,8 @@ class Network(Run):
             "findings": self.findings,
         }
 
-    def per_epoch(self):
-        return math.ceil(len(self.names["y_train"]) / self.batch)
+    def epoch(self):
+        return math.ceil(self.steps / math.ceil(len(self.names["y_train"]) / self.batch))
 
     def objective(self, rows):
         X, y = self.names["X_train"], self.names["y_train"]
