@@ -6,4 +6,4 @@ X = [[0, 0], [0, 1], [1, 0], [1, 1]]
 d = [-1, -1, -1, 1]
 
 model = Perceptron(lr=0.5, shuffle=False, standardize=False, record=True)
-print(te.explain(model.fit(X, d)))
+te.explain(model.fit(X, d))

@@ -6,4 +6,4 @@ X = [[-1, -1], [-1, 1], [1, -1], [1, 1]]
 y = [-1, 1, 1, -1]
 
 model = KernelSVM("poly", C=100, degree=2, gamma=1, coef0=1)
-print(te.explain(model.fit(X, y)))
+te.explain(model.fit(X, y))

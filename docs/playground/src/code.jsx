@@ -50,7 +50,8 @@ export function Code({ active, incoming, current }) {
       const [kind, text] = [String(item.kind), String(item.text)];
       const before = kind === "text" && output.at(-1)?.kind === "text" ? output.pop().text : "";
       // A progress bar writes over its own line, after a carriage return.
-      const joined = kind === "text" && text.includes("\r") ? overwritten(before + text) : before + text;
+      const joined =
+        kind === "text" && text.includes("\r") ? overwritten(before + text) : before + text;
       output.push({ kind, text: joined });
       drawing ??= setTimeout(draw, 50);
     };

@@ -87,7 +87,7 @@ export function SvmPanel({ state, points }) {
   return (
     <section class="card grow">
       <h2>The support vectors</h2>
-      <p class="formula">f(x) = Σ αᵢ · dᵢ · k(xᵢ, x) + b</p>
+      <p class="formula">f(x) = Σ αᵢ · yᵢ · k(xᵢ, x) + b</p>
       <p class="hint">
         Only the points with α &gt; 0 count in f. Drag a point, and the machine is fitted again.
       </p>

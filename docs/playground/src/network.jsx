@@ -1,73 +1,97 @@
 // The network's panel: its neurons and weights, its loss, and what `diagnose` finds.
 import * as d3 from "d3";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { colour, short, useSize } from "./parts.jsx";
 import { Axes } from "./plane.jsx";
 
-const SHADES = d3.quantize(d3.piecewise([colour(0), "white", colour(1)]), 65).map((c) => d3.rgb(c));
+// From blue through white to orange, each as the four bytes of a pixel.
+const SHADES = d3
+  .quantize(d3.piecewise([colour(0), "white", colour(1)]), 65)
+  .map((c) => d3.rgb(c))
+  .map(({ r, g, b }) => r | (g << 8) | (b << 16) | (255 << 24));
+
+/** A canvas that `paint` fills each time it is drawn. A thousand SVG lines would be slow. */
+function Canvas({ paint, ...attributes }) {
+  const ref = useRef();
+  useLayoutEffect(() => {
+    const context = ref.current.getContext("2d");
+    context.reset();
+    paint(context);
+  });
+  return <canvas ref={ref} {...attributes} />;
+}
 
 /** What one neuron responds to: its output over the plane, scaled to its own largest size. */
-function Neuron({ values, title, ...style }) {
-  const ref = useRef();
+function Neuron({ values, ...attributes }) {
   const n = Math.sqrt(values.length);
-  useLayoutEffect(() => {
+  function paint(context) {
     const [image, largest] = [new ImageData(n, n), d3.max(values, Math.abs) || 1];
-    values.forEach((value, i) => {
-      const { r, g, b } = SHADES[Math.round(32 + (27 * value) / largest)] ?? SHADES[32];
-      image.data.set([r, g, b, 255], 4 * i);
-    });
-    ref.current.getContext("2d").putImageData(image, 0, 0);
-  }, [values]);
-  return (
-    <canvas
-      ref={ref}
-      width={n}
-      height={n}
-      title={title}
-      role="img"
-      aria-label={title}
-      style={style}
-    />
-  );
+    const pixels = Uint32Array.from(
+      values,
+      (value) => SHADES[Math.round(32 + (27 * value) / largest)],
+    );
+    image.data.set(new Uint8Array(pixels.buffer));
+    context.putImageData(image, 0, 0);
+  }
+  return <Canvas class="neuron" role="img" width={n} height={n} paint={paint} {...attributes} />;
 }
 
 function Diagram({ state, columns }) {
   const [box, { width, height }] = useSize();
+  const [[layer, unit], choose] = useState([]);
   const layers = state?.neurons ?? [];
   const pitch = Math.min(64, height / d3.max(layers, (layer) => layer.length));
   const size = Math.min(0.86 * pitch, (0.6 * width) / layers.length);
   const x = (l) => ((l + 0.5) * width) / layers.length;
   const y = (l, j) => height / 2 + (j - (layers[l].length - 1) / 2) * pitch;
-  const link = (l, i, j) =>
-    d3.linkHorizontal()({
-      source: [x(l) + size / 2, y(l, i)],
-      target: [x(l + 1) - size / 2, y(l + 1, j)],
-    });
-  const weight = (w, l, i, j) => (
-    <path
-      d={link(l, i, j)}
-      stroke={colour(+(w > 0))}
-      stroke-width={0.3 + 4 * Math.tanh(Math.abs(w) / 3) || 0}
-    >
-      <title>{`W${l + 1}[${i}, ${j}] = ${short(w)}`}</title>
-    </path>
-  );
+
+  function paintWeights(context) {
+    const link = d3.linkHorizontal().context(context);
+    context.scale(2, 2); // sharp on a phone
+    context.globalAlpha = 0.7;
+    const line = (w, l, i, j) => {
+      context.beginPath();
+      link({ source: [x(l) + size / 2, y(l, i)], target: [x(l + 1) - size / 2, y(l + 1, j)] });
+      context.strokeStyle = colour(+(w > 0));
+      context.lineWidth = 0.3 + 4 * Math.tanh(Math.abs(w) / 3);
+      context.stroke();
+    };
+    state?.weights.forEach((W, l) =>
+      W.forEach((row, i) => row.forEach((w, j) => line(w, l, i, j))),
+    );
+  }
+  const words = (l, j) => {
+    if (!l) return `Input: ${columns[j]}`;
+    const weights = state.weights[l - 1].map((row) => short(row[j])).join(", ");
+    return `Layer ${l}, neuron ${j + 1}: bias ${short(state.biases[l - 1][j])}, weights ${weights}`;
+  };
   const neuron = (values, l, j) => (
     <Neuron
       values={values}
-      title={l ? `Layer ${l}, neuron ${j}: bias ${short(state.biases[l - 1][j])}` : columns[j]}
-      left={`${x(l) - size / 2}px`}
-      top={`${y(l, j) - size / 2}px`}
-      width={`${size}px`}
+      tabIndex={0}
+      aria-label={`Layer ${l}, neuron ${j + 1}`}
+      onFocus={() => choose([l, j])}
+      onBlur={() => choose([])}
+      style={`left: ${x(l) - size / 2}px; top: ${y(l, j) - size / 2}px; width: ${size}px`}
     />
   );
   return (
-    <div class="diagram" ref={box}>
-      <svg width={width} height={height}>
-        {state?.weights.map((W, l) => W.map((row, i) => row.map((w, j) => weight(w, l, i, j))))}
-      </svg>
-      {layers.map((layer, l) => layer.map((values, j) => neuron(values, l, j)))}
-    </div>
+    <>
+      <div class="diagram" ref={box}>
+        <Canvas class="weights" width={2 * width} height={2 * height} paint={paintWeights} />
+        {layers.map((layer, l) => layer.map((values, j) => neuron(values, l, j)))}
+      </div>
+      <p class="hint caption" role="status">
+        {layers[layer]?.[unit] ? (
+          words(layer, unit)
+        ) : (
+          <>
+            Lines are weights and squares are outputs, <b style={{ color: colour(0) }}>negative</b>{" "}
+            or <b style={{ color: colour(1) }}>positive</b>. Click a neuron for its numbers.
+          </>
+        )}
+      </p>
+    </>
   );
 }
 
@@ -146,11 +170,6 @@ export function NetworkPanel({ settings: { hidden, columns }, change, state }) {
           <span>output</span>
         </div>
         <Diagram state={state} columns={columns} />
-        <p class="hint">
-          A square is a neuron's output over the plane, and a line is a weight:{" "}
-          <b style={{ color: colour(0) }}>negative</b>, <b style={{ color: colour(1) }}>positive</b>
-          .
-        </p>
       </section>
       <section class="card scores">
         <Losses history={state?.history} />

@@ -3,21 +3,26 @@ import * as d3 from "d3";
 import { useMemo, useRef, useState } from "preact/hooks";
 import { colour, short, useSize } from "./parts.jsx";
 
-const SHAPES = ["Circle", "Triangle", "Square", "Diamond", "Wye", "Cross", "Star"];
+// Each class has its polygon, as in the library's plots: the corners, and the first one's angle.
+// prettier-ignore
+const SHAPES = [[16, 0], [3, 0], [4, 45], [4, 0], [3, 180], [5, 0], [6, 0], [3, 270], [3, 90], [5, 180]];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const MARGIN = { left: 52, right: 6, top: 6, bottom: 40 };
 
-function mark(k, area) {
-  return d3.symbol(
-    d3[`symbol${SHAPES[k % SHAPES.length] ?? "Circle"}`],
-    k === 1 ? 0.8 * area : area,
-  )();
+function mark(k, size, x = 0, y = 0) {
+  const [n, degrees] = SHAPES[k] ?? SHAPES[0];
+  const corner = (i) =>
+    d3.pointRadial(2 * Math.PI * (i / n + degrees / 360), size * (0.9 + 1.2 / n));
+  return `M${d3
+    .range(n)
+    .map(corner)
+    .map(([a, b]) => [(x + a).toFixed(1), (y + b).toFixed(1)])}Z`;
 }
 
 export function Marker({ k, hollow }) {
   return (
     <svg class="marker" viewBox="-7 -7 14 14" aria-hidden="true">
-      <path d={mark(k, 70)} fill={hollow ? "white" : colour(k)} stroke={colour(k)} />
+      <path d={mark(k, 4.8)} fill={hollow ? "white" : colour(k)} stroke={colour(k)} />
     </svg>
   );
 }
@@ -155,11 +160,10 @@ export function Plane({ points, view, model, state, columns, tool, onEdit }) {
   }
 
   const marks = useMemo(() => {
-    const [hollow, area] = [new Set(state?.heldOut), points.length > 600 ? 18 : 58];
+    const [hollow, size] = [new Set(state?.heldOut), points.length > 600 ? 2.6 : 4.6];
     return points.map(([a, b, k], i) => (
       <path
-        d={mark(k, hollow.has(i) ? 0.7 * area : area)}
-        transform={`translate(${x(a)},${y(b)})`}
+        d={mark(k, hollow.has(i) ? 0.8 * size : size, x(a), y(b))}
         class={hollow.has(i) ? "point hollow" : "point"}
         color={colour(k)}
       />
@@ -195,7 +199,7 @@ export function Plane({ points, view, model, state, columns, tool, onEdit }) {
           <svg width={side} height={side}>
             <rect class="paper" width={side} height={side} />
             {regions}
-            <g class="points">{marks}</g>
+            <g>{marks}</g>
             {state?.support?.map(([i, alpha]) =>
               ring(i, 7 + 5 * Math.sqrt(alpha / state.support[0][1]), `α = ${short(alpha)}`),
             )}

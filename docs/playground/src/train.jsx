@@ -22,7 +22,9 @@ const SQUARE = [
 function Legend({ settings, classes, state }) {
   const { model } = settings;
   const target = (k) =>
-    model === "network" || !state ? "" : `, d = ${k === state.plus ? "+1" : "−1"}`;
+    model === "network" || !state
+      ? ""
+      : `, ${model === "svm" ? "y" : "d"} = ${k === state.plus ? "+1" : "−1"}`;
   return (
     <ul class="legend">
       {classes.map((k) => (
@@ -166,7 +168,9 @@ export function Train({ active, settings, setSettings, onCode }) {
       </div>
       {dialog?.explain && (
         <Dialog
-          title={model === "network" ? "The next step, on its mini-batch" : "The working"}
+          title={
+            model === "network" ? "The next step. A small batch shows every number." : "The working"
+          }
           onClose={() => setDialog(null)}
         >
           <Shown {...dialog.explain} />

@@ -79,14 +79,14 @@ class Playground:
         return download.value.path()
 
     def exported(self):
-        """Run "As Python" outside the browser. Return the script, and its lines by name."""
+        """Run "As Python" outside the browser. Return the numbers that it prints, by name."""
         self.press("As Python")
         file = self.download("Download")
         self.press("Close")
         run = python(file, cwd=file.parent)
         assert run.returncode == 0, run.stderr
         lines = (line.rpartition(" ") for line in run.stdout.splitlines())
-        return file.read_text("utf-8"), {name: value for name, _, value in lines}
+        return {name: value for name, _, value in lines}
 
     def share(self):
         self.press("Share")

@@ -56,4 +56,4 @@ def test_columns_are_picked_and_gaps_are_reported(app):
         "Read 3 rows. Left out 1 with a missing value, first row 4"
     )
     assert [point[:2] for point in app.settings()["points"]] == [[5, 30], [1, 10], [2, 20]]
-    assert app.exported()[1]["support vectors"] == str(app.main.locator("circle.ring").count())
+    assert app.exported()["support vectors"] == str(app.main.locator("circle.ring").count())

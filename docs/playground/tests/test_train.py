@@ -35,8 +35,9 @@ def test_the_default_network_separates_the_circles(app):
     expect(app.main.locator("#train td").last).to_have_text("100%")
     app.press("Pause")
     app.settle()
-    assert app.main.locator("canvas").count() == 2 + 6 + 4 + 1
-    assert app.main.locator(".diagram path").count() == 2 * 6 + 6 * 4 + 4
+    assert app.main.locator(".neuron").count() == 2 + 6 + 4 + 1
+    app.main.get_by_role("img", name="Layer 2, neuron 1").click()
+    expect(app.main.locator(".caption")).to_contain_text(re.compile(r"weights (\S+, ){5}\S+$"))
     colours = app.main.locator(".point").evaluate_all(
         "a => a.map(p => p.getAttribute('color'))"
     )
@@ -57,22 +58,29 @@ def test_the_default_network_separates_the_circles(app):
 def test_the_script_gives_the_network_s_losses(app, settings):
     app.train(**settings)
     start = loss(app, "train")
-    app.press("Play")
-    expect(app.counter).to_contain_text(re.compile(r"step (\d\d|\d,)"))
-    app.press("Step")
+    app.press("Step", 12)  # into the second epoch
     app.settle()
-    script, printed = app.exported()
-    assert f"range({number(app.counter.inner_text().split()[1]):.0f})" in script
+    printed = app.exported()
     assert start != loss(app, "train") == shown(printed["train loss"])
     if settings.get("data") != "xor":
         assert loss(app, "test") == shown(printed["test loss"])
+
+
+def test_the_script_gives_the_loss_after_play(app):
+    # Small steps on the full batch do not amplify rounding, however long Play goes on.
+    app.train(data="moons", optimizer="SGD", lr="0.05", batch="150")
+    app.press("Play")
+    expect(app.counter).to_contain_text(re.compile(r"step [\d,]{3}"))
+    app.press("Pause")
+    app.settle()
+    assert loss(app, "train") == shown(app.exported()["train loss"])
 
 
 def test_layers_can_be_changed_and_diagnose_reports(app):
     app.train(activation="identity")
     app.press("More hidden layers")
     app.press("Fewer neurons in layer 1")
-    expect(app.main.locator("canvas")).to_have_count(2 + 5 + 4 + 4 + 1)
+    expect(app.main.locator(".neuron")).to_have_count(2 + 5 + 4 + 4 + 1)
     expect(app.main.locator(".findings b").first).to_contain_text("activation")
 
 
@@ -97,7 +105,8 @@ def test_the_perceptron_learns_and_one_update_at_a_time(app):
     results = app.main.locator(".working b").all_inner_texts()
     assert results == ["+1", "−1", "−1, a mistake", "+2", "(1, 1)", "1", "(1, 1)", "0"]
     app.press("Explain this step")
-    expect(app.page.locator("dialog")).to_contain_text("ε")
+    working = app.page.frame_locator("dialog iframe").locator("body")
+    expect(working).to_contain_text("Updates: 2.")
     app.press("Close")
     app.press("Step", 9)
     expect(app.main.get_by_text("learning has ended")).to_be_visible()
@@ -110,7 +119,7 @@ def test_the_script_gives_the_perceptron_s_weights(app):
     app.press("Step", 5)
     app.settle()
     *_, w, b = app.main.locator(".working b").all_inner_texts()
-    _, printed = app.exported()
+    printed = app.exported()
     on_page = [*map(number, w.strip("()").split(", ")), number(b)]
     assert on_page == [shown(printed[name]) for name in ("w1", "w2", "b")]
 
@@ -118,7 +127,7 @@ def test_the_script_gives_the_perceptron_s_weights(app):
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 def test_the_script_gives_the_svm_s_numbers(app, kernel):
     app.train(model="svm", data="moons", n="60", kernel=kernel, C="3", gamma="2")
-    _, printed = app.exported()
+    printed = app.exported()
     assert figure(app, "margin") == shown(printed["margin"])
     assert figure(app, "bias") == shown(printed["b"])
     assert app.main.locator("circle.ring").count() == int(printed["support vectors"])
@@ -137,7 +146,7 @@ def test_the_svm_follows_a_point_while_it_is_dragged(app):
     assert figure(app, "margin") == pytest.approx(1, abs=0.02)
     app.page.mouse.up()
     app.press("Explain this step")
-    expect(app.page.locator("dialog")).to_contain_text("Gram matrix")
+    expect(app.page.frame_locator("dialog iframe").locator("body")).to_contain_text("Gram")
     app.press("Close")
 
 

@@ -20,7 +20,7 @@ def test_names_and_cells_stay_text(app):
     app.train()
     app.load(f"{MARKUP},b,c\n1,2,{MARKUP}\n3,5,'); raise SystemExit #\n")
     expect(app.main.locator(".legend")).to_contain_text(MARKUP)
-    assert "train loss" in app.exported()[1]
+    assert "train loss" in app.exported()
     assert is_clean(app)
 
 

@@ -27,8 +27,7 @@ loss_function = te.nn.{loss}
 
 
 def objective(x, y):
-    loss = loss_function(model(x), y)
-    return loss{penalty}
+    return loss_function(model(x), y){penalty}
 
 
 def batches():
