@@ -13,7 +13,7 @@ import numpy as np
 from . import intrinsics
 from .builder import overlaps
 from .elementary import FUNCTIONS
-from .loops import Group, Nest, fuse, loops_of
+from .loops import SHORT, Group, Nest, fuse, loops_of
 from .products import ROWS, VECTOR, offsets, product_kernel
 from .runner import ALIGNMENT, MOST_PARTS
 from .values import BOOL, Buffer, Product, Store, View, reads
@@ -86,6 +86,7 @@ def nest_stages(group: list[Store], is_read_later: Any, whole: bool = False) -> 
     """Cut a nest along its outer loop. A reduction along it needs a second stage."""
     (length, axis), *_ = *loops_of(group), (1, None)
     step = lambda view: 0 if axis is None else view.strides[axis]
+    whole = whole or math.prod(group[0].out.shape) < SHORT
     cost = sum(getattr(x.value, "cost", 0) + LOAD * (1 + len(reads(x.value))) for x in group)
     is_serial = any(x.may_fail or (x.adds and collides(x.out, axis, length)) for x in group)
     parts = cut(length, 0 if whole or is_serial else cost * math.prod(group[0].out.shape))
