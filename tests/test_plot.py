@@ -272,21 +272,19 @@ def test_input_space_beside_feature_space(worked):
     unused = sorted(set(svm.on_margin_) - set(svm.support_))
     assert 7 in unused and ringed(inputs, "on the margin, α = 0") == X[unused].tolist()
 
-    with pytest.raises(ValueError, match=r"fit it on feature_map\(X\)"):
+    with pytest.raises(ValueError, match=r"Fit it on feature_map\(X\)"):
         plot.boundary(KernelSVM().fit(X, given["d"]), X, given["d"], feature_map=phi)
 
 
 def test_three_features_are_cut_by_the_plane():
-    from tinygrad_edu.plot.space import cross_section
-
-    corners = cross_section(np.ones(3), -1.5, np.array([[0.0, 1]] * 3))
-    assert_allclose(corners.sum(axis=1), [1.5] * 6)  # a regular hexagon, in order
-    assert_allclose(np.linalg.norm(corners - np.roll(corners, 1, 0), axis=1), 0.5**0.5)
-
     phi = lambda X: np.column_stack([X, (X**2).sum(axis=1)])
-    _, box = plot.boundary(LinearSVM().fit(phi(X), y), X, y, feature_map=phi, resolution=20)
+    svm = LinearSVM().fit(phi(X), y)
+    _, box = plot.boundary(svm, X, y, feature_map=phi, resolution=20)
+    slices = [c for c in box.collections if isinstance(c, ContourSet)]
+    on_plane = np.concatenate([points for c in slices for points, _ in c._3dverts_codes])
+    assert len(slices) > 10
+    assert_allclose(svm.decision_function(on_plane), 0, atol=1e-9)
     box.figure.canvas.draw()
-    assert sum(type(c).__name__ == "Poly3DCollection" for c in box.collections) == 1
 
 
 # Training

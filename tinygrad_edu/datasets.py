@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 Data = tuple[Array, Array]
+Curve = Callable[[Array, Array], tuple[Array, Array]]
 
 GATES: dict[str, Callable[[Array], Array]] = {
     "and": lambda X: X.all(axis=1),
@@ -57,13 +58,7 @@ def xor() -> Data:
     return logic_gate("xor")
 
 
-def along_curves(
-    curve: Callable[[Array, Array], tuple[Array, Array]],
-    n: int,
-    classes: int,
-    noise: float,
-    seed: Seed,
-) -> Data:
+def along_curves(curve: Curve, n: int, classes: int, noise: float, seed: Seed) -> Data:
     """Spread `n` points over the curves `curve(t, class)` for t in [0, 1], and add noise."""
     rng = np.random.default_rng(seed)
     y = rng.permutation(n) % classes
@@ -148,10 +143,8 @@ def fashion_mnist(folder: str | os.PathLike[str]) -> tuple[Array, Array, Array, 
         images = read_idx(Path(folder).expanduser(), f"{split}-images", ndim=3)
         labels = read_idx(Path(folder).expanduser(), f"{split}-labels", ndim=1)
         if len(images) != len(labels):
-            raise ValueError(
-                f"The {split} files in {folder} hold {len(images):,} images but "
-                f"{len(labels):,} labels. Take all four files from the same download."
-            )
+            counts = f"{len(images):,} images but {len(labels):,} labels"
+            raise ValueError(f"The {split} files hold {counts}. Download them again.")
         arrays += [images.reshape(len(images), -1) / np.float32(255), labels.astype(int)]
     return arrays[0], arrays[1], arrays[2], arrays[3]
 

@@ -31,7 +31,7 @@ cross(tall, v[:3]) | cross(x, x**2, axis=1) | vecdot(x, v) | vecdot(m, m.T, axis
 np.matvec(x, v) | np.vecmat(v[:3], x) | np.unstack(x, axis=1) | np.cumulative_prod(v)
 np.cumulative_sum(x, axis=-1, include_initial=True) | np.cumulative_sum(v, include_initial=True)
 np.linspace(s, 3, 4) | np.linspace(0, v, 3, endpoint=False) | np.linspace(s, v, num=5, axis=1)
-np.linspace(s, 2, 1) | np.linspace(s, 2, 3, retstep=True) | np.logspace(s, 1, 3, base=2)
+np.linspace(s, 2, 1)
 np.interp(m, [-1, 0, 1, 1.5], v) | np.interp(x, np.sort(u), v, left=s, right=7)
 np.interp(s, [-9, 9], [0, 1]) | np.interp([0, 0.5, 1], [0, 1], v[:2]) | np.interp(v, [0], [3])
 np.gradient(v) | np.gradient(x) | np.gradient(tall, 0.5, axis=0, edge_order=2)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from tinygrad_edu import datasets
 from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, NotFittedError, Perceptron
 from tinygrad_edu.viz.working import working
+from tinygrad_edu.viz.working.paper import show
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinygrad_edu.models.ConvergenceWarning")
 AND = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]
@@ -21,19 +22,23 @@ def exact(values):
     return [float(Fraction(value)) for value in values]
 
 
+def tables(model):
+    """The rows of each table, split into cells."""
+    parts = [part.splitlines() for part in str(working(model)).split("\n\n")]
+    parts = [[re.split(" {2,}", line.strip()) for line in part] for part in parts]
+    found = [[row for row in part if len(row) > 2] for part in parts]
+    return [rows for rows in found if rows]
+
+
 def columns(table):
     """A table's numbers and vectors, by the name of the column."""
     read = lambda cell: cell if re.search("[a-z]{2}", cell) else eval(cell)
     return {name: list(map(read, cells)) for name, *cells in zip(*table, strict=True)}
 
 
-def tables(model):
-    return [block for block in working(model).blocks if isinstance(block, list)]
-
-
 def lines(model, start):
-    texts = [block for block in working(model).blocks if isinstance(block, str)]
-    return [text for text in texts if text.startswith(start)]
+    unbroken = re.sub(r"\n {4}(?! )", " ", str(working(model)))
+    return [line for line in unbroken.splitlines() if line.startswith(start)]
 
 
 def value(text, **names):
@@ -65,14 +70,19 @@ def test_each_row_follows_from_the_one_before():
     assert len(tables(model)) == 3
     for table in tables(model):
         w, b = np.array([0.3, -0.1]), 0
-        for _, i, x, weight, d, f, y, error, dw, db, new_w, new_b in zip(
+        for _, i, x, d, f, y, error, dw, db, new_w, new_b in zip(
             *columns(table).values(), strict=True
         ):
-            assert (list(x), weight) == (X[i - 1].tolist(), weights[i - 1])
+            assert list(x) == X[i - 1].tolist()
             assert (y, error) == (1 if f >= 0 else -1, d - y)
-            assert_allclose([*dw, db], 0.1 * weight * error * np.append(x, 1))
+            assert_allclose([*dw, db], 0.1 * weights[i - 1] * error * np.append(x, 1))
             assert_allclose([f, *new_w, new_b], [w @ x + b, *(w + dw), b + db], atol=1e-12)
             w, b = np.array(new_w), new_b
+
+
+def test_numbers_are_exact_where_that_is_short():
+    shown = show([0.1 + 0.2, 22 / 3, 2**0.5, 1.00000002, 12345.678, -0.0])
+    assert shown == "(0.3, 22/3, 1.414, 1.000, 12346, 0)"
 
 
 def test_a_long_run_shows_both_ends():
@@ -112,7 +122,7 @@ def test_an_svms_numbers_are_the_worked_ones(worked, name, way):
     assert having("support vector") == model.support_.tolist()
 
     a = np.random.default_rng(0).normal(size=len(y))
-    dual, optimum = (line.split(" = ")[1] for line in lines(model, "Q(α)"))
+    dual, optimum = (line.split(" = ")[1] for line in lines(model, ("Q(α)", "3. ")))
     names = {f"a{i}": alpha for i, alpha in enumerate(a, 1)}
     assert value(dual, **names) == pytest.approx(a.sum() - (a * y) @ K @ (a * y) / 2)
     assert value(lines(model, "subject")[0][11:].split(" = ")[0], **names) == pytest.approx(
@@ -130,7 +140,7 @@ def test_an_svms_numbers_are_the_worked_ones(worked, name, way):
 
 def test_without_a_free_support_vector_b_has_an_interval():
     text = " ".join(str(working(LinearSVM(C=0.1).fit([[0], [2]], [0, 1]))).split())
-    assert "Point 1 needs b ≥ -1, and point 2 needs b ≤ 0.6." in text
+    assert "Point 1 needs b ≥ -1. Point 2 needs b ≤ 0.6." in text
     assert "2/‖w‖ = inf" in str(working(LinearSVM().fit(*datasets.xor())))
 
 
@@ -141,14 +151,14 @@ def test_several_classes_and_large_problems(model):
     model.fit(*datasets.blobs(300, noise=1.5, seed=0, centers=3))
     text = str(working(model))
     assert len(text.splitlines()) < 15 and f"Support vectors: {len(model.support_)}." in text
-    assert_allclose(exact(row[3] for row in tables(model)[0][1:]), model.intercept_, 1e-3)
+    assert_allclose(exact(re.findall(r"b = (.*?),", text)), model.intercept_, 1e-3)
 
 
 def test_sums_that_would_lose_their_digits_are_not_shown():
     model = KernelSVM("poly", C=100, degree=2).fit(
         2000 + np.c_[[1, 2, 4, 5, 6]], [1, 1, 0, 0, 1]
     )
-    assert "standardise X" in str(working(model)) and len(tables(model)) == 1
+    assert "standardise X" in str(working(model)) and not tables(model)
 
 
 def test_it_is_saved_and_labels_stay_text(tmp_path):

@@ -12,25 +12,11 @@ from .registry import implements, operand
 
 @implements(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: int = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    *,
-    axis: int = 0,
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0
 ) -> Array:
     width = 1.0 * np.subtract(stop, start)
     t = np.linspace(0, 1, num, endpoint, dtype=width.dtype).reshape(-1, *[1] * width.ndim)
-    points = np.moveaxis(np.where(t == 1, stop, np.add(start, t * width)), 0, axis)
-    return (points, width / (num - endpoint)) if retstep else points
-
-
-@implements(np.logspace)
-def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0
-) -> Array:
-    return np.power(base, linspace(start + 0 * base, stop, num, endpoint))
+    return np.moveaxis(np.where(t == 1, stop, np.add(start, t * width)), 0, axis)
 
 
 @implements(np.interp)

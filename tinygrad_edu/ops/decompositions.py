@@ -4,30 +4,22 @@ Where values repeat or the rank is too low, a gradient may not exist. The rules 
 """
 
 from collections import namedtuple
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..core.op import Op
 from ..tensor.dispatch import unwrap
 from ..tensor.values import Array, untracked_value
-from .linalg import lower_half
-from .registry import Builtin, implements, operand
+from .linalg import lower_half, matrix_op
+from .registry import implements, operand
 
 EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
 SVDResult = namedtuple("SVDResult", "U S Vh")
 QRResult = namedtuple("QRResult", "Q R")
 
-
-def well_separated(a: Array) -> tuple[Array]:
-    """Turn any matrix into one of full rank, whose eigenvalues are far apart."""
-    i, j = np.indices(a.shape[-2:])
-    fixed = np.cos(i + 2 * j) + 4 * (i == j) * (i + 1)
-    return (np.tanh(a) / 100 + fixed.astype(a.dtype),)
-
-
-SQUARE: dict[str, Any] = {"signature": "(...,n,n)", "prepare": well_separated}
-MATRIX = SQUARE | {"signature": "(...,m,n)"}
+symmetric_op = partial(matrix_op, samples=[{"UPLO": "L"}, {"UPLO": "U"}])
+rectangular_op = partial(matrix_op, signature="(...,m,n)")
 
 
 def nan_where(missing: Array, g: Array) -> Array:
@@ -84,21 +76,14 @@ def eigenvalues_rule(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
     return nan_where(splits_a_tie(g, out), one_triangle(u * g[..., None, :] @ u.mT, UPLO))
 
 
-TRIANGLES = SQUARE | {"samples": [{"UPLO": "L"}, {"UPLO": "U"}]}
-EIGENVALUES = Builtin(
-    "eigvalsh",
-    np.linalg.eigvalsh,
-    eigenvalues_rule,
-    rule_formulas=["U @ diag({g}) @ U.T, for the eigenvectors U, added into one triangle"],
-    **TRIANGLES,
-)
-EIGENVECTORS: Op = Builtin(
-    "eigenvectors",
-    lambda a, UPLO: np.linalg.eigh(a, UPLO)[1],
-    lambda g, out, a, UPLO: one_triangle(
-        through_vectors(g, out, EIGENVALUES(a, UPLO=UPLO)), UPLO
-    ),
-    **TRIANGLES,
+def eigenvectors_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
+    return one_triangle(through_vectors(g, out, EIGENVALUES(a, UPLO=UPLO)), UPLO)
+
+
+EIGENVALUES = symmetric_op("eigvalsh", np.linalg.eigvalsh, eigenvalues_rule)
+EIGENVALUES.rule_formulas = ["U @ diag({g}) @ U.T in one triangle, for the eigenvectors U"]
+EIGENVECTORS = symmetric_op(
+    "eigenvectors", lambda a, UPLO: np.linalg.eigh(a, UPLO)[1], eigenvectors_rule
 )
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": EIGENVALUES(a, UPLO=UPLO))
 implements(np.linalg.eigh)(
@@ -130,36 +115,22 @@ def left_vectors_rule(g: Array, u: Array, a: Array, full: bool) -> Array:
     return (m + m.mT) @ a
 
 
-SINGULAR_VALUES = Builtin(
-    "svdvals",
-    np.linalg.svdvals,
-    singular_values_rule,
-    rule_formulas=["U @ diag({g}) @ Vh, where U, S, Vh = svd({0})"],
-    **MATRIX,
-)
-LEFT: Op = Builtin(
-    "svd_u",
-    lambda a, full: np.linalg.svd(a, full)[0],
-    left_vectors_rule,
-    samples=[{"full": False}],
-    **MATRIX,
-)
-RIGHT: Op = Builtin(
+SINGULAR_VALUES = rectangular_op("svdvals", np.linalg.svdvals, singular_values_rule)
+SINGULAR_VALUES.rule_formulas = ["U @ diag({g}) @ Vh, where U, S, Vh = svd({0})"]
+vectors_op = partial(rectangular_op, samples=[{"full": False}])
+LEFT = vectors_op("svd_u", lambda a, full: np.linalg.svd(a, full)[0], left_vectors_rule)
+RIGHT = vectors_op(
     "svd_vh",
     lambda a, full: np.linalg.svd(a, full)[2],
     lambda g, out, a, full: left_vectors_rule(g.mT, out.mT, a.mT, full).mT,
-    samples=[{"full": False}],
-    **MATRIX,
 )
 implements(np.linalg.svdvals)(SINGULAR_VALUES)
 
 
 @implements(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array:
-    if not compute_uv:
-        return SINGULAR_VALUES(a)
-    full = bool(full_matrices)
-    return SVDResult(LEFT(a, full=full), SINGULAR_VALUES(a), RIGHT(a, full=full))
+    s, full = SINGULAR_VALUES(a), bool(full_matrices)
+    return SVDResult(LEFT(a, full=full), s, RIGHT(a, full=full)) if compute_uv else s
 
 
 @implements(np.linalg.cond)
@@ -179,18 +150,11 @@ def orthonormal_rule(g: Array, q: Array, a: Array) -> Array:
     lengths = np.diagonal(r, 0, -2, -1)
     dependent = is_noise(lengths[..., None, :], lengths)
     turn = q @ (np.tril(inside - inside.mT, -1) - inside) + g
-    solved = np.linalg.solve(
-        np.where(dependent, np.eye(r.shape[-1], dtype=r.dtype), r), turn.mT
-    )
-    return nan_where(dependent.any((-2, -1)), solved.mT)
+    r = np.where(dependent, np.eye(r.shape[-1], dtype=r.dtype), r)  # so that `solve` can run
+    return nan_where(dependent.any((-2, -1)), np.linalg.solve(r, turn.mT).mT)
 
 
-Q = Builtin(
-    "qr_q",
-    lambda a: np.linalg.qr(a)[0],
-    orthonormal_rule,
-    **SQUARE | {"signature": "(...,3,2)"},
-)
+Q = matrix_op("qr_q", lambda a: np.linalg.qr(a)[0], orthonormal_rule, signature="(...,3,2)")
 
 
 @implements(np.linalg.qr)
@@ -213,7 +177,7 @@ def pinv_rule(g: Array, p: Array, a: Array, rcond: float) -> Array:
     return nan_where(rank < a.shape[-1] - 0.5, outside @ (p @ p.mT) - p.mT @ (g @ p.mT))
 
 
-PINV = Builtin("pinv", np.linalg.pinv, pinv_rule, samples=[{"rcond": 1e-15}], **MATRIX)
+PINV = rectangular_op("pinv", np.linalg.pinv, pinv_rule, samples=[{"rcond": 1e-15}])
 implements(np.linalg.pinv)(
     lambda a, rcond=None, *, rtol=None: PINV(a, rcond=rtol if rcond is None else rcond)
 )

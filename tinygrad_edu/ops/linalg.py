@@ -1,6 +1,8 @@
 """The differentiable part of `np.linalg`. Everything works on stacks of matrices too."""
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +14,18 @@ from .arithmetic import over
 from .reductions import axes_of
 from .registry import Builtin, implements, operand
 
-SQUARE = "(...,n,n)"
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 
 
-def positive_definite(a: Array) -> Array:
-    """Turn any square matrix into a well-conditioned, symmetric, positive definite one."""
-    return np.tanh(a) @ np.tanh(a).mT + np.eye(a.shape[-1], dtype=a.dtype)
+def well_separated(a: Array, *others: Array) -> tuple[Array, ...]:
+    """Turn any matrix into a positive definite one, whose eigenvalues are far apart."""
+    i, j = np.indices(a.shape[-2:])
+    fixed = np.cos(i + 2 * j) + 4 * (i == j) * (i + 1)
+    return np.tanh(a) / 100 + fixed.astype(a.dtype), *others
 
 
-def invertible(a: Array) -> Array:
-    """Turn any square matrix into a well-conditioned one."""
-    return np.tanh(a) + (a.shape[-1] + 1) * np.eye(a.shape[-1], dtype=a.dtype)
-
+# An op on matrices, with the inputs to test it on.
+matrix_op = partial(Builtin, signature="(...,n,n)", prepare=well_separated)
 
 LENGTH = Builtin(
     "norm",
@@ -38,14 +40,14 @@ LENGTH = Builtin(
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    x, axes = x if x.dtype.kind == "f" else 1.0 * x, axes_of(x, axis)
+    axes = axes_of(x, axis)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return LENGTH(x, axis=axis, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
-        result = p_norm(x, float(ord), axes)
-    elif len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
         down, across = axes if abs(ord) == 1 else axes[::-1]
-        sums = abs(x).sum(down, keepdims=True)
+        sums = 1.0 * abs(x).sum(down, keepdims=True)
         result = (np.max if ord > 0 else np.min)(sums, across, keepdims=True)
     elif len(axes) == 2 and ord in (2, -2, "nuc"):
         s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
@@ -56,22 +58,16 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     return result if keepdims else result.squeeze(axes).copy()
 
 
-def p_norm(x: Array, p: float, axis: tuple[int, ...]) -> Array:
-    """The p-norm along `axis`, which is kept with length 1."""
-    if abs(p) == np.inf:
-        return (np.max if p > 0 else np.min)(abs(x), axis, keepdims=True)
-    if p == 0:
-        return np.sign(abs(x)).sum(axis, keepdims=True)
-    return (abs(x) ** p).sum(axis, keepdims=True) ** (1 / p)
-
-
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    x, axes = x if x.dtype.kind == "f" else 1.0 * x, axes_of(x, axis)
     if ord == 2:
-        return LENGTH(x, axis=axes, keepdims=keepdims)
-    result = p_norm(x, float(ord), axes)
-    return result if keepdims else result.squeeze(axes).copy()
+        return LENGTH(x, axis=axis, keepdims=keepdims)
+    size, p = 1.0 * abs(x), float(ord)
+    if abs(p) == np.inf:
+        return (np.max if p > 0 else np.min)(size, axis, keepdims=keepdims)
+    if p == 0:
+        return np.sign(size).sum(axis, keepdims=keepdims)
+    return (size**p).sum(axis, keepdims=keepdims) ** (1 / p)
 
 
 # NumPy 2's names. These work on the last axes, and the older functions on the first.
@@ -91,13 +87,12 @@ implements(np.linalg.cross)(
 )
 
 
-SOLVE = Builtin(
+SOLVE = matrix_op(
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
     signature="(...,n,n),(...,n,k)",
-    prepare=lambda a, b: (invertible(a), b),
 )
 
 
@@ -107,13 +102,7 @@ def solve(a: Any, b: Any) -> Array:
     return SOLVE(a, b[:, None]).squeeze(-1) if b.ndim == 1 else SOLVE(a, b)
 
 
-INV = Builtin(
-    "inv",
-    np.linalg.inv,
-    lambda g, out, a: -out.mT @ g @ out.mT,
-    signature=SQUARE,
-    prepare=lambda a: (invertible(a),),
-)
+INV = matrix_op("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
 implements(np.linalg.inv)(INV)
 
 
@@ -143,27 +132,18 @@ DET = Builtin(
     np.linalg.det,
     lambda g, out, a: g[..., None, None] * cofactors(a, out),
     rule_formulas=["{g} * {out} * inv({0}).mT"],
-    signature=SQUARE,
+    signature="(...,n,n)",
 )
 implements(np.linalg.det)(DET)
 
-LOG_ABS_DET = Builtin(
+LOG_ABS_DET = matrix_op(
     "logabsdet",
     lambda a: np.linalg.slogdet(a)[1],
     lambda g, out, a: g[..., None, None] * np.linalg.inv(a).mT,
-    signature=SQUARE,
-    prepare=lambda a: (invertible(a),),
 )
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
-
-
-@implements(np.linalg.slogdet)
-def slogdet(a: Array) -> SlogdetResult:
-    return SlogdetResult(np.linalg.slogdet(unwrap(a))[0], LOG_ABS_DET(a))
+implements(np.linalg.slogdet)(
+    lambda a: SlogdetResult(np.linalg.slogdet(unwrap(a))[0], LOG_ABS_DET(a))
+)
 
 
 def lower_half(a: Array) -> Array:
@@ -178,13 +158,7 @@ def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return lower_half(s + s.mT)  # NumPy reads only the lower triangle of a
 
 
-CHOLESKY = Builtin(
-    "cholesky",
-    np.linalg.cholesky,
-    cholesky_rule,
-    signature=SQUARE,
-    prepare=lambda a: (positive_definite(a),),
-)
+CHOLESKY = matrix_op("cholesky", np.linalg.cholesky, cholesky_rule)
 implements(np.linalg.cholesky)(
     lambda a, upper=False: CHOLESKY(a.mT).mT if upper else CHOLESKY(a)
 )

@@ -69,23 +69,11 @@ special("beta", *(lambda out, a, b, f=f: out * f(out, a, b) for f in LOG_BETA), 
 
 # Entropies. They are 0 at x = 0 whatever y is, so the slope for y is 0 there too.
 
-special("xlogy", lambda out, x, y: np.log(y), lambda out, x, y: QUOTIENT(x, y), domain=POSITIVE)
-special(
-    "xlog1py",
-    lambda out, x, y: np.log1p(y),
-    lambda out, x, y: QUOTIENT(x, 1 + y),
-    domain=POSITIVE,
-)
+for name, by_x, by_y in [
+    ("xlogy", lambda _, x, y: np.log(y), lambda _, x, y: QUOTIENT(x, y)),
+    ("xlog1py", lambda _, x, y: np.log1p(y), lambda _, x, y: QUOTIENT(x, 1 + y)),
+    ("rel_entr", lambda _, x, y: np.log(x) - np.log(y) + 1, lambda _, x, y: -QUOTIENT(x, y)),
+    ("kl_div", lambda _, x, y: np.log(x) - np.log(y), lambda _, x, y: 1 - QUOTIENT(x, y)),
+]:
+    special(name, by_x, by_y, domain=POSITIVE)
 special("entr", lambda out, x: -np.log(x) - 1, domain=POSITIVE)
-special(
-    "rel_entr",
-    lambda out, x, y: np.log(x) - np.log(y) + 1,
-    lambda out, x, y: -QUOTIENT(x, y),
-    domain=POSITIVE,
-)
-special(
-    "kl_div",
-    lambda out, x, y: np.log(x) - np.log(y),
-    lambda out, x, y: 1 - QUOTIENT(x, y),
-    domain=POSITIVE,
-)

@@ -30,8 +30,7 @@ def quantile(
     moved = np.moveaxis(a, axes, range(len(axes)))
     ordered = np.sort(moved.reshape(n, *moved.shape[len(axes) :]), 0)  # NaN goes to the end
     known = np.sum(~np.isnan(ordered), 0)
-    if not skip_nan:
-        known = np.where(known < n, 0, n)
+    known = known if skip_nan else np.where(known < n, 0, n)
     fractions, last = np.reshape(q, (-1, *[1] * known.ndim)), np.maximum(known - 1, 0)
     place = fractions * last
     if method != "linear":  # NumPy's quantile of the positions says where the method looks

@@ -11,20 +11,9 @@ from ..nn.module import Module
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from ..transforms.gradients import grad
+from . import style
 from .networks import name_of_activation
-from .style import (
-    BLUE,
-    ORANGE,
-    PALE,
-    Axes,
-    add_legend,
-    axes,
-    colour,
-    is_grid,
-    matplotlib,
-    numbers,
-    span,
-)
+from .style import BLUE, ORANGE, PALE, Axes
 
 
 def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes:
@@ -36,16 +25,16 @@ def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes
     if len(functions) == 1 and isinstance(functions[0], list | tuple):
         functions = tuple(functions[0])
     functions = functions or ("sigmoid", "tanh", "relu")
-    if is_grid(ax) and np.size(ax) != len(functions):
+    if style.is_grid(ax) and np.size(ax) != len(functions):
         raise ValueError(f"{len(functions)} functions need as many axes, not {np.size(ax)}.")
     z = np.linspace(limits[0], limits[1], 801)
     curves = [with_slope(function, z) for function in functions]
-    shared = None if is_grid(ax) else axes(ax)
+    shared = None if style.is_grid(ax) else style.axes(ax)
     for i, (function, (g, slope)) in enumerate(zip(functions, curves, strict=True)):
-        panel = shared or axes(np.ravel(ax)[i])
+        panel = shared or style.axes(np.ravel(ax)[i])
         name = name_of_activation(function)
-        panel.plot(z, broken_at_jumps(g), color=colour(i), linewidth=2.2, label=name)
-        panel.plot(z, broken_at_jumps(slope), "--", color=colour(i), label=f"{name}′")
+        panel.plot(z, broken_at_jumps(g), color=style.colour(i), linewidth=2.2, label=name)
+        panel.plot(z, broken_at_jumps(slope), "--", color=style.colour(i), label=f"{name}′")
     for panel in [shared] if shared else np.ravel(ax):
         panel.axhline(0, color=PALE, zorder=0)
         panel.axvline(0, color=PALE, zorder=0)
@@ -54,8 +43,8 @@ def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes
             slopes = np.concatenate([slope for _, slope in curves])
             middle = np.concatenate([g[300:501] for g, _ in curves])
             shown = np.concatenate([slopes, middle, [-1, 1.5]])
-            panel.set_ylim(span(shown[np.isfinite(shown)], 0.06))
-        add_legend(panel, beside=True)
+            panel.set_ylim(style.span(shown[np.isfinite(shown)], 0.06))
+        style.add_legend(panel, beside=True)
     return shared or ax
 
 
@@ -65,7 +54,7 @@ def with_slope(activation: Activation, z: Array) -> tuple[Array, Array]:
     if name_of(function) == "softmax":
         raise ValueError("softmax depends on several inputs at once, so it has no curve.")
     with np.errstate(all="ignore"):
-        return numbers(function(Tensor(z))), grad(lambda x: function(x).sum())(z)
+        return style.numbers(function(Tensor(z))), grad(lambda x: function(x).sum())(z)
 
 
 def broken_at_jumps(y: Array) -> Array:
@@ -83,7 +72,7 @@ def filters(layer: Any, ax: Axes = None) -> Axes:
     found = list(layer.parts(Conv2d).values()) if isinstance(layer, Module) else []
     if not found:
         raise ValueError("filters needs a Conv2d, or a network that has one.")
-    weight = numbers(found[0].weight)
+    weight = style.numbers(found[0].weight)
     count, channels, height, width = weight.shape
     tiles = np.pad(weight, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
     if channels == 1:  # break the single row into several
@@ -93,9 +82,9 @@ def filters(layer: Any, ax: Axes = None) -> Axes:
         tiles = tiles.reshape(-1, across, height + 1, width + 1).swapaxes(0, 1)
     mosaic = np.block([list(row) for row in tiles.swapaxes(0, 1)])[:-1, :-1]
 
-    ax = axes(ax, 6.4, float(np.clip(5.4 * len(mosaic) / mosaic.shape[1] + 0.6, 1.8, 5)))
+    ax = style.axes(ax, 6.4, float(np.clip(5.4 * len(mosaic) / mosaic.shape[1] + 0.6, 1.8, 5)))
     colours = [ORANGE, "#F4F4F4", BLUE]
-    shades = matplotlib("colors").LinearSegmentedColormap.from_list("", colours)
+    shades = style.matplotlib("colors").LinearSegmentedColormap.from_list("", colours)
     largest = abs(weight).max() or 1
     image = ax.imshow(mosaic, shades, vmin=-largest, vmax=largest, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes([1.03, 0, 0.025, 1]), label="weight")

@@ -1,6 +1,5 @@
 """A network as neurons and the weights between them."""
 
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,20 +9,8 @@ from ..nn.activations import name_of
 from ..nn.layers import Apply, Layer, Linear
 from ..nn.module import Module
 from ..tensor.values import Array
-from .style import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    Axes,
-    axes,
-    key,
-    literal,
-    matplotlib,
-    numbers,
-    short,
-)
+from . import style
+from .style import BLUE, GREY, INK, ORANGE, PALE, Axes
 
 MOST_NEURONS = 10  # of a wider layer, only the first and the last few are drawn
 MOST_LAYERS = 12
@@ -58,12 +45,9 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
         values = max(stage.weight.size for stage in stages) <= MOST_NUMBERS and tallest <= 5
         values = values and len(stages) <= 4
     gap = max(2.6, 0.8 * tallest, 1.6 * tallest / len(stages)) if len(stages) < 6 else 3.2
-    places = [
-        column(i * gap, len(neurons), size)
-        for i, (neurons, size) in enumerate(zip(shown, sizes, strict=True))
-    ]
+    places = [column(i * gap, len(shown[i]), size) for i, size in enumerate(sizes)]
     width, height = len(stages) * gap + 2, tallest + 1.6
-    ax = axes(ax, min(max(3.9 * width / height, 4.5), 14), 4.2)
+    ax = style.axes(ax, min(max(3.9 * width / height, 4.5), 14), 4.2)
 
     largest = max(abs(s.weight[np.isfinite(s.weight)]).max(initial=0) for s in stages)
     for i, stage in enumerate(stages):
@@ -74,23 +58,23 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
         if i == 0 and (values or size <= MOST_NEURONS):
             texts = [f"$x_{{{n + 1}}}$" for n in neurons]
         elif values and stages[i - 1].bias is not None:
-            texts = [short(b, 2) for b in stages[i - 1].bias[neurons]]
+            texts = [style.short(b, 2) for b in stages[i - 1].bias[neurons]]
         kind += "s" * (size > 1 and kind in ("input", "output"))
         caption = f"{size} {kind}" if len(stages) < 6 else f"{size}\n{kind}"
-        draw_neurons(ax, at, texts, PALE if i == 0 else "white")
+        look = {"facecolor": "white" if i else PALE, "edgecolor": INK, "zorder": 2}
+        for place, text in zip(at, texts, strict=True):
+            ax.add_patch(style.matplotlib("patches").Circle(place, 0.34, linewidth=1.2, **look))
+            ax.text(*place, text, ha="center", va="center_baseline")
         if size > len(neurons):
             ax.text(at[0, 0], 0, "⋮", ha="center", va="center", fontsize="large")
         ax.text(at[0, 0], -tallest / 2 - 0.45, caption, ha="center", va="top")
 
-    key(ax, "positive weight", color=BLUE, linewidth=2)
-    key(ax, "negative weight", color=ORANGE, linewidth=2)
+    style.key(ax, "positive weight", color=BLUE, linewidth=2)
+    style.key(ax, "negative weight", color=ORANGE, linewidth=2)
     title = "The number in a neuron is its bias." if values else None
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, title=title)
-    ax.set(
-        xlim=(-1, width - 1),
-        ylim=(-tallest / 2 - (1.1 if len(stages) < 6 else 1.8), tallest / 2 + 0.5),
-        aspect="equal",
-    )
+    bottom = -tallest / 2 - (1.1 if len(stages) < 6 else 1.8)
+    ax.set(xlim=(-1, width - 1), ylim=(bottom, tallest / 2 + 0.5), aspect="equal")
     ax.set_axis_off()
     return ax
 
@@ -108,10 +92,10 @@ def stages_of(model: Any) -> list[Stage]:
     for part in model.parts(Module).values() if isinstance(model, Module) else ():
         if isinstance(part, Linear):
             name = "linear" if part.activation is None else name_of_activation(part.activation)
-            biases = None if part.bias is None else numbers(part.bias)
-            stages.append(Stage(numbers(part.weight), biases, name))
+            biases = None if part.bias is None else style.numbers(part.bias)
+            stages.append(Stage(style.numbers(part.weight), biases, name))
         elif isinstance(part, Apply) and stages and stages[-1].activation == "linear":
-            stages[-1] = stages[-1]._replace(activation=literal(part.describe()))
+            stages[-1] = stages[-1]._replace(activation=style.literal(part.describe()))
         elif isinstance(part, Layer):
             raise ValueError("network needs Linear layers. Try plot.filters or te.draw.")
     if not stages or any(a.weight.shape[1] != len(b.weight) for a, b in pairwise(stages)):
@@ -123,7 +107,7 @@ def stages_of(model: Any) -> list[Stage]:
 
 
 def name_of_activation(activation: Any) -> str:
-    return literal(activation if isinstance(activation, str) else name_of(activation))
+    return style.literal(activation if isinstance(activation, str) else name_of(activation))
 
 
 def drawn_neurons(size: int) -> list[int]:
@@ -145,27 +129,15 @@ def draw_weights(
 ) -> None:
     """Join two columns of neurons, with the strongest weights on top."""
     thickest = 3.5 if values else 2.5
-    along = max((0.3, 0.7, 0.25, 0.75, 0.35, 0.65), key=partial(clearance, sources, targets))
+    along = 0.3 if len(targets) < 3 else 0.22  # there the lines have not yet crossed
     for (i, j), w in sorted(np.ndenumerate(weight), key=lambda entry: abs(entry[1])):
         strength = min(1, abs(w) / largest)
         shade = BLUE if w > 0 else ORANGE if w < 0 else GREY
-        look = {"linewidth": 0.3 + thickest * strength, "alpha": 0.3 + 0.6 * strength}
+        look: Any = {"linewidth": 0.3 + thickest * strength, "alpha": 0.3 + 0.6 * strength}
         ax.plot(*np.transpose([sources[i], targets[j]]), color=shade, zorder=1, **look)
         if values:
             x, y = sources[i] + along * (targets[j] - sources[i])
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
             size = "medium" if weight.size <= 8 else "x-small"
-            ax.text(x, y, short(w, 2), c=shade, size=size, bbox=box, ha="center", va="center")
-
-
-def clearance(sources: Array, targets: Array, along: float) -> float:
-    """The least gap between two lines, at the fraction `along` of their way."""
-    heights = np.add.outer((1 - along) * sources[:, 1], along * targets[:, 1])
-    return round(float(np.diff(np.sort(heights, axis=None)).min(initial=1)), 6)
-
-
-def draw_neurons(ax: Axes, places: Array, texts: list[str], fill: str) -> None:
-    for place, text in zip(places, texts, strict=True):
-        look = {"facecolor": fill, "edgecolor": INK, "linewidth": 1.2, "zorder": 2}
-        ax.add_patch(matplotlib("patches").Circle(place, 0.34, **look))
-        ax.text(*place, text, ha="center", va="center_baseline", fontsize="medium")
+            look = {"size": size, "bbox": box, "ha": "center", "va": "center"}
+            ax.text(x, y, style.short(w, 2), color=shade, **look)

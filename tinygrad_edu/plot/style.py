@@ -62,12 +62,13 @@ def key(ax: Axes, label: str, **look: Any) -> None:
     ax.add_line(matplotlib("lines").Line2D([], [], label=label, **look))
 
 
-def add_legend(ax: Axes, beside: bool = False, **options: Any) -> None:
-    """Add the legend. That of a crowded picture goes `beside` it, if the figure is ours."""
+def add_legend(ax: Axes, beside: bool = False) -> Axes:
+    """Add the legend and return `ax`. It can go `beside` the axes if the figure is ours."""
     if beside and ax.get_gid() == OWN:
-        ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), frameon=False, **options)
+        ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), frameon=False)
     else:
-        ax.legend(loc="best", fontsize="small", framealpha=0.9, edgecolor="none", **options)
+        ax.legend(loc="best", fontsize="small", framealpha=0.9, edgecolor="none")
+    return ax
 
 
 def numbers(data: Any) -> Array:
@@ -92,13 +93,11 @@ def span(values: Array, margin: float = 0.15) -> tuple[float, float]:
     return low - room, high + room
 
 
-def view_of(
-    points: Array, limits: Any = None, margin: float = 0.15, ratio: float = 0.8
-) -> Array:
+def view_of(points: Array, limits: Any = None, margin: float = 0.15) -> Array:
     """A row (low, high) for each column of `points`: the user's `limits`, or room for all."""
     if limits is None:
         view = np.array([span(column, margin) for column in points.T])
-        return squarish(view, ratio) if is_to_scale(view) else view
+        return squarish(view) if is_to_scale(view) else view
     view = np.atleast_2d(numbers(limits))
     if view.shape not in ((1, 2), (points.shape[1], 2)) or not (view[:, 0] < view[:, 1]).all():
         raise ValueError(f"limits must be (low, high), or such a pair for each axis: {limits}.")
@@ -111,10 +110,10 @@ def is_to_scale(view: Array) -> bool:
     return len(sides) == 2 and bool(sides.max() < 3 * sides.min())
 
 
-def squarish(view: Array, ratio: float = 0.8) -> Array:
-    """`view` with its shorter side widened to at least `ratio` times the longer."""
+def squarish(view: Array) -> Array:
+    """`view` with its shorter side widened to at least 0.8 times the longer."""
     sides = np.ptp(view, axis=1)
-    reach = np.maximum(sides, ratio * sides.max()) / 2
+    reach = np.maximum(sides, 0.8 * sides.max()) / 2
     return view.mean(axis=1, keepdims=True) + np.outer(reach, [-1, 1])
 
 

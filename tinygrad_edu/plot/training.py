@@ -11,26 +11,8 @@ from ..nn.training import History
 from ..tensor.modes import no_grad
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array
-from .style import (
-    DASHES,
-    GREY,
-    INK,
-    MARKERS,
-    PALE,
-    Axes,
-    add_legend,
-    axes,
-    colour,
-    flat,
-    grid_over,
-    labelled,
-    literal,
-    matplotlib,
-    numbers,
-    show_plane,
-    squarish,
-    view_of,
-)
+from . import style
+from .style import DASHES, GREY, INK, MARKERS, PALE, Axes
 
 MOST_TICKS = 12
 MOST_DOTS = 150  # a longer path is drawn as a plain line
@@ -42,15 +24,16 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
     `runs` is what `nn.fit` returned, a fitted MLP estimator, a list of losses, or a dict of
     those by name. The scale is logarithmic if the losses range widely, unless `log` is set.
     """
-    runs = {label: as_history(run) for label, run in labelled(runs).items()}
-    ax = axes(ax)
+    runs = {label: as_history(run) for label, run in style.labelled(runs).items()}
+    ax = style.axes(ax)
     for i, (label, run) in enumerate(runs.items()):
-        training = {"color": colour(i), "label": label or "training"}
+        training = {"color": style.colour(i), "label": label or "training"}
         dashes = "-" if any(len(r.val_loss) for r in runs.values()) else DASHES[i % len(DASHES)]
         curve(ax, run.loss, linestyle=dashes, **training)
         if len(run.val_loss):
             name = f"{label}, validation" if label else "validation"
-            curve(ax, run.val_loss, linestyle="--", color=colour(i if label else 1), label=name)
+            shade = style.colour(i if label else 1)
+            curve(ax, run.val_loss, linestyle="--", color=shade, label=name)
         if run.best_epoch is not None and len(runs) == 1:
             ax.axvline(run.best_epoch + 1, color=GREY, linestyle=":", label="weights kept")
     losses = np.concatenate([[*run.loss, *run.val_loss] for run in runs.values()])
@@ -60,12 +43,10 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
     ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.grid(axis="y", color=PALE, linewidth=0.6)
-    if len(ax.lines) > 1 or "" not in runs:
-        add_legend(ax)
-    return ax
+    return style.add_legend(ax) if len(ax.lines) > 1 or "" not in runs else ax
 
 
-def as_history(run: Any) -> History:
+def as_history(run: Any) -> Any:
     """The record of one run, in whichever form it came."""
     run = getattr(run, "loss_curve_", run)
     if not isinstance(run, History):
@@ -74,11 +55,10 @@ def as_history(run: Any) -> History:
                 "history takes what nn.fit returned, a fitted MLP estimator or a list of "
                 f"losses, not {type(run).__name__}."
             )
-        run = History([float(numbers(loss).item()) for loss in run])
-    record: History = run
-    if not record.loss:
+        run = History([float(style.numbers(loss).item()) for loss in run])
+    if not run.loss:
         raise ValueError("There is nothing to draw: the run has no epochs.")
-    return record
+    return run
 
 
 def curve(ax: Axes, losses: list[float], **look: Any) -> None:
@@ -101,12 +81,12 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
     `models` is a network, a loss, or a dict of those by name. A gradient that is zero or
     missing is marked at the bottom edge, and one that is not finite at the top.
     """
-    flows = {label: gradient_sizes(model) for label, model in labelled(models).items()}
-    ax = axes(ax)
+    flows = {label: gradient_sizes(model) for label, model in style.labelled(models).items()}
+    ax = style.axes(ax)
     ax.set_yscale("log")
     for i, (label, (_, sizes)) in enumerate(flows.items()):
         layers, fits = np.arange(1, len(sizes) + 1), np.isfinite(sizes) & (sizes > 0)
-        look = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "label": label}
+        look = {"color": style.colour(i), "marker": MARKERS[i % len(MARKERS)], "label": label}
         ax.plot(layers, np.where(fits, sizes, np.nan), linewidth=2, markersize=5, **look)
         outliers = [(sizes == 0, 0, "x", "zero"), (~np.isfinite(sizes), 1, "*", "not finite")]
         for where, height, marker, what in outliers:
@@ -118,14 +98,10 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
     ax.set_xticks(range(1, len(names) + 1, step), names[::step])
     ax.set(xlabel="layer, from input to output", ylabel="size of the gradient (RMS)")
     low, high = ax.get_ylim()
-    spare = (
-        max(100 * low / high, 1) ** 0.5
-    )  # two decades at least, so that equal sizes look equal
+    spare = max(100 * low / high, 1) ** 0.5  # show two decades, so that equal sizes look equal
     ax.set(xlim=(0.5, len(names) + 0.5), ylim=(low / spare, high * spare))
     ax.grid(axis="y", color=PALE, linewidth=0.6)
-    if ax.get_legend_handles_labels()[1]:
-        add_legend(ax)
-    return ax
+    return style.add_legend(ax) if ax.get_legend_handles_labels()[1] else ax
 
 
 def gradient_sizes(model: Any) -> tuple[list[str], Array]:
@@ -141,8 +117,8 @@ def gradient_sizes(model: Any) -> tuple[list[str], Array]:
     weights = [tensor for tensor in tensors if tensor.ndim > 1] or tensors
     if all(weight.grad is None for weight in weights):
         raise ValueError("There are no gradients yet. Call loss.backward() first.")
-    names = [literal(weight.name or i) for i, weight in enumerate(weights, 1)]
-    grads = [numbers(0 if weight.grad is None else weight.grad).ravel() for weight in weights]
+    names = [style.literal(weight.name or i) for i, weight in enumerate(weights, 1)]
+    grads = [np.ravel(0.0 if w.grad is None else w.grad).astype(float) for w in weights]
     # hypot neither overflows nor underflows, and extreme sizes are what this picture is for.
     return names, np.array([np.hypot.reduce(abs(g)) / np.sqrt(g.size) for g in grads])
 
@@ -160,36 +136,35 @@ def descent(
     `f` takes a tensor like one point of a path. `paths` lists the weights after each step, or
     is a dict of such lists by name. `limits` is (low, high), or such a pair for each weight.
     """
-    routes = {label: read_path(path) for label, path in labelled(paths).items()}
+    routes = {label: read_path(path) for label, path in style.labelled(paths).items()}
     shape = next(iter(routes.values())).shape[1:]
     routes = {label: route.reshape(len(route), -1) for label, route in routes.items()}
-    view = view_of(np.concatenate(list(routes.values())), limits, margin=0.2)
+    view = style.view_of(np.concatenate(list(routes.values())), limits, margin=0.2)
     if limits is None:
-        view = squarish(view)  # a straight path would give a very thin picture
+        view = style.squarish(view)  # a straight path would give a very thin picture
 
     def heights(points: Array) -> Array:
         with no_grad(), np.errstate(all="ignore"):
-            return np.array([numbers(f(Tensor(w.reshape(shape)))).item() for w in points])
+            return np.array([style.numbers(f(Tensor(w.reshape(shape)))).item() for w in points])
 
-    ax = axes(ax, 6.2, 4)
-    grid = grid_over(view, resolution if len(view) == 2 else 4 * resolution)
-    surface = heights(flat(grid)).reshape(grid.shape[:-1])
+    ax = style.axes(ax, 6.2, 4)
+    grid = style.grid_over(view, resolution if len(view) == 2 else 4 * resolution)
+    surface = heights(style.flat(grid)).reshape(grid.shape[:-1])
     if len(view) == 2:
         draw_contours(ax, grid, surface)
         ax.set(xlabel="w₁", ylabel="w₂")
-        show_plane(ax, view)
+        style.show_plane(ax, view)
     else:
         ax.plot(grid, surface, color=GREY, linewidth=2)
         ax.set(xlabel="w", ylabel="loss", xlim=tuple(view[0]), ylim=ax.get_ylim())
         routes = {label: np.column_stack([w, heights(w)]) for label, w in routes.items()}
     for i, (label, route) in enumerate(routes.items()):
-        look = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "label": label}
+        look = {"color": style.colour(i), "marker": MARKERS[i % len(MARKERS)], "label": label}
         every = 1 if len(route) <= MOST_DOTS else 0.05  # a float spaces them along the line
         ax.plot(*route.T, linewidth=1.5, markersize=3.5, markevery=every, **look)
     starts = np.unique([route[0] for route in routes.values()], axis=0)
     ax.plot(*starts.T, "o", color=INK, markerfacecolor="white", markersize=8, label="start")
-    add_legend(ax, beside=True)
-    return ax
+    return style.add_legend(ax, beside=True)
 
 
 def read_path(path: Any) -> Array:
@@ -197,7 +172,7 @@ def read_path(path: Any) -> Array:
     points = list(path)
     if len(points) > 1 and isinstance(points[0], Tensor) and points[0] is points[-1]:
         raise ValueError("The path repeats one tensor. Collect w.numpy() at each step.")
-    route = np.array([numbers(point) for point in points])
+    route = np.array([style.numbers(point) for point in points])
     if not len(route) or route[0].size not in (1, 2) or not np.isfinite(route[0]).all():
         raise ValueError(
             f"A path lists points of one or two finite weights, but has shape {route.shape}."
@@ -211,7 +186,7 @@ def draw_contours(ax: Axes, grid: Array, surface: Array) -> None:
     finite = surface[np.isfinite(surface)]
     levels = np.unique(np.quantile(finite if finite.size else 0, np.linspace(0, 1, 13) ** 2))
     if len(levels) > 2:
-        greys = matplotlib("pyplot").get_cmap("Greys")(np.linspace(0, 0.33, len(levels) - 1))
+        greys = [str(light) for light in np.linspace(1, 0.75, len(levels) - 1)]
         field = (*grid.transpose(2, 0, 1), surface)
         ax.contourf(*field, levels, colors=greys)
         ax.contour(*field, levels[1:-1], colors="#999999", linewidths=0.5, linestyles="-")

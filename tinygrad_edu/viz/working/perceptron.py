@@ -5,78 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from ...models import Perceptron
 from ...tensor.values import Array
-from .sheet import Block, added, number, tidy, vector
-
-MOST_STEPS = 400  # of a longer run, only the beginning and the end are shown
+from .paper import show, table, tidy
 
 
-def blocks(model: Perceptron) -> Iterator[Block]:
-    """The steps of each unit, and the result."""
-    visits = getattr(model, "visits_", None)
-    if not visits or visits[0]["standardized"]:
+def lines(model: Any) -> Iterator[str]:
+    """The steps of each unit, and its result."""
+    if not model.visits_ or model.visits_[0]["standardized"]:
         raise ValueError(
-            "The working needs a record of the steps, taken on your own numbers. Fit again "
-            "with Perceptron(record=True, standardize=False). Add shuffle=False to take the "
-            "examples in their order, as on paper."
+            "The working needs Perceptron(record=True, standardize=False): fit one again. "
+            "Add shuffle=False to take the examples in their order, as on paper."
         )
-    classes = list(map(repr, model.classes_.tolist()))
-    tables = model.updates_ if len(classes) > 2 else [model.updates_]
-    for k, (unit, updates) in enumerate(zip(visits, tables, strict=True)):
-        plus, minus = (classes[k], "the rest") if len(classes) > 2 else classes[::-1]
-        yield f"# Perceptron: class {plus} against {minus} (d = +1 against d = -1)"
-        weight = "weight·" * bool((unit["weights"] != 1).any())
-        yield (
-            "The output is y = sgn(w·x + b), with sgn(0) = +1. The error is ε = d - y.\n"
-            f"Δw = {weight}lr·ε·x and Δb = {weight}lr·ε, with lr = {number(unit['lr'])}.\n"
-            f"At the start, w = {vector(unit['start'][:-1])} and "
-            f"b = {number(unit['start'][-1])}. Epochs and points count from 1.\n"
-        )
+    classes = model.classes_.tolist()
+    for k, unit in enumerate(model.visits_):
+        updates = model.updates_[k] if len(classes) > 2 else model.updates_
         states = np.vstack([unit["start"], updates[:, 2:]])
         size = np.abs(states).max(axis=0)
-        yield steps(unit, updates[:, :2], tidy(states, size), bool(weight))
-        yield "# Result"
-        epochs = len(unit["orders"])
-        yield f"Updates: {len(updates):,}. Epochs: {epochs:,}. " + (
-            "The last epoch had mistakes, so it has not converged. With pocket=True, the "
-            "model keeps the best weights seen, and not the last."
-            if epochs - 1 in updates[:, 0]
-            else "The last epoch had no mistake, so it has converged."
-        )
+        weight = " times the point's weight" * bool((unit["weights"] != 1).any())
+        yield f"\nPerceptron, with d = +1 for class {classes[k if len(classes) > 2 else 1]!r}"
+        yield "The output is y = sgn(w·x + b), with sgn(0) = +1. The error is ε = d - y."
+        yield f"Δw = lr·ε·x and Δb = lr·ε, with lr = {show(unit['lr'])}{weight}."
+        yield f"At the start, w = {show(states[0, :-1])} and b = {show(states[0, -1])}.\n"
+        yield steps(unit, updates[:, :2], tidy(states, size))
+        if len(unit["orders"]) - 1 in updates[:, 0]:
+            yield "\nIt has not converged. With pocket=True, it keeps the best w and b seen."
         *w, b = tidy(np.append(model.coef_[k], model.intercept_[k]), size)
-        line = added([*((wj, f"x{j}") for j, wj in enumerate(w, 1)), (b, "")])
-        yield f"w = {vector(w)}, b = {number(b)}" + f", y = sgn({line})" * (len(w) <= 10)
+        yield f"\nResult after {len(updates):,} updates: w = {show(w)}, b = {show(b)}"
 
 
-def steps(unit: dict[str, Any], mistakes: Array, states: Array, weighted: bool) -> Block:
+def steps(unit: dict[str, Any], mistakes: Array, states: Array) -> str:
     """The table. `mistakes` holds [epoch, row] of each update, and `states` each [w..., b]."""
-    rows = np.concatenate(unit["orders"])
+    rows, n = np.concatenate(unit["orders"]), len(unit["X"])
     epochs = np.repeat(range(len(unit["orders"])), [len(order) for order in unit["orders"]])
-    n = len(unit["X"])
     wrong = np.isin(epochs * n + rows, mistakes @ [n, 1])
-    updates_so_far = wrong.cumsum()
+    updates = wrong.cumsum()
 
     def row(step: int) -> list[str]:
-        i, done = rows[step], updates_so_far[step]
-        x, d, old = np.append(unit["X"][i], 1), unit["d"][i], states[done - wrong[step]]
-        y = -d if wrong[step] else d
-        score = tidy(old @ x, np.abs(old) @ np.abs(x))
-        change, new = unit["lr"] * unit["weights"][i] * (d - y) * x, states[done]
-        values: list[Any] = [
-            epochs[step] + 1,
-            i + 1,
-            x[:-1],
-            *[unit["weights"][i]] * weighted,
-            d,
-            score,
-        ]
-        values += [y, d - y, change[:-1], change[-1], new[:-1], new[-1]]
-        return [vector(v) if np.ndim(v) else number(v) for v in values]
+        i, old, new = rows[step], states[updates[step] - wrong[step]], states[updates[step]]
+        x, d = np.append(unit["X"][i], 1), unit["d"][i]
+        score, y = tidy(old @ x, np.abs(old) @ np.abs(x)), -d if wrong[step] else d
+        change = unit["lr"] * unit["weights"][i] * (d - y) * x
+        seen = epochs[step] + 1, i + 1, x[:-1], d, score, y, d - y
+        return list(map(show, (*seen, change[:-1], change[-1], new[:-1], new[-1])))
 
-    head = ["epoch", "point", "x", *["weight"] * weighted, "d", "w·x + b", "y", "ε"]
-    head += ["Δw", "Δb", "new w", "new b"]
-    if len(rows) <= MOST_STEPS:
-        return [head, *map(row, range(len(rows)))]
-    gap = ["...", "...", f"{len(rows) - 120:,} more steps"] + [""] * (len(head) - 3)
-    return [head, *map(row, range(100)), gap, *map(row, range(-20, 0))]
+    head = ["epoch", "point", "x", "d", "w·x + b", "y", "ε", "Δw", "Δb", "new w", "new b"]
+    if len(rows) <= 400:
+        return table([head, *map(row, range(len(rows)))])
+    gap = ["...", "...", f"{len(rows) - 120:,} more steps"] + [""] * 8
+    return table([head, *map(row, range(100)), gap, *map(row, range(-20, 0))])
