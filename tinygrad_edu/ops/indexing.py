@@ -1,20 +1,21 @@
-"""Ops that pick and move elements. A gradient goes back to where its element came from."""
+"""Ops that read and write elements. A gradient goes back to where its element came from."""
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..core.node import recording
 from ..core.op import Op
+from ..core.ops import PLAIN
 from ..tensor.dispatch import unwrap
-from ..tensor.stand_in import interceptable
+from ..tensor.stand_in import interceptable, stand_ins
 from ..tensor.tensor import Tensor, as_view
 from ..tensor.values import Array, is_basic, untracked_value
+from ..tensor.versions import LARGE, Version, release, watchable, write_into
 from ..tensor.writes import Slice, current
 from .registry import Builtin, implements, operand
-from .shapes import view_of
 
 INDICES = [
     {"index": (slice(None, None, -1), 0)},
@@ -28,19 +29,26 @@ INDICES = [
 def add_at(g: Array, index: Any, shape: tuple[int, ...]) -> Array:
     """Zeros of `shape`, with `g` added at `index`. A position picked twice gets both parts."""
     total = np.zeros(shape, g.dtype)
-    if is_basic(index):
-        total[index] = g
-    else:  # np.add.at is far quicker on flat positions
-        np.add.at(total.reshape(-1), flat_positions(index, shape).ravel(), g.ravel())
+    add_into(total, g, index)
     return total
+
+
+def add_into(total: Array, g: Array, index: Any) -> None:
+    if is_basic(index):
+        total[index] += g
+    else:  # np.add.at is far quicker on flat positions
+        np.add.at(total.reshape(-1), flat_positions(index, total.shape).ravel(), g.ravel())
 
 
 def flat_positions(index: Any, shape: tuple[int, ...]) -> Array:
     """Where the elements at `index` lie in the flattened array."""
-    if type(index) is np.ndarray and index.dtype == np.intp:  # rows, as of an embedding table
-        width = math.prod(shape[1:])
-        return index[..., None] * width + np.arange(width)
-    return np.arange(math.prod(shape)).reshape(shape)[index]
+    steps = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
+    if type(index) is np.ndarray and index.dtype.kind == "i":  # rows, as of an embedding table
+        return index.astype(np.intp)[..., None] * steps[0] + np.arange(steps[0])
+    # A broadcast grid has no memory of its own, so this costs only as much as is picked.
+    grids = zip(np.indices(shape, sparse=True), steps, strict=True)
+    parts = (np.broadcast_to(grid * step, shape)[index] for grid, step in grids)
+    return sum(parts, np.broadcast_to(0, shape)[index])
 
 
 @interceptable
@@ -66,15 +74,79 @@ def pick(x: Array, index: Any) -> Array:
     return x[index]
 
 
-def written_value_rule(g: Array, out: Array, x: Array, value: Array, index: Any) -> Array:
+class Pieces:
+    """A gradient that is still a list of pieces. The sweep calls it to get the array.
+
+    A loop that reads n parts of a tensor then needs one array of zeros, and not n of them.
+    """
+
+    __array_ufunc__ = None  # so that `array + pieces` comes to `__radd__`
+
+    def __init__(self, x: Array, pieces: list[tuple[Any, Array]], erased: Any = None) -> None:
+        self.x, self.shape, self.dtype, self.pieces = x, x.shape, x.dtype, pieces
+        self.erased = erased  # (array, index): start from that array, with 0 at the index
+
+    def __add__(self, other: Any) -> "Pieces":
+        is_list = type(other) is Pieces and other.erased is None
+        self.pieces += other.pieces if is_list else [(..., other)]
+        return self
+
+    __radd__ = __add__
+
+    def __call__(self) -> Array:
+        total, index = self.erased or (np.zeros(self.shape, self.dtype), None)
+        if self.erased:
+            total[index] = 0
+        for index, g in self.pieces:
+            add_into(total, g() if type(g) is Pieces else g, index)
+        if type(self.x) is Version:
+            self.x.gradient = total
+        return total
+
+
+def pick_with_work(x: Array, index: Any) -> tuple[Array, Any]:
+    """`x[index]`, and whether its gradient may be `Pieces`."""
+    picked = pick(x, index=index)
+    return picked, (type(picked) in PLAIN) or None
+
+
+def index_rule(g: Array, out: Array, x: Array, index: Any, work: Any = None) -> Array:
+    if work and type(g) in PLAIN:
+        return Pieces(x, [(index, g)])
+    return SCATTER(g, index=index, shape=x.shape)
+
+
+def replace_with_work(x: Array, value: Array, index: Any) -> tuple[Array, Any]:
+    """`replace_at`, and for a large array its `Version`."""
+    if type(x) in (np.ndarray, Version) and x.size >= LARGE and not stand_ins(value, index):
+        return write_into(x, value, index)
+    return replace_at(x, value, index=index), None
+
+
+def overwritten_rule(
+    g: Array, out: Array, x: Array, value: Array, index: Any, work: Any = None
+) -> Array:
+    """The elements that were overwritten get no gradient."""
+    if work is None or type(g) is not np.ndarray:
+        return ASSIGN(g, 0, index=index)
+    is_spare, work.gradient = work.gradient is g, None
+    return Pieces(x, [], (g if is_spare else np.array(g, order="C"), index))
+
+
+def written_value_rule(
+    g: Array, out: Array, x: Array, value: Array, index: Any, work: Any = None
+) -> Array:
     picked = INDEX(g, index=index)
-    return picked if is_basic(index) else np.where(last_writes(index, x.shape), picked, 0)
+    if not is_basic(index):
+        return np.where(last_writes(index, x.shape), picked, 0)
+    return picked if work is None else picked.copy()  # the other rule may write to g
 
 
 INDEX: Op = Builtin(
     "index",
     pick,
-    lambda g, out, x, index: SCATTER(g, index=index, shape=x.shape),
+    index_rule,
+    with_work=pick_with_work,
     formula="{0}[{index}]",
     signature="(m,n)",
     samples=INDICES,
@@ -90,9 +162,10 @@ SCATTER: Op = Builtin(
 ASSIGN: Op = Builtin(
     "assign",
     replace_at,
-    lambda g, out, x, value, index: ASSIGN(g, 0, index=index),
+    overwritten_rule,
     written_value_rule,
     formula="{0} with [{index}] = {1}",
+    with_work=replace_with_work,
     signature="(3,n),(n)",
     samples=[{"index": 1}, {"index": slice(2)}, {"index": [2, 0, 2]}],
 )
@@ -101,6 +174,10 @@ ASSIGN: Op = Builtin(
 @implements(operator.getitem)
 def getitem(x: Tensor, index: Any) -> Array:
     picked = INDEX(x, index=index)
+    version = x.node.work
+    if type(version) is Version:  # do not hold the array, so that the next write can take it
+        picked.node.value = picked.node.value.copy()
+        picked.node.values = (version,) if picked.node.values else ()
     return as_view(picked, Slice(x, index)) if is_basic(index) else picked
 
 
@@ -114,7 +191,16 @@ def with_item(x: Tensor, index: Any, value: Any) -> Array:
             )
         while value.ndim and len(value) == 1:  # NumPy lets a value have spare leading axes
             value = value.reshape(value.shape[1:])
-    return ASSIGN(x, value, index=index)
+    node = x.node
+    if type(node.work) is not Version or x.origin is not None or not recording.get():
+        return ASSIGN(x, value, index=index)
+    if type(node.value) is np.ndarray:
+        release(node)
+    try:
+        return ASSIGN(x, value, index=index)
+    except BaseException:
+        node.value = watchable(node.work)
+        raise
 
 
 @implements(np.add.at)
@@ -131,107 +217,3 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
     index = list(np.indices(arr.shape, sparse=True))
     index[axis] = indices
     arr[tuple(index)] = values
-
-
-def mover(function: Callable[..., Array], *names: str, **facts: Any) -> Callable[..., Array]:
-    """Define the op for a NumPy function that copies elements about, and at most adds zeros.
-
-    Run on the elements' numbers, the function itself shows where each one goes. `names` are
-    its arguments after the first.
-    """
-
-    def rule(g: Array, out: Array, x: Array, **constants: Any) -> Array:
-        numbers = np.arange(1, x.size + 1).reshape(x.shape)  # 0 marks an added zero
-        sums = SCATTER(g, index=function(numbers, **constants), shape=(x.size + 1,))
-        return sums[1:].reshape(x.shape)
-
-    op = Builtin(facts.pop("name", function.__name__), function, rule, **facts)
-    op.rule_formulas = ["{g}, with each element added back where it came from"]
-    return by_keyword(op, *names)
-
-
-def by_keyword(op: Op, *names: str) -> Callable[..., Array]:
-    """Let `op` take its constants by position as well, under `names`."""
-
-    def function(x: Any, *args: Any, **constants: Any) -> Array:
-        if len(args) > len(names) or constants.get("out") is not None:
-            raise TypeError(f"{op.name} of a tensor takes only {', '.join(names)}.")
-        return op(x, **dict(zip(names, args, strict=False)), **constants)
-
-    return function
-
-
-def moves(function: Any, names: str, *samples: dict[str, Any]) -> Callable[..., Array]:
-    """Define a mover, and make it what NumPy's `function` does to tensors."""
-    moved = mover(function, *names.split(), signature="(m,n)", samples=samples)
-    return implements(function)(moved)
-
-
-moves(np.tile, "reps", {"reps": (2, 1, 2)})
-moves(np.repeat, "repeats axis", {"repeats": 2, "axis": 0}, {"repeats": 3})
-moves(np.take, "indices axis", {"indices": [0, -1, 0], "axis": 1}, {"indices": [[0], [-1]]})
-moves(np.take_along_axis, "indices axis", {"indices": np.array([[0, -1, 0]]), "axis": 1})
-moves(np.delete, "obj axis", {"obj": 0, "axis": 1})
-moves(np.roll, "shift axis", {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
-ROT90 = moves(np.rot90, "k axes", {"k": 1})
-DIAG = moves(np.diag, "k", {"k": 0})
-DIAGONAL = moves(np.diagonal, "offset axis1 axis2", {"offset": 0})
-implements(np.rot90)(lambda m, *args, **options: view_of(m, ROT90(m, *args, **options)))
-implements(np.diag)(lambda v, k=0: view_of(v, DIAG(v, k)) if v.ndim == 2 else DIAG(v, k))
-implements(np.diagonal)(lambda a, *args, **options: view_of(a, DIAGONAL(a, *args, **options)))
-
-FLIP = Builtin(
-    "flip",
-    np.flip,
-    lambda g, out, x, axis: np.flip(g, axis),
-    signature="(...,n)",
-    samples=[{"axis": None}, {"axis": -1}],
-)
-implements(np.flip)(lambda m, axis=None: view_of(m, FLIP(m, axis=axis)))
-implements(np.flipud)(lambda m: np.flip(m, 0))
-implements(np.fliplr)(lambda m: np.flip(m, 1))
-
-for triangle in (np.tril, np.triu):
-    keep = Builtin(
-        triangle.__name__,
-        triangle,
-        lambda g, out, x, k=0, triangle=triangle: triangle(g, k),
-        signature="(...,n)",
-        samples=[{"k": 0}, {"k": -1}],
-    )
-    implements(triangle)(by_keyword(keep, "k"))
-
-
-def unpad(g: Array, out: Array, x: Array, pad_width: Any, constant_values: Any) -> Array:
-    before = np.broadcast_to(pad_width, (x.ndim, 2))[:, 0].tolist()
-    return g[tuple(slice(i, i + size) for i, size in zip(before, x.shape, strict=True))]
-
-
-PAD = Builtin(
-    "pad",
-    np.pad,
-    unpad,
-    signature="(m,n)",
-    samples=[{"pad_width": ((1, 0), (2, 1)), "constant_values": 0.5}],
-)
-COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
-pad_with_copies = mover(
-    np.pad,
-    name="pad_with_copies",
-    signature="(m,n)",
-    samples=[{"pad_width": (1, 2), "mode": mode} for mode in COPYING_MODES],
-)
-
-
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    if isinstance(pad_width, dict):
-        by_axis = {axis % array.ndim: width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(i, 0), 2).tolist() for i in range(array.ndim)]
-    if mode == "constant":
-        return PAD(array, pad_width=pad_width, constant_values=constant_values)
-    if mode not in COPYING_MODES:
-        raise TypeError(
-            f"pad has no rule for mode {mode!r}. Use 'constant' or {COPYING_MODES}."
-        )
-    return pad_with_copies(array, pad_width=pad_width, mode=mode)

@@ -72,6 +72,12 @@ class StandIn(Operand, NDArrayOperatorsMixin):
         return self
 
 
+def stand_ins(*args: Any) -> list[StandIn]:
+    """The stand-ins among `args`, and in the tuples there, which may be indices."""
+    parts = (part for arg in args for part in (arg if type(arg) is tuple else (arg,)))
+    return [part for part in parts if isinstance(part, StandIn)]
+
+
 def interceptable(function: Callable[..., Array]) -> Callable[..., Array]:
     """Let a stand-in take `function` as one step, as it takes NumPy's functions.
 
@@ -80,10 +86,9 @@ def interceptable(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @wraps(function)
     def call(*args: Any, **constants: Any) -> Array:
-        for arg in (*args, *constants.values()):
-            for part in arg if type(arg) is tuple else (arg,):
-                if isinstance(part, StandIn):
-                    return part.__array_function__(call, (), args, constants)
+        found = stand_ins(*args, *constants.values())
+        if found:
+            return found[0].__array_function__(call, (), args, constants)
         return function(*args, **constants)
 
     return call

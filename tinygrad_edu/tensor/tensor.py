@@ -16,6 +16,7 @@ from .interface import NumPyInterface
 from .ledger import Ledger, Pass
 from .stand_in import StandIn
 from .values import Array, frozen, read_only, to_array
+from .versions import Version
 from .writes import Alias, Detached, Slice, current, write
 
 
@@ -86,6 +87,8 @@ class Tensor(NumPyInterface):
     @property
     def grad(self) -> Array:
         """The gradient, or None. A leaf adds up passes; other tensors hold the last one."""
+        if type(self.node.value) is Version:
+            return None  # its array has been used again for the gradient of an older version
         g, ledger = super().grad, self.node.total
         if type(g) is np.ndarray and ledger is not None and not ledger.passes:
             # An update has used it. `p.grad[:] = g` makes it a new one, so it must be noticed.
