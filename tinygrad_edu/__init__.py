@@ -21,13 +21,14 @@ from .ops.activations import (
     softmax,
     softplus,
 )
+from .tensor.habits import no_attribute
 from .tensor.modes import no_grad
 from .tensor.op import Op
 from .tensor.tensor import Tensor
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from . import datasets, linalg, models, nn, optim, plot, testing
+    from . import datasets, exercises, linalg, models, nn, optim, plot, testing
     from .compiler import jit
     from .viz import diagnose, draw, explain
 
@@ -72,7 +73,7 @@ _HOMES = {"jit": "compiler", "draw": "viz", "explain": "viz", "diagnose": "viz"}
 def __getattr__(name: str) -> Any:
     """Load the rest of the library on first use, which keeps `import tinygrad_edu` quick."""
     if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        no_attribute("te", name)
     module = import_module(f".{_HOMES.get(name, name)}", __name__)
     return getattr(module, name) if name in _HOMES else module
 

@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from .tensor.errors import describe
+from .tensor.habits import no_attribute, refuse_keywords
 from .tensor.ledger import Ledger
 from .tensor.tensor import Tensor
 from .tensor.values import Array
@@ -17,6 +18,10 @@ __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "clip_grad_norm"]
 State = dict[str, Array]
 
 
+def __getattr__(name: str) -> Never:
+    no_attribute("optim", name)
+
+
 class Optimizer:
     """Base class. A subclass says in `change` how one parameter moves.
 
@@ -24,7 +29,7 @@ class Optimizer:
     """
 
     # A compiled step reads the numbers in these at each call, so a schedule costs nothing.
-    jit_inputs = ("_lr", "state")
+    jit_inputs = ("_lr", "state", "epochs")
 
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0) -> None:
         self.params = list(map(check_parameter, listed(params)))
@@ -73,8 +78,9 @@ class Optimizer:
         """The gradient with that of the penalty ½ weight_decay ‖w‖² added."""
         return g + self.weight_decay * w if self.weight_decay else g
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, **others: Never) -> None:
         """Forget the parameters' gradients."""
+        refuse_keywords("zero_grad", others)
         for param in self.params:
             param.zero_grad()
 

@@ -1,14 +1,16 @@
 """Activation functions, written so that large inputs do not overflow."""
 
 import math
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from ..core.ops import RELU, keep_axes, times
+from ..tensor.habits import refuse_keywords
 from ..tensor.values import Array
 from .arithmetic import LN2, flat
 from .registry import Builtin, implements, operand, ufunc
+from .tuning import greatest, total
 
 AXES: list[dict[str, Any]] = [{"axis": -1}, {"axis": 0}, {"axis": None}]
 
@@ -114,19 +116,19 @@ def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
     """
     if not hasattr(x, "dtype") or x.dtype.kind != "f":
         x = np.multiply(x, 1.0)
-    shifted = x - np.maximum.reduce(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
+    shifted = x - greatest(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
     e = np.exp(shifted)
-    return shifted, e, np.maximum(np.add.reduce(e, axis, keepdims=True), 1)
+    return shifted, e, np.maximum(total(e, axis, keepdims=True), 1)
 
 
 def plain_softmax(x: Array, axis: Any) -> Array:
-    _, e, total = shifted_exp(x, axis)
-    return e / total
+    _, e, sums = shifted_exp(x, axis)
+    return e / sums
 
 
 def plain_log_softmax(x: Array, axis: Any) -> Array:
-    shifted, _, total = shifted_exp(x, axis)
-    return shifted - np.log(total)
+    shifted, _, sums = shifted_exp(x, axis)
+    return shifted - np.log(sums)
 
 
 @np.errstate(invalid="ignore")  # inf - inf, in a row whose answer is inf
@@ -139,7 +141,7 @@ def plain_logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
 SOFTMAX = Builtin(
     "softmax",
     plain_softmax,
-    lambda g, out, x, axis: times(g - times(g, out).sum(axis, keepdims=True), out),
+    lambda g, out, x, axis: times(g - total(times(g, out), axis, keepdims=True), out),
     signature="(...,n)",
     samples=AXES,
 )
@@ -159,20 +161,23 @@ LOGSUMEXP = Builtin(
 )
 
 
-def softmax(x: Any, axis: Any = -1) -> Array:
+def softmax(x: Any, axis: Any = -1, **others: Never) -> Array:
     """exp(x), scaled to sum to 1 along `axis`. An entry of -inf gets probability 0.
 
     >>> softmax([1000.0, 1000.0, -np.inf])
     array([0.5, 0.5, 0. ])
     """
+    refuse_keywords("softmax", others)
     return SOFTMAX(operand(x), axis=axis)
 
 
-def log_softmax(x: Any, axis: Any = -1) -> Array:
+def log_softmax(x: Any, axis: Any = -1, **others: Never) -> Array:
     """log(softmax(x)), accurate also where the probability would round to 0."""
+    refuse_keywords("log_softmax", others)
     return LOG_SOFTMAX(operand(x), axis=axis)
 
 
-def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False, **others: Never) -> Array:
     """log(sum(exp(x))) along `axis`, or over everything: a smooth maximum."""
+    refuse_keywords("logsumexp", others)
     return LOGSUMEXP(operand(x), axis=axis, keepdims=keepdims)

@@ -15,11 +15,9 @@ from ..core.ops import (
     QUOTIENT,
     SUBTRACT,
     TANH,
-    TIMES,
     times,
 )
 from ..tensor.dispatch import unwrap
-from ..tensor.stand_in import interceptable
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, not_real
 from .registry import Builtin, implements, operand, ufunc
@@ -36,7 +34,6 @@ def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
 
 for op in (ADD, SUBTRACT, DIVIDE, NEGATIVE, EXP, LOG, TANH):
     implements(getattr(np, op.name))(op)
-TIMES.forward = interceptable(TIMES.forward)  # it looks for NaN, which a stand-in cannot do
 
 # A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
 COPY = Builtin("copy", lambda x: x, lambda g, out, x: g, elementwise=True)

@@ -106,7 +106,8 @@ class Pieces:
 
 def pick_with_work(x: Array, index: Any) -> tuple[Array, Any]:
     """`x[index]`, and whether its gradient may be `Pieces`."""
-    picked = pick(x, index=index)
+    is_plain = type(x) is np.ndarray and not stand_ins(index)
+    picked = x[index] if is_plain else pick(x, index=index)
     return picked, (type(picked) in PLAIN) or None
 
 
@@ -129,7 +130,7 @@ def overwritten_rule(
     """The elements that were overwritten get no gradient."""
     if work is None or type(g) is not np.ndarray:
         return ASSIGN(g, 0, index=index)
-    is_spare, work.gradient = work.gradient is g, None
+    is_spare, work.gradient = work.gradient is g and type(out) is Version, None
     return Pieces(x, [], (g if is_spare else np.array(g, order="C"), index))
 
 

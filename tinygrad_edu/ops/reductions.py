@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.op import Op
 from ..core.ops import SUM, keep_axes, sum_rule, times
@@ -13,18 +13,21 @@ from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .arithmetic import over
 from .registry import Builtin, implements, operand
+from .tuning import total
 
 
 def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
     """The axes that `axis` stands for, counted from 0."""
     if axis is None or not x.shape:
         return tuple(range(len(x.shape)))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, len(x.shape)),)
     return normalize_axis_tuple(axis, len(x.shape))
 
 
 def count(x: Array, axis: Any) -> int:
     """How many elements of `x` go into each result."""
-    return int(x.size) if axis is None else math.prod(x.shape[i] for i in axes_of(x, axis))
+    return int(x.size) if axis is None else math.prod([x.shape[i] for i in axes_of(x, axis)])
 
 
 def reduction(
@@ -87,7 +90,14 @@ def mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arra
     return sum_rule(g / count(x, axis), out, x, axis, keepdims)
 
 
+def mean(x: Array, axis: Any, keepdims: bool) -> Array:
+    if type(x) is np.ndarray and x.dtype.char in "fd" and x.size:  # NumPy's has more to check
+        return total(x, axis, keepdims) / count(x, axis)
+    return x.mean(axis, keepdims=keepdims)
+
+
 MEAN = reduction("mean", None, mean_rule)
+MEAN.forward = mean
 SUM.signature, SUM.samples = MEAN.signature, MEAN.samples
 PROD = reduction("prod", product_of_others)
 MAX = reduction("max", share_of_extreme)
@@ -199,11 +209,11 @@ def average(
         weights = np.moveaxis(
             weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes
         )
-    total = np.broadcast_to(weights, a.shape).sum(axis, keepdims=keepdims)
-    if np.any(total == 0):
+    weight = np.broadcast_to(weights, a.shape).sum(axis, keepdims=keepdims)
+    if np.any(weight == 0):
         raise ZeroDivisionError("average: the weights sum to zero.")
-    mean = (a * weights).sum(axis, keepdims=keepdims) / total
-    return (mean, total) if returned else mean
+    result = (a * weights).sum(axis, keepdims=keepdims) / weight
+    return (result, weight) if returned else result
 
 
 # Running totals and order

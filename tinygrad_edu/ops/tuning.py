@@ -6,16 +6,26 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array
-from ..core.ops import MATMUL, POWER, SUM
+from ..core.ops import MATMUL, POWER, QUOTIENT, RELU, SUM, TIMES
+from ..tensor.stand_in import interceptable
 
-SMALL = 64  # up to this many elements, the number of NumPy calls decides the time
+SMALL = 256  # up to this many elements, NumPy's own way is quick enough
+SHORT = 32  # NumPy reduces an array row by row, which is slow for rows as short as this
 WHOLE_POWERS = frozenset(range(-8, 9)) - {-1, 0, 1, 2}  # NumPy is quick at those four
+ONES = {np.dtype(dtype): np.ones(4096, dtype) for dtype in (np.float32, np.float64)}
+
+# glibc gives large freed arrays back to the system, so each step would wait for new pages.
+# It stops doing that for sizes below the largest block that it has freed, up to 32 MB.
+np.empty(31 << 20, np.uint8)
+
+
+def is_large(x: Array) -> bool:
+    return type(x) is np.ndarray and x.size > SMALL and x.dtype in ONES
 
 
 def power(x: Array, p: Array) -> Array:
     """x ** p. For a small whole p, multiplying is up to 100 times as quick."""
-    is_floats = type(x) is np.ndarray and x.dtype.char in "fd" and x.size > SMALL
-    if not is_floats or type(p) not in (int, float) or p not in WHOLE_POWERS:
+    if type(p) not in (int, float) or p not in WHOLE_POWERS or not is_large(x):
         return x**p
     base = x if p > 0 else 1 / x
     result = base * base
@@ -37,10 +47,35 @@ def product(a: Array, b: Array) -> Array:
 
 
 def total(x: Array, axis: Any, keepdims: bool) -> Array:
-    """x.sum(axis)."""
+    """x.sum(axis). Over the last axis or the first ones, a product with ones is quicker."""
     if type(x) is not np.ndarray:
         return x.sum(axis, keepdims=keepdims)
+    if x.ndim > 1 and is_large(x) and x.flags.c_contiguous:
+        ones, axes = ONES[x.dtype], axis if type(axis) is tuple else (axis,)
+        if axes in ((-1,), (x.ndim - 1,)) and (n := x.shape[-1]) <= SMALL:
+            return x.reshape(-1, n).dot(ones[:n]).reshape(x.shape[:-1] + (1,) * keepdims)
+        k = len(axes)
+        if 0 < k < x.ndim and axes == (0, 1, 2)[:k] and (n := math.prod(x.shape[:k])) <= 4096:
+            return ones[:n].dot(x.reshape(n, -1)).reshape((1,) * k * keepdims + x.shape[k:])
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
-POWER.forward, MATMUL.forward, SUM.forward = power, product, total
+def greatest(x: Array, axis: Any, **options: Any) -> Array:
+    """x.max(axis). Stored by columns, many short rows take only a few long passes."""
+    if axis == -1 and is_large(x) and x.shape[-1] <= SHORT and x.size >= 4096:
+        x = np.moveaxis(np.ascontiguousarray(np.moveaxis(x, -1, 0)), 0, -1)
+    return np.maximum.reduce(x, axis, **options)
+
+
+def rectify(x: Array) -> Array:
+    """max(x, 0). NumPy compares two arrays three times as fast as an array and a number."""
+    if not is_large(x) or x.size < 4096:
+        return np.maximum(x, 0)
+    out = np.zeros_like(x)
+    return np.maximum(x, out, out=out)
+
+
+POWER.forward, MATMUL.forward, SUM.forward, RELU.forward = power, product, total, rectify
+
+# These two look for NaN in their result, which a stand-in cannot do.
+TIMES.forward, QUOTIENT.forward = interceptable(TIMES.forward), interceptable(QUOTIENT.forward)

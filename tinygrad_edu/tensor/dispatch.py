@@ -1,11 +1,15 @@
 """How NumPy's own functions find their op when they meet a tensor."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ..core.node import Node, recording
 from ..core.variable import Variable
 from .errors import would_drop_gradient
+from .habits import cure, refuse_keywords, unknown_keyword
 from .values import read_only
 
 # A NumPy function, or the name of one that NumPy lacks -> the same on tensors. `ops` fills it.
@@ -28,17 +32,22 @@ def unwrap(thing: Any, found: list[Node] | None = None) -> Any:
     return thing
 
 
-def without_rule(function: Any, name: str, args: Any, options: dict[str, Any]) -> Any:
-    """Run a NumPy function that has no rule, provided that no gradient is at stake."""
+def tracked_among(*things: Any) -> list[Node]:
+    """The nodes in nested arguments whose gradient is at stake."""
     nodes: list[Node] = []
-    args, options = unwrap((args, options), nodes)
-    for node in nodes:
-        if node.tracked and recording.get():
-            cure = "Build it from functions that have a rule, or give it one with te.Op."
-            if "out" in options:
-                cure = "An array cannot hold a graph: write a = a + t, not a += t or out=a."
-            raise would_drop_gradient(node, f"{name} has no gradient rule, and", cure)
-    return function(*args, **options)
+    unwrap(things, nodes)
+    return [node for node in nodes if node.tracked and recording.get()]
+
+
+def without_rule(function: Any, args: Any, options: dict[str, Any], *keywords: str) -> Any:
+    """Run a function that has no rule, or none with `keywords`, if no gradient is at stake."""
+    for node in tracked_among(args, options):
+        name = name_of(function) + "".join(f" with {key}=" for key in keywords)
+        advice = "Build it from functions that have a rule, or give it one with te.Op."
+        if "out" in options:
+            advice = "An array cannot hold a graph: write a = a + t, not a += t or out=a."
+        raise would_drop_gradient(node, f"{name} has no gradient rule, and", advice)
+    return function(*unwrap(args), **unwrap(options))
 
 
 def call_ufunc(ufunc: Any, how: str, args: Any, options: dict[str, Any]) -> Any:
@@ -46,22 +55,42 @@ def call_ufunc(ufunc: Any, how: str, args: Any, options: dict[str, Any]) -> Any:
     function = ufunc if how == "__call__" else getattr(ufunc, how)
     if function not in TABLE and (found := [f for find in FOREIGN if (f := find(function))]):
         TABLE[function] = found[0]
-    if function in TABLE and (not options or (how != "__call__" and "out" not in options)):
-        return TABLE[function](*args, **options)
+    if function in TABLE and not options:
+        return TABLE[function](*args)
+    if how == "at" and isinstance(args[0], Variable):
+        raise TypeError(f"{name_of(function)} cannot write to a tensor. Write t[index] = x.")
+    if how != "__call__" and "out" not in options:
+        return call_function(function, args, options)
     target = options.get("out", (None,))[0]
     if isinstance(target, Variable) and len(options) == 1:
         target[...] = function(*args)  # type: ignore[index]
         return target
-    name = f"np.{ufunc.__name__}" + ("" if how == "__call__" else f".{how}")
-    if how == "at" and isinstance(args[0], Variable):
-        raise TypeError(f"{name} cannot write to a tensor. Write t[index] = value.")
-    name += "".join(f" with {key}=" for key in options)
-    return without_rule(function, name, args, options)
+    return without_rule(function, args, options, *options)
 
 
 def call_function(function: Any, args: Any, options: dict[str, Any]) -> Any:
     """Run one of NumPy's functions on arguments that include a tensor."""
-    if function in TABLE:
+    if function not in TABLE:
+        return without_rule(function, args, options)
+    try:
         return TABLE[function](*args, **options)
-    name = f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
-    return without_rule(function, name, args, options)
+    except TypeError as error:  # it may be an option that has no rule, such as where=
+        keyword = unknown_keyword(error)
+        if keyword is None and tracked_among(args, options):
+            raise
+    if keyword and cure("keyword", keyword):
+        refuse_keywords(name_of(function), [keyword])
+    return without_rule(function, args, options, *filter(None, [keyword]))
+
+
+def name_of(function: Any) -> str:
+    """What the user calls `function`, such as np.linalg.eig or np.add.outer."""
+    name = function.__name__
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return f"{name_of(function.__self__)}.{name}"
+    if isinstance(function, np.ufunc):  # it does not know its module
+        homes = (m for m in ("numpy", "scipy.special") if getattr(sys.modules.get(m), name, 0) is function)
+        module = next(homes, "")
+    else:
+        module = function.__module__
+    return f"{module}.{name}".replace("numpy", "np", 1).lstrip(".")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .dispatch import TABLE, call_function, call_ufunc
+from .habits import TensorHabits, cure, is_being_called
 from .values import Array, read_only, untracked_value
 from .writes import Writable, set_item, update
 
@@ -36,7 +37,7 @@ def sizes(args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-class NumPyInterface(Writable):
+class NumPyInterface(Writable, TensorHabits):
     """The part of `Tensor` that makes it look like an ndarray."""
 
     __slots__ = ()
@@ -111,12 +112,15 @@ class NumPyInterface(Writable):
     @property
     def size(self) -> int:
         """The number of elements."""
+        if is_being_called():
+            raise TypeError(f"size is a number.{cure('tensor', 'size()')}")
         return int(self.node.value.size)
 
     @property
     def T(self) -> Self:
         """The tensor with its axes reversed."""
-        return self.transpose()
+        turned: Self = TABLE[np.transpose](self)
+        return turned
 
     @property
     def mT(self) -> Self:
@@ -138,8 +142,10 @@ class NumPyInterface(Writable):
         moved: Self = TABLE[np.transpose](self, sizes(axes) if axes else None)
         return moved
 
-    def flatten(self, order: str = "C") -> Self:
+    def flatten(self, order: str = "C", *axes: Any, **more: Any) -> Self:
         """A one-dimensional copy."""
+        if axes or more or not isinstance(order, str):
+            raise TypeError(f"flatten takes no axis.{cure('tensor', 'flatten(1)')}")
         flat: Self = self.ravel(order).copy()
         return flat
 

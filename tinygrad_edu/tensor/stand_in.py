@@ -74,8 +74,12 @@ class StandIn(Operand, NDArrayOperatorsMixin):
 
 def stand_ins(*args: Any) -> list[StandIn]:
     """The stand-ins among `args`, and in the tuples there, which may be indices."""
-    parts = (part for arg in args for part in (arg if type(arg) is tuple else (arg,)))
-    return [part for part in parts if isinstance(part, StandIn)]
+    found = []
+    for arg in args:
+        for part in arg if type(arg) is tuple else (arg,):
+            if isinstance(part, StandIn):
+                found.append(part)
+    return found
 
 
 def interceptable(function: Callable[..., Array]) -> Callable[..., Array]:

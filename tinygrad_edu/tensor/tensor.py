@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..core.op import Op
 from ..core.variable import Variable, backward
 from . import errors
 from .data import Data, Mirror
+from .habits import refuse_keywords
 from .interface import NumPyInterface
 from .ledger import Ledger, Pass
 from .stand_in import StandIn
@@ -65,11 +66,12 @@ class Tensor(NumPyInterface):
 
     # Gradients
 
-    def backward(self, gradient: Any = None) -> None:
+    def backward(self, gradient: Any = None, **others: Never) -> None:
         """Give each tensor that this one was computed from its `.grad`.
 
         `gradient` weighs the elements of a tensor that is not a single number.
         """
+        refuse_keywords("backward", others)
         root = self.node
         if not root.tracked:
             raise RuntimeError(
@@ -113,7 +115,10 @@ class Tensor(NumPyInterface):
 
     def zero_grad(self) -> None:
         """Forget the gradient: `.grad` becomes None."""
-        self.grad = None
+        if isinstance(self.node.total, Ledger):
+            self.node.total.set(None, zeroed=True)
+        else:
+            self.grad = None
 
     @property
     def requires_grad(self) -> bool:

@@ -14,7 +14,8 @@ from .stand_in import StandIn
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 
-BOUNDS = NUMBERS | {type(None)}
+FIXED = NUMBERS | {type(None), type(...), str}  # values of these types never change
+BASIC = frozenset({int, slice, type(None), type(...)})
 
 
 def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
@@ -70,15 +71,15 @@ def not_real(dtype: np.dtype[Any]) -> TypeError:
 
 def frozen(constant: Any) -> Any:
     """Copy whatever could be changed later inside an index or another constant of an op."""
-    if constant.__class__ in NUMBERS or constant is None:
+    if constant.__class__ in FIXED:
         return constant
     if type(constant) in (tuple, list):
-        return type(constant)([frozen(part) for part in constant])
+        return type(constant)(map(frozen, constant))
     if type(constant) is dict:
         return {key: frozen(part) for key, part in constant.items()}
     if type(constant) is slice:
         ends = (constant.start, constant.stop, constant.step)
-        return constant if BOUNDS.issuperset(map(type, ends)) else slice(*map(frozen, ends))
+        return constant if FIXED.issuperset(map(type, ends)) else slice(*map(frozen, ends))
     is_array = hasattr(constant, "__array__") or isinstance(constant, ArrayType)
     if is_array and not isinstance(constant, np.generic | type):
         return to_array(constant)
@@ -97,7 +98,6 @@ def read_only(array: Array) -> Array:
 def is_basic(index: Any) -> bool:
     """Whether `index` holds only integers and slices, so that NumPy would give a view."""
     parts = index if isinstance(index, tuple) else (index,)
-    return all(
-        part is None or part is ... or isinstance(part, int | np.integer | slice)
-        for part in parts
-    )
+    if BASIC.issuperset(map(type, parts)):
+        return True
+    return all(type(part) in BASIC or isinstance(part, int | np.integer) for part in parts)

@@ -100,10 +100,13 @@ class Alias:
     def __init__(self, parent: Any) -> None:
         self.memory = memory_of(parent)
         self.seen = self.memory.writes
+        if parent.origin is None:
+            self.owners: list[Any] = [self.memory.base]
+            return
         while isinstance(parent.origin, Slice):
             parent = parent.origin.parent
         older = parent.origin.owners if isinstance(parent.origin, Alias) else []
-        self.owners: list[Any] = [
+        self.owners = [
             *(ref for ref in older if ref() is not None),
             weakref.ref(parent),
         ]

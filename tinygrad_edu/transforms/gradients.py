@@ -69,7 +69,9 @@ def where_finite(slope: Array, out: Node) -> Array:
 
 def pushforward(pullback: Pullback) -> Pullback:
     """Forward mode from reverse mode: u -> uᵀJ is linear, so its own pullback is v -> Jv."""
-    anywhere = map_leaves(lambda out: np.ones(out.shape, out.dtype), pullback.result)
+    # Any u will do. Its numbers differ, so that a rule cannot mistake it for a special case.
+    uneven = lambda out: (2 + np.cos(np.arange(out.size, dtype=out.dtype))).reshape(out.shape)
+    anywhere = map_leaves(uneven, pullback.result)
     return Pullback(lambda u: pullback(u, sweep), (anywhere,))
 
 
