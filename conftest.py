@@ -12,6 +12,7 @@ from sybil.parsers.abstract import DocTestStringParser
 from sybil.parsers.myst import CodeBlockParser, PythonCodeBlockParser, SkipParser
 
 collect_ignore_glob = ["docs/*.py"]
+collect_ignore = ["docs/playground"]  # its tests need Node; see .ci/run
 
 # Every run draws the same examples, unless THOROUGH asks for fresh ones.
 settings.register_profile("suite", derandomize=not os.environ.get("THOROUGH"), deadline=None)

@@ -58,10 +58,10 @@ class Variable(Operand):
         else:
             out, work = op.with_work(*values, **constants)
         if tracked and recording.get():
-            return self._wrap(
-                Node(out, True, op, tuple(inputs), tuple(values), constants, work)
-            )
-        return self._wrap(Node(out))
+            node = Node(out, True, op, tuple(inputs), tuple(values), constants, work)
+        else:
+            node = Node(out)
+        return self._wrap(node)
 
     def backward(self) -> None:
         """The backward pass: give `.grad` to all that this number was computed from."""

@@ -35,6 +35,8 @@ LEAKY_RELU = Builtin(
 
 def leaky_relu(x: Any, slope: float = 0.01) -> Array:
     """x where it is positive, and `slope` * x elsewhere."""
+    if isinstance(slope, bool):
+        raise TypeError(f"The slope of leaky_relu is a number, such as 0.01, not {slope}.")
     return LEAKY_RELU(operand(x), slope=slope)
 
 

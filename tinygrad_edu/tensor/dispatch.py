@@ -10,6 +10,7 @@ from ..core.node import Node, recording
 from ..core.variable import Variable
 from .errors import would_drop_gradient
 from .habits import cure, refuse_keywords, unknown_keyword
+from .nests import find, substitute
 from .values import read_only
 
 # A NumPy function, or the name of one that NumPy lacks -> the same on tensors. `ops` fills it.
@@ -19,24 +20,14 @@ TABLE: dict[Any, Callable[..., Any]] = {}
 FOREIGN: list[Callable[[Any], Callable[..., Any] | None]] = []
 
 
-def unwrap(thing: Any, found: list[Node] | None = None) -> Any:
-    """Replace the tensors in nested arguments by read-only arrays; list them in `found`."""
-    if isinstance(thing, Variable):
-        if found is not None:
-            found.append(thing.node)
-        return read_only(thing.node.value)
-    if type(thing) in (list, tuple):
-        return type(thing)(unwrap(part, found) for part in thing)
-    if type(thing) is dict:
-        return {key: unwrap(part, found) for key, part in thing.items()}
-    return thing
+def unwrap(nest: Any) -> Any:
+    """Replace the tensors in nested arguments by read-only arrays."""
+    return substitute(Variable, lambda tensor: read_only(tensor.node.value), nest)
 
 
-def tracked_among(*things: Any) -> list[Node]:
+def tracked_among(*nests: Any) -> list[Node]:
     """The nodes in nested arguments whose gradient is at stake."""
-    nodes: list[Node] = []
-    unwrap(things, nodes)
-    return [node for node in nodes if node.tracked and recording.get()]
+    return [t.node for t in find(Variable, nests) if t.node.tracked and recording.get()]
 
 
 def without_rule(function: Any, args: Any, options: dict[str, Any], *keywords: str) -> Any:
@@ -53,7 +44,7 @@ def without_rule(function: Any, args: Any, options: dict[str, Any], *keywords: s
 def call_ufunc(ufunc: Any, how: str, args: Any, options: dict[str, Any]) -> Any:
     """Run `ufunc`, or its method `how`, on arguments that include a tensor."""
     function = ufunc if how == "__call__" else getattr(ufunc, how)
-    if function not in TABLE and (found := [f for find in FOREIGN if (f := find(function))]):
+    if function not in TABLE and (found := [f for ask in FOREIGN if (f := ask(function))]):
         TABLE[function] = found[0]
     if function in TABLE and not options:
         return TABLE[function](*args)
@@ -89,7 +80,11 @@ def name_of(function: Any) -> str:
     if isinstance(getattr(function, "__self__", None), np.ufunc):
         return f"{name_of(function.__self__)}.{name}"
     if isinstance(function, np.ufunc):  # it does not know its module
-        homes = (m for m in ("numpy", "scipy.special") if getattr(sys.modules.get(m), name, 0) is function)
+        homes = (
+            m
+            for m in ("numpy", "scipy.special")
+            if getattr(sys.modules.get(m), name, 0) is function
+        )
         module = next(homes, "")
     else:
         module = function.__module__

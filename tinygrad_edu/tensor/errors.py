@@ -1,5 +1,6 @@
 """Say what went wrong in the user's terms: which op, which tensors, and the likely cure."""
 
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -51,6 +52,22 @@ def explain_failure(error: Exception, op: str, args: Sequence[Any]) -> None:
 def would_drop_gradient(node: Node, action: str, cure: str) -> TypeError:
     """The error for an action that would cut a tracked tensor off from its graph."""
     return TypeError(f"{action} would drop the gradient of {describe(node)}. {cure} {WAYS_OUT}")
+
+
+def conversion() -> tuple[str, str]:
+    """Say what is turning a tensor into an array, and what to write instead."""
+    frames = [frame for frame, _ in traceback.walk_stack(None)]
+    in_scipy = [
+        f for f in frames if f.f_globals.get("__name__", "").startswith("scipy.special")
+    ]
+    if not in_scipy:
+        return "Making an array", "Join tensors with np.stack, and write a @ t for a.dot(t)."
+    name = in_scipy[-1].f_code.co_name
+    is_ours = name in ("softmax", "log_softmax", "logsumexp")
+    return (
+        f"scipy.special.{name}",
+        f"Use te.{name}." if is_ours else "Give it a rule with te.Op.",
+    )
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:

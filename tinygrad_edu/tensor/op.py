@@ -77,7 +77,7 @@ def private(value: Array) -> Array:
 def guarded_forward(forward: Any, name: str, /, *values: Array, **constants: Any) -> Array:
     """Give `forward` copies to work in, and keep a copy of its result, which it may reuse."""
     out = forward(*map(private, values), **constants)
-    if isinstance(out, tuple):
+    if isinstance(out, tuple | list) and any(map(np.ndim, out)):
         raise TypeError(
             f"The forward function of {name} returned {len(out)} arrays, but an op has one "
             "result. Make an op for each of them, or join them with np.stack."

@@ -16,9 +16,12 @@ from .habits import refuse_keywords
 from .interface import NumPyInterface
 from .ledger import Ledger, Pass
 from .stand_in import StandIn
+from .tables import allow_products_with_pandas
 from .values import Array, frozen, read_only, to_array
 from .versions import Version
 from .writes import Alias, Detached, Slice, current, write
+
+FLAGS, DTYPES = (int, np.bool_, type(None)), (type, np.dtype)
 
 
 class Tensor(NumPyInterface):
@@ -38,6 +41,13 @@ class Tensor(NumPyInterface):
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
     ) -> None:
+        if not isinstance(requires_grad, FLAGS) or isinstance(name, DTYPES):
+            raise TypeError(
+                "The order is Tensor(data, requires_grad, name, dtype). Pass all but the data "
+                "by name, as in Tensor(data, dtype=np.float32)."
+            )
+        if requires_grad:
+            allow_products_with_pandas()
         value = to_array(data, dtype)
         if requires_grad and value.dtype.kind != "f":
             value = value.astype(np.float64)
@@ -92,10 +102,11 @@ class Tensor(NumPyInterface):
         if type(self.node.value) is Version:
             return None  # its array has been used again for the gradient of an older version
         g, ledger = super().grad, self.node.total
-        if type(g) is np.ndarray and ledger is not None and not ledger.passes:
-            # An update has used it. `p.grad[:] = g` makes it a new one, so it must be noticed.
-            return Mirror(g).view(lambda new: setattr(self, "grad", new))
-        return g
+        if g is None or ledger is None or ledger.passes:
+            return g
+        # An update has used it. `p.grad[:] = g` makes it a new one, so that must be noticed.
+        store = lambda new: setattr(self, "grad", new)
+        return g.read_only(store) if isinstance(g, StandIn) else Mirror(g).view(store)
 
     @grad.setter
     def grad(self, g: Any) -> None:
@@ -106,7 +117,7 @@ class Tensor(NumPyInterface):
                 raise ValueError(
                     f"A gradient of shape {g.shape} does not fit {errors.describe(node)}."
                 )
-            zeroed = type(g) is np.ndarray and not g.any()
+            zeroed = not g.any()
             g = np.broadcast_to(g, self.shape)
         if isinstance(node.total, Ledger):
             node.total.set(g, zeroed)

@@ -9,8 +9,10 @@ from ..core.node import recording
 from ..core.op import Array as Array
 from ..core.ops import NUMBERS
 from ..core.variable import Variable
-from .errors import would_drop_gradient
+from .errors import conversion, would_drop_gradient
+from .nests import substitute
 from .stand_in import StandIn
+from .tables import from_table
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 
@@ -39,25 +41,11 @@ def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
     return array
 
 
-def untracked_value(tensor: Variable, action: str = "Making an array", cure: str = "") -> Array:
+def untracked_value(tensor: Variable, action: str = "", cure: str = "") -> Array:
     """The tensor's value, for a conversion. It is refused if that would lose a gradient."""
     if tensor.node.tracked and recording.get():
-        cure = cure or "Join tensors with np.stack, and write a @ t for a.dot(t)."
-        raise would_drop_gradient(tensor.node, action, cure)
+        raise would_drop_gradient(tensor.node, *((action, cure) if action else conversion()))
     return tensor.node.value
-
-
-def from_table(cells: Array, columns: Any) -> Array:
-    """Convert pandas data that mixes types, such as booleans and floats."""
-    array = np.array(cells.tolist())
-    if array.dtype.kind not in "fiub":
-        for (row, column), cell in np.ndenumerate(cells.reshape(len(cells), -1)):
-            if not isinstance(cell, int | float | np.number | np.bool_):
-                raise TypeError(
-                    f"Column {columns[column]!r} holds {cell!r} in row {row}, which is no "
-                    "number. Encode text (pd.get_dummies), and fill in missing values."
-                )
-    return array
 
 
 def not_real(dtype: np.dtype[Any]) -> TypeError:
@@ -71,19 +59,21 @@ def not_real(dtype: np.dtype[Any]) -> TypeError:
 
 def frozen(constant: Any) -> Any:
     """Copy whatever could be changed later inside an index or another constant of an op."""
-    if constant.__class__ in FIXED:
+    if is_fixed(constant) or (type(constant) is tuple and all(map(is_fixed, constant))):
         return constant
-    if type(constant) in (tuple, list):
-        return type(constant)(map(frozen, constant))
-    if type(constant) is dict:
-        return {key: frozen(part) for key, part in constant.items()}
+    return substitute(object, copied, constant)
+
+
+def is_fixed(constant: Any) -> bool:
     if type(constant) is slice:
-        ends = (constant.start, constant.stop, constant.step)
-        return constant if FIXED.issuperset(map(type, ends)) else slice(*map(frozen, ends))
+        return FIXED.issuperset(map(type, (constant.start, constant.stop, constant.step)))
+    return type(constant) in FIXED
+
+
+def copied(constant: Any) -> Any:
     is_array = hasattr(constant, "__array__") or isinstance(constant, ArrayType)
-    if is_array and not isinstance(constant, np.generic | type):
-        return to_array(constant)
-    return constant
+    is_number = isinstance(constant, np.generic | type) or constant.__class__ in NUMBERS
+    return to_array(constant) if is_array and not is_number else constant
 
 
 def read_only(array: Array) -> Array:

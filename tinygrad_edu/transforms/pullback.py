@@ -10,6 +10,7 @@ from ..core.sweep import backpropagate
 from ..ops.arithmetic import COPY
 from ..tensor.errors import describe
 from ..tensor.modes import set_recording
+from ..tensor.tables import allow_products_with_pandas
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array, to_array
 from .trees import leaves, leaves_like, map_leaves, refill
@@ -22,6 +23,7 @@ class Pullback:
     """One recorded call of `f`. Calling it carries gradients from the outputs to the inputs."""
 
     def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool = False) -> None:
+        allow_products_with_pandas()
         start = next_number()
         self.primals = map_leaves(variable, primals)
         self.inputs = [tensor.node for tensor in leaves(self.primals)]

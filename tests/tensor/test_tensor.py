@@ -127,7 +127,7 @@ def add_into_array(x):
         (Tensor, "detach"),
         (lambda x: A([2]).dot(x[None]), "a @ t"),
         (add_into_array, r"a = a \+ t"),
-        (np.sinc, "np.sinc has no gradient rule"),
+        (np.i0, "np.i0 has no gradient rule"),
         (lambda x: np.exp(x, where=True), "where="),
         (lambda x: te.leaky_relu(x, slope=x), "drop the gradient"),
     ],
@@ -143,7 +143,7 @@ def test_the_ways_out():
     assert f"{x:.3f}" == "1.500"
     with te.no_grad():
         assert math.exp(x) == math.exp(1.5)
-        assert np.sinc(x) == np.sinc(1.5)
+        assert np.i0(x) == np.i0(1.5)
 
 
 def test_backward_says_what_it_needs():

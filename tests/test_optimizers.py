@@ -79,3 +79,13 @@ def test_a_step_without_a_new_gradient_warns():
     nn.Linear(2, 1)([1.0, 2.0]).backward()
     with pytest.warns(RuntimeWarning, match="no new gradient"):
         stale.step()
+
+
+@pytest.mark.parametrize("size", [0.1, 1.0, 1e30])
+def test_clip_grad_norm(size):
+    a, b, unused = (Tensor(np.ones(1, np.float32), requires_grad=True) for _ in range(3))
+    (3 * size * a + 4 * size * b).backward()
+    assert optim.clip_grad_norm([a, b, a, unused], 1) == pytest.approx(5 * size)
+    expected = np.float32([[3], [4]]) * min(size, 0.2)
+    np.testing.assert_allclose([a.grad, b.grad], expected, 1e-6, strict=True)
+    assert unused.grad is None
