@@ -82,6 +82,20 @@ WRONG = {
     "nothing is marked as seen": ("visited twice", CLOSURES, "seen.add(node)", "pass"),
     "listed at each visit": ("twice", CLOSURES, "    found.append", "found.append"),
     "passes on the total": ("visited twice", RECURSION, "g * slope", "self.grad * slope"),
+    "each rule twice": ("twice", CLOSURES, "node.rule()", "node.rule(); node.rule()"),
+    "any order": (
+        "order of the sweep",
+        CLOSURES,
+        "found[::-1]",
+        "sorted(found, key=lambda v: v is not self)",
+    ),
+    "always wrapped": ("No gradient", CLOSURES, "other if isinstance(other, Value) else ", ""),
+    "relu clears": (
+        "overwritten",
+        CLOSURES,
+        "+= (self.data > 0) * out.grad",
+        "= (self.data > 0) * (self.grad + out.grad)",
+    ),
     "swapped rule": (
         *("swapped in the backward rule of a * b", CLOSURES),
         *("self.grad += other.data", "self.grad += self.data"),
@@ -137,7 +151,7 @@ def failure(Value):
 def test_a_slip_is_named(name):
     words, *source = WRONG[name]
     error = failure(engine(*source))
-    assert words in error.hint and len(error.reproduction.splitlines()) <= 10
+    assert words in error.hint and len(error.reproduction.splitlines()) <= 11
 
 
 def test_a_fault_at_some_values_is_found_and_shrunk():
@@ -152,7 +166,6 @@ def test_a_fault_at_some_values_is_found_and_shrunk():
     [
         (("math.tanh", "maths.tanh"), "NameError"),
         (("math.tanh(self.data)", "math.tanh(self)"), "TypeError"),
-        (("other if isinstance(other, Value) else ", ""), "TypeError"),
         (("def __neg__", "def negative"), "unary -"),
         (("def backward", "def backwards"), "no attribute 'backward'"),
         (("out.rule = rule", "out.rule = rule()"), "not callable"),

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.op import Array
+from ..core.op import Array, Op
 from .function.checked import CheckedFunction, Misbehaviour
 from .quotients.directions import RANDOM_DIRECTIONS, compare_inputs, element_limit
+from .quotients.judge import Comparison, Doubt, Verdict
 from .quotients.probe import Probe
-from .quotients.verdicts import Comparison, Doubt, Verdict
 from .results import Report, Tally
 
 
@@ -18,6 +18,10 @@ class Mismatch(Exception):
 
     checked: CheckedFunction
     comparison: Comparison
+
+    @property
+    def op(self) -> Op | None:
+        return self.checked.op
 
 
 def random_upstream(size: int) -> Array:
@@ -62,7 +66,8 @@ def examine_derivative(checked: CheckedFunction, order: int, report: Report) -> 
         raise Misbehaviour(
             f"A rule cannot run on tensors, as it must for a derivative of order "
             f"{checked.order}. Write it with NumPy's functions and operators.\n"
-            f"{type(error).__name__}: {error}"
+            f"{type(error).__name__}: {error}",
+            checked.op,
         ) from error
     if np.isfinite(checked.out).all():
         examine(checked, random_upstream(checked.out.size), order, report)

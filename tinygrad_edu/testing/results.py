@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.op import Array, Op
-from .quotients.verdicts import Comparison, Verdict
+from .quotients.judge import Comparison, Verdict
 
 
 class GradientError(AssertionError):

@@ -20,7 +20,7 @@ from .function.checked import Misbehaviour
 from .function.names import op_behind, title
 from .function.state import held_still
 from .inputs.shrinking import quietly, smallest_fault
-from .inputs.signature import batch_members, parse
+from .inputs.signature import parse
 from .inputs.value_sets import REALS, intervals
 from .report.messages import failure
 from .report.reference import compare_forward
@@ -76,22 +76,19 @@ def verify(
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
     report = Report(title(f), seed=seed)
 
-    def attempt(drawn: tuple[Any, Any, int]) -> tuple[Any, Case, Any] | None:
+    def attempt(drawn: tuple[Any, Any, int]) -> tuple[Case, Any] | None:
         variant, arrays, choice = drawn
         arrays = [*map(np.asarray, op.prepare(*arrays))] if op and op.prepare else arrays
         case = Case(variant, arrays, order, grad, strict, reference)
         try:
             check_case(case, Call(variant, arrays, rewind, drawn=True), domain, choice, report)
         except (Mismatch, Misbehaviour) as fault:
-            return drawn, case, fault
+            return case, fault
         return None
 
     with quietly(), held_still(f) as rewind:
         if found := smallest_fault(attempt, kinds, seed, examples):
-            # One member of a failing batch may fail alone, which shrinking can overlook.
-            variant, arrays, choice = found[0]
-            alone = (attempt((variant, x, choice)) for x in batch_members(signature, arrays))
-            error = failure(*next(filter(None, alone), found)[1:])
+            error = failure(*found)
             raise error from error.__cause__
     require_comparisons(report, order)
     return report

@@ -11,7 +11,7 @@ import numpy as np
 from ..inputs.shrinking import quietly
 from ..results import GradientError
 from .programs import Engine, Program, random_program
-from .slips import LEAVES, name_slip, probes
+from .slips import BASIC, LEAVES, name_slip, probes
 
 # The forms that each method may support. One that is often built from others comes after them.
 FORMS = {
@@ -84,7 +84,8 @@ def supported(engine: Engine, method: str) -> list[str]:
     """The forms that a method takes. If it crashes on all of them, that is a fault to show."""
     if not callable(getattr(engine(1.0), method, None)):
         return []
-    working, broken = [], []
+    working: list[str] = []
+    broken: list[str] = []
     for form in FORMS[method]:
         a, b = engine(LEAVES["a"]), engine(LEAVES["b"])
         try:
@@ -96,7 +97,7 @@ def supported(engine: Engine, method: str) -> list[str]:
             fits = False  # it may only refuse this kind of operand
         except Exception:
             return [form]
-        (working if fits or form in ("a * b", "a + b", "a - b") else broken).append(form)
+        (working if fits or form in (*BASIC, "a - b") else broken).append(form)
     return working or broken
 
 

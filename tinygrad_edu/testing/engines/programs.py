@@ -71,7 +71,7 @@ class Program:
 def number(x: Any, value_type: type[Any]) -> float:
     """A `.data` or a `.grad` as a float. None counts as 0, and a gradient may be a Value."""
     x = x.data if isinstance(x, value_type) else x
-    return 0.0 if x is None else float(np.asarray(x).item())
+    return 0.0 if x is None else float(np.asarray(x).item()) + 0.0
 
 
 def rename(expression: str, **names: str) -> str:

@@ -51,6 +51,13 @@ class CheckedFunction:
         pairs = zip(self.spans, self.arrays, strict=True)
         return [x[span].reshape(array.shape) for span, array in pairs]
 
+    def locate(self, index: int | np.integer) -> tuple[int, tuple[int, ...], str]:
+        """Which input a flat index lies in, which element of it, and how to write that."""
+        number = next(i for i, span in enumerate(self.spans) if index < span.stop)
+        flat = index - self.spans[number].start
+        element = tuple(map(int, np.unravel_index(flat, self.arrays[number].shape)))
+        return number, element, self.names[number] + (str(list(element)) if element else "")
+
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
         if self.plain is not None:
@@ -112,14 +119,9 @@ class CheckedFunction:
 
     def upstreams(self, upstream: Array) -> dict[Node, Array]:
         """The gradient at each node of the function's graph, oldest node first."""
-        grads: dict[Node, Array] = {}
-
-        def keep(*seeds: Any, **options: Any) -> dict[Node, Array]:
-            grads.update(watched_sweep(*seeds, **options))
-            return grads
-
-        with no_grad():
-            self.record(self.arrays).pull(self.shaped(upstream), keep)
+        pullback = self.record(self.arrays)
+        seeds = dict(zip(pullback.outputs, self.shaped(upstream), strict=True))
+        grads = watched_sweep(seeds, wanted=pullback.between)
         return dict(sorted(grads.items(), key=lambda item: item[0].number))
 
     def derivative(self, upstream: Array) -> "CheckedFunction":

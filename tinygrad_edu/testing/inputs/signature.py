@@ -1,11 +1,6 @@
 """Shape signatures in the style of NumPy's generalised ufuncs, such as `"(m,k),(k,n)"`."""
 
 import re
-from collections.abc import Iterator, Sequence
-
-import numpy as np
-
-from ...core.op import Array
 
 # One input's axes: an optional leading `...`, then names and fixed sizes.
 Axes = tuple[str | int, ...]
@@ -44,17 +39,3 @@ def parse_axes(group: str, signature: str) -> Axes:
                 "name, a size of at least 1, or a leading ... for any batch axes."
             )
     return tuple(int(word) if word.isdecimal() else word for word in words)
-
-
-def batch_members(signature: str, arrays: Sequence[Array]) -> Iterator[tuple[Array, ...]]:
-    """The inputs for each single member of a batch; none if there are no batch axes."""
-    ranks = [
-        x.ndim - len(axes) + 1 if BATCH in axes else 0
-        for x, axes in zip(arrays, parse(signature), strict=True)
-    ]
-    pairs = list(zip(arrays, ranks, strict=True))
-    batch = np.broadcast_shapes(*(x.shape[:rank] for x, rank in pairs))
-    for index in np.ndindex(batch) if batch else ():
-        yield tuple(
-            np.array(np.broadcast_to(x, batch + x.shape[rank:])[index]) for x, rank in pairs
-        )

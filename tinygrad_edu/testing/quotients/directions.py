@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...core.op import Array
-from .judge import compare
+from .judge import Comparison, Doubt, Verdict, compare
 from .kinks import joint_directions
 from .probe import Probe, terms_along
-from .verdicts import Comparison, Doubt, Verdict
 
 MAX_ELEMENTS = 100  # an input up to this size is checked element by element
 MAX_TOTAL = 400  # unless there are so many of them that they add up to more than this

@@ -4,7 +4,9 @@ A claim is right if it lies within narrow error bars. It is wrong only if it lie
 them and no harmless explanation is left. All else is inconclusive.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum, StrEnum, auto
+from typing import Self
 
 import numpy as np
 
@@ -12,9 +14,49 @@ from ...core.op import Array
 from .kinks import MAX_FLIPS, Neighbourhood
 from .probe import AGREEMENT, Probe, terms_along
 from .table import SAFETY, QuotientTable, Slopes
-from .verdicts import Comparison, Doubt, Verdict
 
 USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing
+
+
+class Verdict(Enum):
+    """The outcomes, from the best to the worst."""
+
+    AGREES = auto()
+    SUBGRADIENT = auto()  # there is a kink, and the claim is valid for it
+    INCONCLUSIVE = auto()
+    WRONG = auto()
+
+
+class Doubt(StrEnum):
+    """Why a comparison is inconclusive."""
+
+    EDGE = "at the edge of the function's domain"
+    JUMP = "at a jump or a vertical tangent"
+    INFINITE = "where a slope may not be finite"
+    NOISE = "lost in the function's rounding noise"
+    RULE_NOISE = "lost in the rule's rounding noise"
+    KINKS = "where many kinks meet"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A claimed slope beside the measured one. At a kink, `low` and `high` differ."""
+
+    verdict: Verdict
+    direction: Array
+    upstream: Array
+    claimed: float
+    low: float
+    high: float
+    error: float
+    doubt: Doubt | None = None
+
+    @property
+    def measured(self) -> float:
+        return self.low / 2 + self.high / 2
+
+    def doubted(self, doubt: Doubt) -> Self:
+        return replace(self, verdict=Verdict.INCONCLUSIVE, doubt=doubt)
 
 
 def compare(probe: Probe, direction: Array) -> Comparison:

@@ -10,16 +10,18 @@ from ...core.op import Array
 from ..examine import probe_at, random_upstream
 from ..function.checked import CheckedFunction
 from ..quotients.directions import MAX_ELEMENTS, axis
-from ..quotients.verdicts import Comparison
+from ..quotients.judge import Comparison
 
 CLOSE = 1e-5
 
 
-def hint(checked: CheckedFunction, comparison: Comparison, number: int | None) -> str | None:
-    """A sentence on what may be wrong with the gradient of input `number`."""
+def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
+    """A sentence on what may be wrong with the gradient."""
+    moved = np.flatnonzero(comparison.direction)
+    number = checked.locate(moved[0])[0]
     if not np.isfinite(comparison.claimed):
         return "Look for 0/0, inf/inf or an overflow in the rule, and write it another way."
-    if number is None:
+    if 1 < len(moved) <= MAX_ELEMENTS:  # tied elements, and not a random direction
         return (
             "Each element's gradient is possible by itself, but not all of them together. "
             "Elements that tie must share the gradient."

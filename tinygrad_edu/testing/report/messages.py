@@ -1,23 +1,25 @@
 """Put a failure into words: what is wrong, which op is at fault, and how to see it again."""
 
 import ast
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from ...core.op import Op
 from ...expressions import call
 from ...transforms.trees import leaves
-from ..examine import Mismatch
+from ..examine import Mismatch, examine, random_upstream
+from ..function.call import lone_op
 from ..function.case import Case
-from ..function.checked import CheckedFunction, Misbehaviour
+from ..function.checked import Misbehaviour
 from ..function.names import input_names, op_behind, title, variable_for
 from ..inputs.layouts import atom, source
-from ..quotients.directions import MAX_ELEMENTS
-from ..quotients.verdicts import Comparison
-from ..results import GradientError
-from .blame import Blame, blame
+from ..quotients.judge import Doubt
+from ..results import GradientError, Report
 from .hints import hint
 
+MAX_NODES = 200  # to check of each op; a long loop repeats the same few
 MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its message
 
 
@@ -47,45 +49,19 @@ def reproduction(case: Case, upstream: Any) -> str:
     return "\n".join([*lines, f"gradcheck({f}, {arguments})"])
 
 
-def locate(
-    checked: CheckedFunction, index: int | np.integer
-) -> tuple[int, tuple[int, ...], str]:
-    """Which input a flat index lies in, which element of it, and how to write that."""
-    number = next(i for i, span in enumerate(checked.spans) if index < span.stop)
-    flat = index - checked.spans[number].start
-    element = tuple(map(int, np.unravel_index(flat, checked.arrays[number].shape)))
-    brackets = str(list(element)) if element else ""
-    return number, element, checked.names[number] + brackets
-
-
-def numbers(comparison: Comparison, who: str) -> list[str]:
-    """The claimed slope above the measured one."""
-    measured = f"{comparison.measured + 0.0:.9g} ± {comparison.error:.0e}"
-    if comparison.low < comparison.high:
-        measured = f"anything from {comparison.low:.6g} to {comparison.high:.6g} (a kink)"
-    return [
-        f"  {who:<23}{comparison.claimed + 0.0:.9g}",
-        f"  {'the quotients give':<23}{measured}",
-    ]
-
-
-def describe(
-    mismatch: Mismatch, name: str, error: GradientError
-) -> tuple[list[str], int | None]:
-    """Say which slope is wrong; also return the number of its input, if it has just one."""
+def describe(mismatch: Mismatch, name: str, error: GradientError) -> list[str]:
+    """Say which slope is wrong, and give `error` its numbers."""
     checked, comparison = mismatch.checked, mismatch.comparison
     moved = np.flatnonzero(comparison.direction)
-    number, element, where = locate(checked, moved[0])
-    one_input = locate(checked, moved[-1])[0] == number
+    number, element, where = checked.locate(moved[0])
+    one_input = checked.locate(moved[-1])[0] == number
     error.claimed, error.measured = comparison.claimed, comparison.measured
-    if comparison.low < comparison.high:
-        error.allowed = comparison.low, comparison.high
     error.order, error.input = checked.order, checked.names[number] if one_input else None
     if len(moved) == 1:
         error.index = element
         where = f"for {where} = {checked.x[moved[0]]:.9g}"
     elif len(moved) <= 8:
-        steps = [f"{locate(checked, i)[2]} by {comparison.direction[i]:g}" for i in moved]
+        steps = [f"{checked.locate(i)[2]} by {comparison.direction[i]:g}" for i in moved]
         where = f"along a step that moves {' and '.join(steps)}"
     else:
         whose = error.input or "the inputs"
@@ -94,60 +70,72 @@ def describe(
     what = what or f"derivative of order {checked.order}"
     who = "the rule gives" if checked.op else "backward gives"
     who = "grad gives" if checked.by_hand else who
-    lines = [f"The {what} of {name} is wrong {where}:", *numbers(comparison, who)]
-    together = 1 < len(moved) <= MAX_ELEMENTS  # tied elements, and no random direction
-    return lines, None if together else number
+    measured = f"{comparison.measured + 0.0:.9g} ± {comparison.error:.0e}"
+    if comparison.low < comparison.high:
+        error.allowed = comparison.low, comparison.high
+        measured = f"anything from {comparison.low:.6g} to {comparison.high:.6g} (a kink)"
+    return [
+        f"The {what} of {name} is wrong {where}:",
+        f"  {who:<23}{comparison.claimed + 0.0:.9g}",
+        f"  {'the quotients give':<23}{measured}",
+    ]
 
 
-def other_cause(found: Blame) -> str:
-    """Why a gradient can be wrong when no rule is."""
+def check_each_op(case: Case) -> str:
+    """Check each node of the graph alone. If none fails, say what else the cause may be."""
+    assert case.checked is not None
+    upstreams = case.checked.upstreams(case.upstream)
+    counts: Counter[Op] = Counter()
+    kinked = set()
+    for node, g in reversed(upstreams.items()):
+        if (op := node.op) is None:
+            continue
+        counts[op] += 1
+        chosen = [i for i, x in enumerate(node.inputs) if op.rules[i] and x in upstreams]
+        if chosen and counts[op] <= MAX_NODES:
+            g = np.ravel(g) if np.isfinite(g).all() and g.any() else random_upstream(g.size)
+            report = Report(op.name)
+            alone = lone_op(op, node.values, node.constants, chosen)
+            examine(alone, g.astype(np.float64), case.order, report)
+            if report.kinks or report.doubts().keys() & {Doubt.EDGE, Doubt.JUMP}:
+                kinked.add(op.name)
     dropped = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
-    if not found.kinked:
+    if not (names := " and ".join(sorted(kinked))):
         return f"So probably {dropped}, and its share of the gradient is dropped."
     return (
-        f"But the formula passes through a kink or an infinite slope of "
-        f"{' and '.join(found.kinked)}, where the chain rule need not hold. Or else {dropped}."
+        f"But the formula passes through a kink or an infinite slope of {names}, where the "
+        f"chain rule need not hold. Or else {dropped}."
     )
 
 
-def explain_mismatch(case: Case, mismatch: Mismatch, error: GradientError) -> list[str]:
-    """The lines for a wrong slope: both numbers, the op at fault, and a hint."""
-    lines, number = describe(mismatch, title(case.f), error)
-    checked = case.checked
-    assert checked is not None
-    found = Blame(checked.op)
-    if checked.op is None and checked.by_hand is None:
-        found = blame(checked, case.upstream, mismatch.checked.order)
-    error.op = found.op
-    if found.op is not None and found.fault is not None:
-        lines.append(f"The rule of {found.op.name} is at fault.")
-    if isinstance(found.fault, Misbehaviour):
-        return [*lines, str(found.fault)]
-    if found.fault is not None and found.op is not None:
-        mismatch = found.fault
-        number = describe(mismatch, found.op.name, GradientError())[1]
-    error.hint = hint(mismatch.checked, mismatch.comparison, number)
-    if found.op is None and checked.by_hand is None:
-        error.hint = f"Each rule is right by itself. {other_cause(found)}"
-    elif checked.order < mismatch.checked.order:
-        error.hint = f"{error.hint or ''} Does the rule take values out of the graph?".strip()
-    return lines + [f"Hint: {error.hint}"] * (error.hint is not None)
-
-
 def failure(case: Case, fault: Mismatch | Misbehaviour) -> GradientError:
-    """The error for a fault that was found in `case`."""
+    """The error for a fault that was found in `case`: both numbers, the op, and a hint."""
     error = GradientError()
+    error.__cause__, error.op = fault.__cause__, fault.op
     if isinstance(fault, Mismatch):
         case.order = fault.checked.order
-        if case.order == 1:
-            case.upstream = fault.comparison.upstream
-        lines = explain_mismatch(case, fault, error)
-    else:
-        lines, error.op = [str(fault)], fault.op
-        if fault.op is None and case.order > 1 and case.upstream is not None:
-            assert case.checked is not None
-            error.op = blame(case.checked, case.upstream, case.order).op
-            lines += [f"The rule of {error.op.name} is at fault."] if error.op else []
+        case.upstream = fault.comparison.upstream if case.order == 1 else case.upstream
+    lines = (
+        describe(fault, title(case.f), error) if isinstance(fault, Mismatch) else [str(fault)]
+    )
+    if fault.op is None and case.grad is None and case.upstream is not None:
+        try:
+            error.hint = f"Each rule is right by itself. {check_each_op(case)}"
+        except (Mismatch, Misbehaviour) as inner:
+            lines += [f"The rule of {inner.op.name} is at fault."] if inner.op else []
+            lines += (
+                [str(inner)]
+                if isinstance(fault, Mismatch) and isinstance(inner, Misbehaviour)
+                else []
+            )
+            fault, error.op = inner, inner.op
+    if isinstance(fault, Mismatch) and error.hint is None:
+        error.hint = hint(fault.checked, fault.comparison)
+        if fault.checked.order > 1:
+            error.hint = (
+                f"{error.hint or ''} Does the rule take values out of the graph?".strip()
+            )
+    lines += [f"Hint: {error.hint}"] if error.hint else []
     error.inputs = tuple(case.inputs)
     if case.checked is not None and case.upstream is not None:
         parts = case.checked.shaped(case.upstream)
@@ -161,5 +149,4 @@ def failure(case: Case, fault: Mismatch | Misbehaviour) -> GradientError:
     elif np.size(case.upstream) > 1 and not by_hand:
         lines.append("Both numbers are for the upstream gradient in this error's .upstream.")
     error.args = ("\n".join(lines),)
-    error.__cause__ = fault.__cause__
     return error
