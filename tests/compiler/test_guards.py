@@ -364,7 +364,7 @@ CASES = {
     "dataclass": (lambda x, s: Result(x * 2), None),
     "generator": (lambda x, s: (s.rng.random(5), x[s.rng.permutation(3)])[1], None),
     "draw and branch": (lambda x, s: x if s.rng.random() < 0.7 else -s.rng.normal(x), None),
-    "fixed seed": (lambda x, s: x + np.random.default_rng(1).normal(size=3), None),
+    "fixed seed": (lambda x, s: x + np.random.default_rng(1).normal(size=3), "default_rng"),
     "unused print": (lambda x, s: print(x) if s.verbose else x * 2, None),
     "graph": (lambda x, s: s.w * x, "with its graph"),
     "view of a tensor": (lambda x, s: s.tensor[:2], "view of"),
@@ -382,8 +382,8 @@ CASES = {
     "environment": (lambda x, s: x * len(os.environ.get("JIT", "")), "environ"),
     "random": (lambda x, s: x + random.random(), "random"),
     "np.random": (lambda x, s: x + np.random.rand(), "random.rand"),  # noqa: NPY002
-    "unseeded": (lambda x, s: x * (np.random.default_rng().random() < 2), "without a seed"),
-    "new layer": (lambda x, s: nn.Dropout(0.5)(x).shape, "without a seed"),
+    "unseeded": (lambda x, s: x * (np.random.default_rng().random() < 2), "default_rng"),
+    "new layer": (lambda x, s: nn.Dropout(0.5)(x).shape, "default_rng"),
     "copied generator": (lambda x, s: copy.deepcopy(s.rng).normal(), "copies a random"),
     "iterator": (lambda x, s: x + next(s.numbers), "s.numbers"),
     "id": (lambda x, s: id(s.array) == s.address, "uses id"),
@@ -727,7 +727,7 @@ def test_data_as_users_bring_it(convert, cause):
 def test_a_list_that_grows_between_calls(jit):
     seen = []
     f = jit(lambda x: x * len(seen))
-    for i in range(40):
+    for i in range(70):
         yield seen.append(i), f(X)
 
 

@@ -9,17 +9,15 @@ from typing import Any, overload
 
 from ..extras import require
 from .capture.copier import Transparent
+from .capture.script import Miss
 from .trace.recording import ERROR_STATE, is_strict
-from .variant import Miss, Variant
+from .variant import Variant
 
 BACKENDS = ("numpy", "numba")
-MOST_VARIANTS = 32
+MOST_TRACES = 64
 MOST_REFUSALS = 4
 MOST_ATTEMPTS = 4  # programs to start in one call, before running the plain function
 PATIENCE = 3  # a branch that goes the other way this often gets a program of its own
-WORTH_A_TRACE = 100  # calls
-LOWERED_AT_ONCE = 4  # later programs go to numba only after they have served...
-WORTH_LOWERING = 20  # ...this many calls
 
 
 class NotCompiledWarning(UserWarning):
@@ -35,97 +33,54 @@ class Compiled(Transparent):
         self.backend = backend
         self.variants: list[Variant] = []  # the one that was used last comes first
         self.refused: list[Variant] = []  # the kinds of call that have no program
-        self.latest: Callable[..., Any] = lambda args, keywords: Miss("the call")
         self.numbers: dict[str, Any] = {}  # see `Copier`
         self.traces = self.detours = 0
-        self.unpaid = 0  # traces since the programs last served many calls in a row
-        self.served = 0  # the calls that they had served at the last trace
         self.refusal: str | None = None  # the cause that the warning gave
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if is_strict(ERROR_STATE.get()):  # a program would not raise where NumPy does
             return self.__wrapped__(*args, **keywords)
-        result = self.latest(args, keywords)
-        if type(result) is Miss:
-            result = self.try_variants(args, keywords, result)
-        return (
-            self.trace_or_fall_back(args, keywords, result) if type(result) is Miss else result
-        )
-
-    def try_variants(self, args: Any, keywords: dict[str, Any], miss: Miss) -> Any:
-        """Try the other programs in turn, after the latest one gave `miss`."""
-        attempts = 0
-        for variant in self.variants[1:]:
+        variants, cause, attempts = self.variants, "the call", 0
+        for variant in variants:
             result = variant.run(args, keywords)
             if type(result) is not Miss:
-                self.use(variant)
+                if variant is not variants[0]:
+                    self.variants = [variant, *(v for v in variants if v is not variant)]
                 return result
-            if result.ran:
-                miss, attempts = result, attempts + 1
+            cause, attempts = result.cause, attempts + result.ran
             if attempts == MOST_ATTEMPTS:
                 break
-        return miss
+        return self.trace(args, keywords, cause, is_detour=attempts > 0)
 
-    def trace_or_fall_back(self, args: Any, keywords: dict[str, Any], miss: Miss) -> Any:
-        """Serve the call by a new program if one is likely to pay, or else by the function."""
-        variant = refusal = None
-        self.detours += miss.ran
-        if not (miss.ran and self.detours % PATIENCE) and not self.is_refused(args, keywords):
-            if self.may_trace():
-                variant = self.trace(args, keywords)
-                result = Miss("") if variant.refusal else variant.run(args, keywords)
-                if type(result) is not Miss:
-                    self.use(variant)
-                    if self.backend == "numba":
-                        self.prepare_loops(variant, args, keywords)
-                    return result
-                if not miss.ran:  # a rare branch runs plain without a warning
-                    refusal = variant.refusal or f"jit cannot follow {result.cause}"
-            else:
-                refusal = f"{miss.cause} keeps changing, and each change needs a new program"
-        result = self.__wrapped__(*args, **keywords)
-        if refusal:  # only now is it clear that the call itself has no error
-            self.refused += [variant] if variant else []
-            self.warn(refusal)
-        return result
-
-    def is_refused(self, args: Any, keywords: dict[str, Any]) -> bool:
-        """Whether this kind of call, or too many others, could not be traced."""
-        is_enough = len(self.refused) >= MOST_REFUSALS
-        return is_enough or any(variant.fits(args, keywords) for variant in self.refused)
-
-    def may_trace(self) -> bool:
-        """Whether the programs serve enough calls to pay for their traces."""
-        served = sum(variant.hits for variant in self.variants)
-        self.unpaid = 1 if served - self.served >= WORTH_A_TRACE else self.unpaid + 1
-        self.served = served
-        return self.unpaid <= MOST_VARIANTS
-
-    def trace(self, args: Any, keywords: dict[str, Any]) -> Variant:
-        self.traces += 1
-        return Variant(self.__wrapped__, args, keywords, self.numbers)
-
-    def use(self, variant: Variant) -> None:
-        others = [other for other in self.variants if other is not variant]
-        self.variants, self.latest = [variant, *others][:MOST_VARIANTS], variant.run
-
-    def prepare_loops(self, variant: Variant, args: Any, keywords: dict[str, Any]) -> None:
-        """Compile the program that the next call will need, which may not be this one.
-
-        A first step differs from the rest: it creates the optimizer's state, for one.
-        """
-        variant.lower(after=WORTH_LOWERING)
-        if self.traces <= LOWERED_AT_ONCE:
-            variant = variant if variant.fits(args, keywords) else self.trace(args, keywords)
-            if not variant.refusal:
-                self.use(variant)
-                variant.lower()
-
-    def warn(self, cause: str) -> None:
+    def trace(self, args: Any, keywords: Any, cause: str, is_detour: bool) -> Any:
+        """Serve a call by a new program if one is likely to pay, or else by the function."""
+        function, variant = self.__wrapped__, None
+        self.detours += is_detour
+        is_refused = any(other.run(args, keywords) is None for other in self.refused)
+        is_rare = is_detour and self.detours % PATIENCE
+        if is_rare or is_refused or len(self.refused) >= MOST_REFUSALS:
+            return function(*args, **keywords)
+        refusal = f"{cause} keeps changing, and each change needs a new program"
+        if self.traces < MOST_TRACES:
+            self.traces += 1
+            variant = Variant(function, args, keywords, self.numbers, self.backend)
+            result = Miss("") if variant.refusal else variant.run(args, keywords)
+            if type(result) is not Miss:
+                self.variants = [variant, *self.variants]
+                return result
+            if is_detour:  # such as a loss that is not finite: the other programs still serve
+                return function(*args, **keywords)
+            refusal = variant.refusal or f"jit cannot follow {result.cause}"
+        result = function(
+            *args, **keywords
+        )  # if the call has an error of its own, it ends here
+        if variant and variant.refusal:
+            self.refused.append(variant)
         if self.refusal is None:
-            self.refusal = cause
-            message = f"te.jit runs {self.__name__} as plain Python, since {cause}."
-            warnings.warn(message, NotCompiledWarning, stacklevel=4)
+            self.refusal = refusal
+            message = f"te.jit runs {self.__name__} as plain Python, since {refusal}."
+            warnings.warn(message, NotCompiledWarning, stacklevel=3)
+        return result
 
     @property
     def source(self) -> str:
@@ -179,7 +134,6 @@ def jit(f: Callable[..., Any] | None = None, backend: str = "numpy") -> Any:
         raise ValueError(f"There is no backend {backend!r}. Use 'numpy' or 'numba'.")
     if backend == "numba":
         require("numba", "fast")
-        require("scipy", "fast")
     if f is None:
         return functools.partial(jit, backend=backend)
     if not callable(f):

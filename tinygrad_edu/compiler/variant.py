@@ -1,8 +1,7 @@
 """One trace, turned into a function that checks the guards, runs the program and commits."""
 
 import contextvars
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,36 +9,28 @@ from ..core.node import recording
 from ..transforms.arguments import argument_names
 from .capture.commit import Commit
 from .capture.copier import CHANGING, Copier
-from .capture.script import variable
+from .capture.script import Miss, variable
 from .passes import give_own_memory, optimize
 from .to_numpy.idioms import in_quick_idioms
 from .to_numpy.source import Source
-from .to_numpy.spelling import indented
 from .trace.program import QUIET, Untraceable
 from .trace.recording import Trace
 from .trace.tracer import Tracer, active
-
-
-class Miss(NamedTuple):
-    """What a variant returns when its program does not hold for the call."""
-
-    cause: str
-    ran: bool = False  # whether the guards passed, and a check on the values failed
 
 
 class Variant:
     """The program for one kind of call, or the reason why there is none.
 
     `run(args, keywords)` returns the function's result, or a `Miss` and no effect at all.
+    After a refusal it only checks the guards, and returns None if they hold.
     """
 
     def __init__(
-        self, function: Any, args: Any, keywords: Any, numbers: dict[str, Any]
+        self, function: Any, args: Any, keywords: Any, numbers: Any, backend: str
     ) -> None:
         trace = Trace(getattr(function, "__name__", type(function).__name__))
-        copier = Copier(trace, numbers)
-        self.program, self.namespace = trace.program, copier.script.namespace
-        self.namespace["hits"] = 0
+        copier, body = Copier(trace, numbers), []
+        self.backend = backend
         self.loops: str | None = None
         try:  # in a context of its own, which nothing has to restore afterwards
             body = contextvars.copy_context().run(self.trace, copier, function, args, keywords)
@@ -48,13 +39,13 @@ class Variant:
         except Exception as error:
             trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
         self.refusal = trace.refusal
-        self.run = self.define(copier.script.guards, [] if self.refusal else body)
+        self.run = copier.script.define([] if self.refusal else body)
         for cycle in (*copier.scopes.values(), vars(copier), vars(trace)):
             cycle.clear()  # so that the trace's arrays are freed at once
 
     def trace(self, copier: Copier, function: Any, args: Any, keywords: Any) -> list[str]:
         """Run a copy of the call. Return the lines that run its program and commit."""
-        trace, script, program = copier.trace, copier.script, self.program
+        trace, script, program = copier.trace, copier.script, copier.trace.program
         active.set(trace)
         script.require(f"{script.bind(recording.get)}() is {recording.get()}", "no_grad")
         twins = []
@@ -82,12 +73,16 @@ class Variant:
         optimize(program)
         give_own_memory(program, [role for _, role, _ in outputs], commit.editable)
         self.source = Source(in_quick_idioms(program))
-        self.namespace["program"] = self.source.compile()
+        compiled = self.source.compile()
+        if self.backend == "numba":
+            from .to_numba.kernels import lowered
+
+            compiled, self.loops = lowered(program, compiled)
 
         inputs = [copier.inputs[var] for var in program.inputs]
         generators = [copier.inputs[v] for v in program.inputs if v.kind is np.random.Generator]
         states = {variable(): f"{code}.bit_generator.state" for code in generators}
-        call = f"{script.bind(QUIET.copy)}().run({', '.join(['program', *inputs])})"
+        call = f"{script.bind(QUIET.copy)}().run({', '.join([script.bind(compiled), *inputs])})"
         return [
             *(f"{saved} = {state}" for saved, state in states.items()),
             "try:",
@@ -95,49 +90,5 @@ class Variant:
             "except Exception as error:",  # the plain function will draw the same numbers
             *(f"    {state} = {saved}" for saved, state in states.items()),
             f"    return {script.bind(Miss)}(str(error), True)",
-            "hits += 1",
             *commit.lines,
         ]
-
-    def define(self, guards: dict[str, str], body: list[str]) -> Callable[..., Any]:
-        """Make `run`. A guard fails by raising, and its line number tells what has changed."""
-        head = ["def run(args, keywords, only_guards=False):", "    global hits", "    try:"]
-        misses = dict(enumerate(map(Miss, guards.values()), len(head) + 1))
-        lines = [
-            *head,
-            *indented(guards, 2),
-            "    except Exception as error:",
-            "        return misses[error.__traceback__.tb_lineno]",
-            "    if only_guards:",
-            "        return None",
-            *indented(body),
-        ]
-        self.namespace["misses"] = misses
-        exec(compile("\n".join(lines), "<te.jit>", "exec", optimize=0), self.namespace)
-        run: Callable[..., Any] = self.namespace.pop("run")  # no cycle with its globals
-        return run
-
-    @property
-    def hits(self) -> int:
-        """How many calls it has served."""
-        return int(self.namespace["hits"])
-
-    def fits(self, args: Any, keywords: dict[str, Any]) -> bool:
-        """Whether the guards let this call through."""
-        return self.run(args, keywords, True) is None
-
-    def lower(self, after: int = 0) -> None:
-        """Switch to the numba back end: now, or once it has served `after` calls."""
-        from .to_numba.kernels import lowered
-
-        plain = self.source.compile()
-
-        def lower_when_due(*inputs: Any) -> Any:
-            if self.hits >= after:
-                self.lower()
-            return plain(*inputs)
-
-        if after:
-            self.namespace["program"] = lower_when_due
-        elif self.loops is None:
-            self.namespace["program"], self.loops = lowered(self.program, plain)

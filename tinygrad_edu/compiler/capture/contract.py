@@ -29,7 +29,7 @@ from ...tensor.nests import find
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, to_array
 from ..trace.labels import PACKAGE
-from ..trace.tracer import Tracer, pinned, record, refuse
+from ..trace.tracer import Tracer, record, refuse
 
 # These parts run as they are. The rest of the library is copied, as the user's code is.
 TRUSTED = ("core", "tensor", "ops", "transforms", os.path.join("nn", "records"))
@@ -82,15 +82,6 @@ def from_math(function: Any, *args: Any, **options: Any) -> Any:
     return record(function, *args, **options) if is_step else function(*args, **options)
 
 
-def seeded_generator(seed: Any = None) -> Any:
-    """np.random.default_rng. With a fixed seed, its draws are constants."""
-    if isinstance(seed, np.random.Generator):
-        return seed
-    if seed is None:
-        refuse("makes a random generator without a seed; make it outside")
-    return np.random.default_rng(pinned(seed))
-
-
 def members(module: Any, names: str = "") -> list[Any]:
     """The things in `module` with these names; by default all its public functions."""
     chosen = names.split() or [name for name in vars(module) if not name.startswith("_")]
@@ -123,7 +114,6 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     **{id(f): functools.partial(from_math, f) for f in members(math)},
     **{id(f): functools.partial(ask, f) for f in QUESTIONS},
     id(np.empty): functools.partial(record, np.zeros),
-    id(np.random.default_rng): seeded_generator,
 }
 
 

@@ -1,7 +1,14 @@
 """The generated code round a program: its guards, and the objects that its lines refer to."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Miss(NamedTuple):
+    """What the generated function returns when its program does not hold for the call."""
+
+    cause: str
+    ran: bool = False  # whether the guards passed, and a check on the values failed
 
 
 class Script:
@@ -57,6 +64,20 @@ class Script:
         else:  # quicker for a few
             for a, b in itertools.combinations(codes, 2):
                 self.require(f"{a} is not {b}", path)
+
+    def define(self, body: list[str]) -> Any:
+        """Make the function. A guard fails by raising, and its line tells what has changed."""
+        misses = self.bind([Miss(path) for path in self.guards.values()])
+        lines = [
+            "def run(args, keywords):",
+            "try:",
+            *(f"    {guard}" for guard in self.guards),
+            "except Exception as error:",
+            f"    return {misses}[error.__traceback__.tb_lineno - 3]",
+            *body,
+        ]
+        exec(compile("\n    ".join(lines), "<te.jit>", "exec", optimize=0), self.namespace)
+        return self.namespace.pop("run")  # no cycle with its globals
 
 
 def variable(numbers: Any = itertools.count()) -> str:  # noqa: B008 (one count for all calls)

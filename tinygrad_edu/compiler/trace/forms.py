@@ -27,20 +27,20 @@ from .program import (
     Var,
     is_interceptable,
 )
-from .tracer import FORMS, PYTHON_NUMBERS, Tracer, pinned, record, values_of
+from .tracer import FORMS, PYTHON_NUMBERS, pinned, record, values_of
 
 # Whether these give a view depends on how their input lies in memory.
 MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum, np.ascontiguousarray}
 
 # With these, the shapes of the inputs decide that of the result.
-ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at, np.array_equal}
+ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at}
 # With these too, unless an axis or a shape is itself computed.
 FIXED = {
     *(RESHAPE, TRANSPOSE, *REDUCTIONS, round),
     *(np.array, np.broadcast_to, np.concatenate, np.count_nonzero, np.einsum, np.flip),
     *(np.argmax, np.argmin, np.argsort, np.cumsum, np.cumprod, np.sort, np.squeeze, np.clip),
     *(np.expand_dims, np.moveaxis, np.swapaxes, np.roll, np.stack, np.take, np.take_along_axis),
-    *(Method("argmax"), Method("argmin"), Method("swapaxes"), Method("squeeze")),
+    *map(Method, ("argmax", "argmin", "swapaxes", "squeeze", "mean", "var", "std", "dot")),
 }
 
 
@@ -57,7 +57,7 @@ def has_fixed_shape(step: Instruction) -> bool:
     if step.is_random:
         return len(changing) == 1
     if not all(var.is_numpy or var.kind is float for var in changing):
-        return False
+        return False  # a Python integer may be an axis or a length
     if function is operator.getitem:  # a mask or a computed slice picks any number of elements
         parts = args[1] if isinstance(args[1], tuple) else (args[1],)
         slices = [part for part in parts if isinstance(part, slice)]
@@ -65,10 +65,8 @@ def has_fixed_shape(step: Instruction) -> bool:
         return not masks and not find(Var, slices)
     if function is np.where:
         return len(args) == 3
-    if any(
-        not var.shape and var.dtype is not None and var.dtype.kind != "f" for var in changing
-    ):
-        return function is np.array  # a computed integer may be an axis or a length
+    if any(var.is_numpy and not var.shape and var.dtype.kind != "f" for var in changing):
+        return function is np.array  # so may one of NumPy's
     return function in FIXED or (is_interceptable(function) and function is not last_writes)
 
 
@@ -95,14 +93,8 @@ def form(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 # Questions that the shape and the dtype answer
 
 
-def answer(function: Any, *args: Any, **options: Any) -> Any:
-    """Ask `function` now. A list must first become an array of a known shape."""
-    known = [a.as_array() if type(a) is Tracer and not np.isscalar(a) else a for a in args]
-    return function(*values_of(known), **options)
-
-
 for question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj):
-    FORMS[question] = partial(answer, question)
+    FORMS[question] = partial(lambda ask, *args: ask(*values_of(args)), question)
 
 
 def new_like(function: Any, x: Any, *args: Any, **options: Any) -> Array:
@@ -118,61 +110,31 @@ FORMS[np.empty_like] = FORMS[np.zeros_like]
 # Reductions
 
 
-def reduce(method: Method, x: Array, axis: Any, keepdims: bool, **more: Any) -> Array:
-    """`x.sum(axis, keepdims)` or its like, with the axes as a sorted tuple."""
-    axis, keepdims, more = pinned((axis, keepdims, more))
-    everything = axis is None or not x.ndim
-    axes = tuple(range(x.ndim) if everything else sorted(normalize_axis_tuple(axis, x.ndim)))
-    return record(method, x, axis=axes, keepdims=bool(keepdims), **more)
+def reduction(method: Method, default_axis: int | None) -> Callable[..., Array]:
+    """The form of `x.sum(axis)` or its like, with the axes as a sorted tuple."""
 
-
-def define_reduction(method: Method, ufunc: Any) -> None:
-    @form(method, getattr(np, method.name))
-    def as_method(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-        return reduce(method, x, axis, keepdims)
-
-    @form(ufunc.reduce)
-    def as_ufunc(
-        x: Array, axis: Any = 0, *, keepdims: bool = False, initial: Any = None
+    def reduce(
+        x: Array, axis: Any = default_axis, *, keepdims: bool = False, initial: Any = None
     ) -> Array:
-        start = {} if initial is None else {"initial": initial}
-        if start and method.name in ("any", "all"):
-            return NotImplemented
-        return reduce(method, x, axis, keepdims, **start)
+        axis, start = pinned((axis, {} if initial is None else {"initial": initial}))
+        everything = axis is None or not x.ndim
+        axes = range(x.ndim) if everything else sorted(normalize_axis_tuple(axis, x.ndim))
+        return record(method, x, axis=tuple(axes), keepdims=bool(keepdims), **start)
+
+    return reduce
 
 
-for reduction in REDUCTIONS.items():
-    define_reduction(*reduction)
-
-
-def summands(x: Array) -> Array:
-    """What NumPy adds up to take a mean of `x`; None where it has a special way."""
-    if not x.size or x.dtype.kind not in "fiub" or x.dtype == np.float16:
-        return None
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+for method, ufunc in REDUCTIONS.items():
+    form(method, getattr(np, method.name))(reduction(method, None))
+    form(ufunc.reduce)(reduction(method, 0))
 
 
 @form(np.mean, Method("mean"))
 def mean(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    if (x := summands(x)) is None:
+    if not x.size or x.dtype not in (np.float32, np.float64):
         return NotImplemented
     total = x.sum(axis, keepdims=keepdims)
     return total / (x.size // total.size)
-
-
-@form(np.var, Method("var"))
-def variance(x: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    if (x := summands(x)) is None:
-        return NotImplemented
-    deviation = x - mean(x, axis, keepdims=True)
-    total = (deviation * deviation).sum(axis, keepdims=keepdims)
-    return total / max(x.size // total.size - ddof, 0)
-
-
-@form(np.std, Method("std"))
-def deviation(x: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    square = variance(x, axis, ddof=ddof, keepdims=keepdims)
-    return square if square is NotImplemented else np.sqrt(square)
 
 
 # Shapes
@@ -192,37 +154,27 @@ def transpose(x: Array, *axes: Any) -> Array:
 
 form(np.reshape)(lambda x, shape: reshape(x, shape))
 form(np.ravel, Method("ravel"))(lambda x: reshape(x, -1))
-form(Method("flatten"))(lambda x: copy(reshape(x, -1)))
 form(np.transpose)(lambda x, axes=None: transpose(x, axes))
 form(np.broadcast_to)(lambda x, shape: record(np.broadcast_to, x, pinned(shape)))
 FORMS["T"] = transpose
 FORMS["mT"] = lambda x: transpose(x, (*range(x.ndim - 2), -1, -2))
-FORMS["real"] = lambda x: record(np.real, x)
 
 
-# Copies, types, products and indexing
-
-
-@form(np.copy)
-def copy(x: Array, order: str = "K") -> Array:
-    return x.as_array(copy=True)
+# Copies, types and indexing
 
 
 @form(Method("copy"))
-def copy_method(x: Array, order: str = "C") -> Array:
-    return copy(x) if isinstance(x, np.ndarray) else x
+def copy(x: Array, order: str = "C") -> Array:
+    return x.as_array(copy=True) if isinstance(x, np.ndarray) else x
 
 
 @form(ASTYPE, np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     if x.dtype != dtype:
         return record(ASTYPE, x, np.dtype(dtype))
-    return copy_method(x) if copy else x
+    return x.copy() if copy else x
 
 
-@form(np.dot, Method("dot"))
-def dot(a: Array, b: Array) -> Array:
-    return a @ b if 1 <= a.ndim <= 2 and 1 <= np.ndim(b) <= 2 else NotImplemented
-
-
+form(np.copy)(lambda x, order="K": x.as_array(copy=True))
+form(Method("flatten"))(lambda x: copy(reshape(x, -1)))
 FORMS[pick] = lambda x, index: record(operator.getitem, x, index)

@@ -60,11 +60,8 @@ def edited(edit: Any, array: Array, *args: Any, **options: Any) -> Array:
 
 def operand(thing: Any) -> Any:
     """What a ufunc makes of `thing`: a number or an array as it is, and a list as an array."""
-    if isinstance(thing, (*PYTHON_NUMBERS, str, np.ndarray, np.generic)):
-        return thing
-    if not isinstance(thing, list | tuple | range):
-        refuse(f"does arithmetic on a {type(thing).__name__}")
-    return record(np.array, thing)
+    is_ready = isinstance(thing, (*PYTHON_NUMBERS, np.ndarray, np.generic))
+    return thing if is_ready else record(np.array, thing)
 
 
 class Tracer(StandIn):
@@ -124,13 +121,12 @@ class Tracer(StandIn):
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if self.symbol.kind is not np.ndarray:
-            refuse(f"writes to a {self.symbol.kind.__name__}")
         self.overwrite(record(replace_at, self, value, index=index))
 
     def overwrite(self, new: Array) -> Self:
         """Carry out `self[...] = new`, for a result of the same shape."""
-        if new.shape != self.shape or not np.can_cast(new.dtype, self.dtype, "same_kind"):
+        fits = new.shape == self.shape and np.can_cast(new.dtype, self.dtype, "same_kind")
+        if not fits or self.symbol.kind is not np.ndarray:
             refuse("writes a value that does not fit its array")
         new = (new if type(new) is Tracer else active.get().constant(new)).as_array(self.dtype)
         self.fresh()
