@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import inspect
 import math
 import os
 import pickle
@@ -353,6 +354,7 @@ CASES = {
     "is True": (lambda x, s: (x.sum().item() > 9) is True, None),
     "count from data": (lambda x, s: sum(x**k for k in range(1 + x.argmax())), None),
     "math": (lambda x, s: math.exp(x[0]) + math.pi, None),
+    "several results": (lambda x, s: np.linalg.eigh(np.diag(x))[:], None),
     "kinds": (name_the_kinds, None),
     "counter": (count, None),
     "new key": (lambda x, s: store(s.items, "last", x * 2), None),
@@ -779,8 +781,10 @@ def test_an_interrupt_at_any_moment_of_a_first_call_changes_nothing():
 
     def interrupt(frame, event, arg):
         nonlocal countdown
-        countdown -= event == "call"
-        if countdown == 0 and event == "call":
+        # Python ignores an error while it closes a generator.
+        if event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+            countdown -= 1
+        if countdown == 0:
             raise KeyboardInterrupt
 
     for moment in range(1, 3000, 97):

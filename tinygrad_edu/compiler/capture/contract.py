@@ -6,7 +6,6 @@ A function that uses only these things computes the same whenever its guards hol
 import builtins
 import collections.abc
 import copy
-import functools
 import itertools
 import math
 import numbers
@@ -17,6 +16,7 @@ import sys
 import typing
 from abc import ABC, ABCMeta
 from collections.abc import Callable
+from functools import partial, reduce
 from types import EllipsisType, FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Any, NoReturn
 
@@ -76,10 +76,10 @@ def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Ar
     return record(function, data, dtype, **options)
 
 
-def from_math(function: Any, *args: Any, **options: Any) -> Any:
-    """One of `math`'s functions, as a step if it is given a tracer."""
-    is_step = find(Tracer, args) and not find(Tensor, args)
-    return record(function, *args, **options) if is_step else function(*args, **options)
+def as_step(function: Any, *args: Any, **options: Any) -> Any:
+    """Record a function that would not ask a tracer. A tensor decides for itself."""
+    has_tensor = find(Tensor, (args, options))
+    return function(*args, **options) if has_tensor else record(function, *args, **options)
 
 
 def members(module: Any, names: str = "") -> list[Any]:
@@ -98,7 +98,7 @@ PURE = [
     *members(np, "ndindex promote_types bool generic"),
     *members(np.lib.array_utils, "normalize_axis_index normalize_axis_tuple"),
     *(thing for m in (operator, itertools, numbers, collections.abc) for thing in members(m)),
-    *(functools.partial, functools.reduce, copy.copy, copy.deepcopy, SimpleNamespace, ABC),
+    *(partial, reduce, copy.copy, copy.deepcopy, SimpleNamespace, ABC),
     *(np.random.Generator, np.linalg.LinAlgError, np.r_, np.c_, np.s_, next_number, recording),
 ]
 PURE_IDS = set(map(id, PURE))
@@ -109,11 +109,10 @@ QUESTIONS = (type, isinstance, hasattr, callable)
 MAKERS = "zeros ones full eye identity tri arange linspace indices ascontiguousarray"
 MAKERS += " tril_indices triu_indices diag_indices"
 REPLACEMENTS: dict[int, Callable[..., Any]] = {
-    **{id(f): functools.partial(record, f) for f in members(np, MAKERS)},
-    **{id(f): functools.partial(new_array, f) for f in (np.array, np.asarray, np.asanyarray)},
-    **{id(f): functools.partial(from_math, f) for f in members(math)},
-    **{id(f): functools.partial(ask, f) for f in QUESTIONS},
-    id(np.empty): functools.partial(record, np.zeros),
+    **{id(f): partial(as_step, f) for f in (*members(np, MAKERS), *members(math))},
+    **{id(f): partial(new_array, f) for f in (np.array, np.asarray, np.asanyarray)},
+    **{id(f): partial(ask, f) for f in QUESTIONS},
+    id(np.empty): partial(record, np.zeros),
 }
 
 

@@ -68,6 +68,8 @@ class Trace:
         if isinstance(result, tuple | list):  # such as the parts from np.split
             count = self.record(len, (out,), {})
             parts = [self.record(operator.getitem, (out, i), {}) for i in range(count)]
+            for part in find(Tracer, parts) if not viewed else ():
+                part.writes = [0]  # each has memory of its own
             return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
         return bool(out) if type(result) is bool else out  # a tracer would fail `is True`
 
