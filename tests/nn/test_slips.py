@@ -307,6 +307,13 @@ def test_a_loss_that_blows_up_names_the_learning_rate(epochs, patience):
     assert np.isfinite(nn.mse(model(X), y).item())
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_compiled_run_that_diverges_names_the_first_infinity():
+    model = nn.MLP([2, 8, 1], seed=0)
+    with pytest.raises(FloatingPointError, match=r"came from.*learning rate below 100"):
+        nn.fit(model, X, y, nn.mse, optim.SGD(model.parameters(), lr=100), jit=True)
+
+
 def test_a_low_first_loss_is_no_divergence():
     model, x = nn.MLP.from_weights([[[0.0]]]), np.linspace(0, 1, 10)
     assert nn.fit(model, x, 1e4 * x, epochs=1, batch_size=1, shuffle=False).loss[0] > 1e7

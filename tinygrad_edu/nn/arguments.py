@@ -1,26 +1,18 @@
 """Checks on arguments, so that a value in the wrong position is refused and never misread."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..tensor.errors import describe
+from ..tensor.errors import check_count, describe
 from ..tensor.tensor import Tensor
-
-
-def is_whole(value: Any, least: int) -> bool:
-    """Whether `value` is a whole number from `least` up. True and False are not."""
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 def check_sizes(owner: str, least: int = 1, **sizes: Any) -> None:
     """Refuse a size that is not a whole number from `least` up."""
     for name, size in sizes.items():
-        if not is_whole(size, least):
-            raise ValueError(
-                f"{owner}: {name} must be a whole number from {least} up, not {size!r}."
-            )
+        check_count(f"{owner}: {name}", size, least)
 
 
 def check_flags(owner: str, **flags: Any) -> None:
@@ -49,18 +41,28 @@ def as_generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def as_input(x: Any, dtype: Any = None) -> Tensor:
-    """Let data enter a network: as a tensor called x, in the network's precision."""
+def as_input(x: Any, dtype: Any = None, name: str = "x") -> Tensor:
+    """Let data enter a network: as a named tensor, in the network's precision."""
     if isinstance(x, Tensor):
         whole = dtype is not None and x.node.value.dtype.kind != "f"
         return Tensor(x, name=x.name, dtype=dtype) if whole else x
-    if type(x) is tuple and x and isinstance(x[0], Tensor) and x[0].ndim == 3:
+    if is_several(x):
         raise TypeError(
-            f"Expected one tensor, but got a tuple that starts with {describe(x[0].node)}. "
-            "A recurrent layer returns two things: write outputs, state = layer(x). "
-            "In a Sequential, put `lambda result: result[0]` after it."
+            "Expected one tensor, but got a tuple. A recurrent layer returns two things: write "
+            "outputs, state = layer(x), or in a Sequential add `lambda result: result[0]`."
         )
-    return Tensor(x, name="x", dtype=dtype)
+    return Tensor(x, name=name, dtype=dtype)
+
+
+def is_several(x: Any) -> bool:
+    """Whether `x` is a tuple of results, as a recurrent layer returns."""
+    return type(x) is tuple and any(isinstance(part, Tensor) and part.ndim > 1 for part in x)
+
+
+def wrong_shape(layer: Any, wanted: str, x: Tensor, cure: str = "") -> ValueError:
+    """The error for an input that does not have the shape `wanted`."""
+    text = f"{layer.describe()} takes {wanted}, but got {describe(x.node)}. {cure}"
+    return ValueError(text.rstrip())
 
 
 def values(t: Any) -> Any:

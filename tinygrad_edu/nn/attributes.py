@@ -16,34 +16,23 @@ CONTAINERS = {"list": list, "tuple": tuple, "dict": dict}
 
 def collect(thing: Any, arrays: dict[str, Array], path: str = "", seen: Any = ()) -> Any:
     """Describe the data in `thing` by path, in JSON's types. Its arrays go into `arrays`."""
-    kinds = set(map(kind_of, ends(thing)))
-    if "array" in kinds and "other" not in kinds:
+    if kinds_in(thing) - {"plain"} == {"array"}:
         return {path: encode(thing, arrays)}
-    found: dict[str, Any] = {}
+    found, prefix = {}, f"{path}." if path else ""
     for key, part in contents(thing) if id(thing) not in seen else ():
-        found |= collect(
-            part, arrays, f"{path}.{key}" if path else str(key), (*seen, id(thing))
-        )
+        found.update(collect(part, arrays, f"{prefix}{key}", (*seen, id(thing))))
     return found
 
 
-def ends(thing: Any) -> list[Any]:
-    """What is left of `thing` when its lists, tuples and dicts are unpacked."""
-    if type(thing) not in CONTAINERS.values():
-        return [thing]
-    parts = thing.items() if type(thing) is dict else thing
-    return [end for part in parts for end in ends(part)]
-
-
-def kind_of(thing: Any) -> str:
-    """Whether `thing` is an "array" that NumPy can save, a "plain" value, or "other"."""
+def kinds_in(thing: Any) -> set[str]:
+    """What `thing` consists of: an "array" that NumPy can save, a "plain" value, or "other"."""
+    if type(thing) in CONTAINERS.values():
+        return set().union(*map(kinds_in, thing.items() if type(thing) is dict else thing))
     if hasattr(type(thing), "iloc"):
-        return (
-            "array" if all(t.kind in "fiub" for t in np.atleast_1d(thing.dtypes)) else "other"
-        )
+        return {"array" if t.kind in "fiub" else "other" for t in np.atleast_1d(thing.dtypes)}
     if isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "fiubcU":
-        return "array"
-    return "plain" if isinstance(thing, int | float | str | None) else "other"
+        return {"array"}
+    return {"plain" if isinstance(thing, int | float | str | None) else "other"}
 
 
 def encode(thing: Any, arrays: dict[str, Array]) -> Any:
@@ -51,14 +40,13 @@ def encode(thing: Any, arrays: dict[str, Array]) -> Any:
     if type(thing) in CONTAINERS.values():
         parts = thing.items() if type(thing) is dict else thing
         return {type(thing).__name__: [encode(part, arrays) for part in parts]}
-    if kind_of(thing) == "plain":
+    if kinds_in(thing) == {"plain"}:
         return thing
     if isinstance(thing, np.generic) and isinstance(thing.item(), int | float | str):
         return {"scalar": [thing.dtype.str, thing.item()]}
     entry = f"data/{len(arrays)}"
-    arrays[entry] = (
-        thing if type(thing) is np.ndarray or np.isscalar(thing) else to_array(thing)
-    )
+    is_plain = type(thing) is np.ndarray or np.isscalar(thing)
+    arrays[entry] = thing if is_plain else to_array(thing)
     return {"array": entry}
 
 

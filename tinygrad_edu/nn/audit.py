@@ -11,7 +11,7 @@ from ..ops.losses import BINARY_CROSS_ENTROPY, CROSS_ENTROPY
 from ..ops.shapes import RESHAPE, TRANSPOSE
 from ..optim import Optimizer
 from ..tensor.errors import describe
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import Tensor, wrap
 from .layers import Layer
 from .module import Module, parameters_of, walk
 from .records import came_later, lost_weight
@@ -26,7 +26,7 @@ REPEATS = {
 
 def audit(
     model: Module, optimizer: Optimizer, output: Any, loss: Any, start: int, n: int
-) -> list[Node]:
+) -> list[Tensor]:
     """Check a pass over `n` examples that began at node number `start`.
 
     Return the leaves that get a gradient from `loss`, and that the optimizer does not hold.
@@ -39,12 +39,16 @@ def audit(
     outputs = [part.node for _, part in walk([output]) if isinstance(part, Tensor)]
     behind_output, behind_loss = history(*outputs), history(loss.node)
     check_weights(model, behind_output, start)
-    check_leaves(model, optimizer, behind_output, behind_loss, start, n)
+    trained = {parameter.node.total for parameter in optimizer.params}
+    unused = trained - {node.total for node in behind_loss}
+    # Leave out data that `forward` tracks, in order to take a derivative by it.
+    data = {x for x in behind_output if x.number > start and (not x.name or n in x.value.shape)}
+    weights = [leaf for leaf in leaves(behind_output) if leaf not in data]
+    check_leaves(model, weights, trained, unused)
     for node in behind_loss:
         check_pairing(node, n)
         check_logits(node)
-    trained = {parameter.node.total for parameter in optimizer.params}
-    return [leaf for leaf in leaves(behind_loss) if leaf.total not in trained]
+    return [wrap(leaf) for leaf in leaves(behind_loss) if leaf.total not in trained]
 
 
 def leaves(graph: list[Node]) -> list[Node]:
@@ -62,25 +66,15 @@ def check_weights(model: Module, graph: list[Node], start: int) -> None:
             raise lost_weight(paths.get(node) or describe(node).capitalize())
 
 
-def check_leaves(
-    model: Module,
-    optimizer: Optimizer,
-    behind_output: list[Node],
-    behind_loss: list[Node],
-    start: int,
-    n: int,
-) -> None:
-    """Refuse a parameter behind the output that stays untrained, unless the user chose so."""
+def check_leaves(model: Module, used: list[Node], trained: set[Any], unused: set[Any]) -> None:
+    """Refuse a parameter behind the output that stays untrained, unless the user chose so.
+
+    `trained` holds the totals of the optimizer's tensors; `unused` those not behind the loss.
+    """
     held = {t.node.total: (path, t) for path, t in parameters_of(model).items()}
-    trained = {parameter.node.total for parameter in optimizer.params}
     kept = [tensor for total, (_, tensor) in held.items() if total in trained]
-    left_the_model = trained - held.keys() - {leaf.total for leaf in behind_loss}
-    for leaf in leaves(behind_output):
-        if leaf.total in trained:
-            continue
+    for leaf in (leaf for leaf in used if leaf.total not in trained):
         if leaf.total not in held:
-            if leaf.number > start and (leaf.name is None or n in leaf.value.shape):
-                continue  # data that `forward` tracks, to take a derivative by it
             raise ValueError(
                 f"The model's output depends on {describe(leaf)}, which model.parameters() "
                 "cannot find, so it would be neither trained nor saved. Create each layer in "
@@ -88,7 +82,7 @@ def check_leaves(
                 "it should stay fixed, set requires_grad = False on its parameters."
             )
         path, parameter = held[leaf.total]
-        if left_the_model or came_later(model, parameter, kept):
+        if unused - held.keys() or came_later(model, parameter, kept):
             raise ValueError(
                 f"{path} was put into the model after the optimizer was made, so it would not "
                 "be trained. Make the optimizer again from model.parameters(). If it should "

@@ -1,16 +1,17 @@
 """Layers for images, in PyTorch's layout: (examples, channels, height, width)."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..ops.windows import CONV2D, MAX_POOL2D
-from ..tensor.errors import describe
+from ..tensor.errors import check_count, describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
 from .activations import Activation, initial_weights
-from .arguments import as_generator, as_input, check_sizes, is_whole
+from .arguments import as_generator, as_input, check_sizes, wrong_shape
 from .layers import Layer
 from .module import Module, readable
 
@@ -68,6 +69,7 @@ class Conv2d(Layer):
 class Pool2d(Module):
     """Base of the layers that turn each window of an image into one number."""
 
+    pool: Callable[..., Any]  # computes the result for a batch of images
     _one_box = True
 
     def __init__(
@@ -82,10 +84,6 @@ class Pool2d(Module):
                 f"{name}: padding must be at most half of kernel_size={kernel_size}, "
                 f"not {padding}."
             )
-
-    def pool(self, images: Tensor) -> Any:
-        """The result for a batch of images."""
-        raise NotImplementedError
 
     def forward(self, x: Any) -> Any:
         x = as_input(x)
@@ -106,10 +104,8 @@ class MaxPool2d(Pool2d):
              [13., 15.]]]])
     """
 
-    def pool(self, images: Tensor) -> Any:
-        return MAX_POOL2D(
-            images, size=self.kernel_size, stride=self.stride, padding=self.padding
-        )
+    def pool(self, x: Tensor) -> Any:
+        return MAX_POOL2D(x, size=self.kernel_size, stride=self.stride, padding=self.padding)
 
 
 class AvgPool2d(Pool2d):
@@ -140,24 +136,18 @@ class Flatten(Module):
     (5, 392)
     """
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Any) -> Any:
         x = as_input(x)
         if x.ndim < 2:
-            raise ValueError(
-                f"Flatten takes a batch of shape (N, ...), but got {describe(x.node)}. "
-                "For a single example, pass x[None]."
-            )
-        rows: Tensor = x.reshape(len(x), math.prod(x.shape[1:]))
-        return rows
+            raise wrong_shape(self, "a batch", x, "For a single example, pass x[None].")
+        return x.reshape(len(x), math.prod(x.shape[1:]))
 
 
 def as_pair(what: str, value: Any, least: int = 1) -> Pair:
     """Read a size that is given for both directions at once, or as (down, across)."""
     pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)
-    if len(pair) != 2 or not all(is_whole(n, least) for n in pair):
-        raise ValueError(
-            f"{what} must be a whole number from {least} up, or a pair of them, not {value!r}."
-        )
+    for size in pair if len(pair) == 2 else [value]:
+        check_count(what, size, least)
     return int(pair[0]), int(pair[1])
 
 
@@ -187,10 +177,8 @@ def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None)
             cure = "Move the channels forward with x.transpose(0, 3, 1, 2)."
         elif x.ndim == 4:
             cure = f"For these, make in_channels {x.shape[1]}."
-        raise ValueError(
-            f"{layer.describe()} takes images of shape (N, {channels or 'C'}, height, width), "
-            f"but got {describe(x.node)}. {cure}"
-        )
+        wanted = f"images of shape (N, {channels or 'C'}, height, width)"
+        raise wrong_shape(layer, wanted, x, cure)
     sides = zip(x.shape[-2:], layer.padding, layer.kernel_size, strict=True)
     if any(side + 2 * border < window for side, border, window in sides):
         raise ValueError(
@@ -201,13 +189,7 @@ def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None)
 
 def window_settings(layer: Conv2d | Pool2d, usual_stride: Pair) -> list[str]:
     """The window's size, and its stride and padding where they are not the default."""
-
-    def short(pair: Pair) -> str:
-        return str(pair[0] if pair[0] == pair[1] else pair)
-
-    settings = [short(layer.kernel_size)]
-    if layer.stride != usual_stride:
-        settings.append(f"stride={short(layer.stride)}")
-    if any(layer.padding):
-        settings.append(f"padding={short(layer.padding)}")
-    return settings
+    sizes = layer.kernel_size, layer.stride, layer.padding
+    size, stride, padding = (str(pair[0] if pair[0] == pair[1] else pair) for pair in sizes)
+    settings = [size, f"stride={stride}"] if layer.stride != usual_stride else [size]
+    return [*settings, f"padding={padding}"] if any(layer.padding) else settings

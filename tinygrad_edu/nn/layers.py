@@ -12,8 +12,9 @@ from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
+from . import arguments
 from .activations import Activation, as_function, initial_weights, name_of
-from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes
+from .arguments import as_fraction, as_generator, as_input, check_sizes, wrong_shape
 from .module import Frame, Module, Parameter, readable
 
 
@@ -23,7 +24,7 @@ class Layer(Module):
     def __init__(
         self, weight: Array, units: int, activation: Activation, dtype: Any, bias: bool
     ) -> None:
-        check_flags(type(self).__name__, bias=bias)
+        arguments.check_flags(type(self).__name__, bias=bias)
         self.weight = Parameter(weight, "W", dtype)
         self.bias: Any = Parameter(np.zeros(units), "b", dtype) if bias else None
         self.activation = as_function(activation)
@@ -44,11 +45,10 @@ class Layer(Module):
         self.tag = tag
 
     def frame(self, start: int) -> Frame:
-        tag, activation = self.tag, self.activation
-        label = f"Layer {tag.lstrip('_')}" if tag else type(self).__name__
-        if activation is not None:
-            label = f"{label} · {name_of(activation)}"
-        return Frame(label, start, "a" + tag)
+        label = f"Layer {self.tag.lstrip('_')}" if self.tag else type(self).__name__
+        if self.activation is not None:
+            label += f" · {name_of(self.activation)}"
+        return Frame(label, start, "a" + self.tag)
 
     def describe_with(self, *sizes: object) -> str:
         """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
@@ -95,9 +95,8 @@ class Linear(Layer):
                 f"{describe(self.weight.node)}), but got {describe(x.node)}. "
                 "Each row of the input is one example."
             )
-        if self.bias is None:
-            return self.activate(x @ self.weight)
-        return self.activate(linear(x, self.weight, self.bias))
+        z = x @ self.weight if self.bias is None else linear(x, self.weight, self.bias)
+        return self.activate(z)
 
     def describe(self) -> str:
         return self.describe_with(*readable(self.weight).shape)
@@ -150,15 +149,10 @@ class Apply(Module):
         self.function: Callable[[Any], Any] = as_function(function) or as_input
 
     def __call__(self, x: Any) -> Any:
-        return self.function(x if is_several(x) else as_input(x))
+        return self.function(x if arguments.is_several(x) else as_input(x))
 
     def describe(self) -> str:
         return "identity" if self.function is as_input else name_of(self.function)
-
-
-def is_several(x: Any) -> bool:
-    """Whether `x` is a tuple of results, as a recurrent layer returns."""
-    return type(x) is tuple and any(isinstance(part, Tensor) for part in x)
 
 
 class MLP(Sequential):
@@ -224,9 +218,8 @@ class MLP(Sequential):
             )
         if biases is not None and len(biases) != len(matrices):
             raise ValueError(f"{len(matrices)} layers need as many biases, not {len(biases)}.")
-        model = cls(
-            [shapes[0][0], *(shape[1] for shape in shapes)], activation, output, 0, dtype
-        )
+        sizes = [shapes[0][0], *(shape[1] for shape in shapes)]
+        model = cls(sizes, activation, output, 0, dtype)
         for i, layer in enumerate(model.layers):
             layer.weight.data = matrices[i]
             layer.bias.data = 0 if biases is None else np.squeeze(to_array(biases[i]))
@@ -283,10 +276,7 @@ class BatchNorm(Module):
     def forward(self, x: Any) -> Any:
         x = as_input(x, self.weight.dtype)
         if x.shape[1:2] != self.weight.shape:
-            raise ValueError(
-                f"{self.describe()} takes a batch of shape (N, {self.weight.size}, ...), "
-                f"but got {describe(x.node)}."
-            )
+            raise wrong_shape(self, f"a batch of shape (N, {self.weight.size}, ...)", x)
 
         def along_axis_1(t: Tensor) -> Any:
             return t if x.ndim == 2 else t.reshape((-1,) + (1,) * (x.ndim - 2))

@@ -4,6 +4,7 @@
 The mean is the usual case, so it is a single op.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from ..tensor.values import Array, to_array
 from .arguments import values
 from .module import Frame, stamp
 
+Compute = Callable[[], Tensor]
+
 
 def squared_error(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
     """The textbook's E = ½‖y − t‖² over the last axis, averaged over the other axes.
@@ -28,9 +31,8 @@ def squared_error(prediction: Any, target: Any, reduction: str = "mean") -> Tens
     2.5
     """
     y, t = paired("squared_error", prediction, target)
-    if is_mean(reduction):
-        return ops.SQUARED_ERROR(y, t)  # type: ignore[no-any-return]
-    return reduced(0.5 * (np.atleast_1d(y - t) ** 2).sum(-1), reduction)
+    each = lambda: 0.5 * (np.atleast_1d(y - t) ** 2).sum(-1)
+    return reduced(reduction, each, lambda: ops.SQUARED_ERROR(y, t))
 
 
 def mse(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -42,9 +44,7 @@ def mse(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
     array([0., 0., 9.])
     """
     y, t = paired("mse", prediction, target)
-    if is_mean(reduction):
-        return ops.MSE(y, t)  # type: ignore[no-any-return]
-    return reduced((y - t) ** 2, reduction, target)
+    return reduced(reduction, lambda: (y - t) ** 2, lambda: ops.MSE(y, t), target)
 
 
 def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
@@ -57,10 +57,8 @@ def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
     0.6931
     """
     z, t = with_classes("cross_entropy", logits, labels, single="binary_cross_entropy")
-    if is_mean(reduction):
-        return ops.CROSS_ENTROPY(z, t)  # type: ignore[no-any-return]
-    with np.errstate(invalid="ignore"):  # 0 * inf, for a class that is masked out
-        return reduced(times(t, -log_softmax(z)).sum(-1), reduction)
+    each = lambda: times(t, -log_softmax(z)).sum(-1)
+    return reduced(reduction, each, lambda: ops.CROSS_ENTROPY(z, t))
 
 
 def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor:
@@ -75,10 +73,8 @@ def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor
             f"binary_cross_entropy needs targets from 0 to 1, but these run from "
             f"{t.min():g} to {t.max():g}. For labels -1 and +1, pass y > 0."
         )
-    if is_mean(reduction):
-        return ops.BINARY_CROSS_ENTROPY(z, t)  # type: ignore[no-any-return]
-    with np.errstate(invalid="ignore"):  # 0 * inf, for an infinite logit on the right side
-        return reduced(times(t, softplus(-z)) + times(1 - t, softplus(z)), reduction, y)
+    each = lambda: times(t, softplus(-z)) + times(1 - t, softplus(z))
+    return reduced(reduction, each, lambda: ops.BINARY_CROSS_ENTROPY(z, t), y)
 
 
 def hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
@@ -96,9 +92,7 @@ def hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
             "Pass labels == positive_class, or use multiclass_hinge."
         )
     d = 2 * (t == 1).astype(f.dtype) - 1
-    if is_mean(reduction):
-        return ops.HINGE(f, d)  # type: ignore[no-any-return]
-    return reduced(relu(1 - d * f), reduction, labels)
+    return reduced(reduction, lambda: relu(1 - d * f), lambda: ops.HINGE(f, d), labels)
 
 
 def multiclass_hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
@@ -110,38 +104,31 @@ def multiclass_hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tenso
     >>> multiclass_hinge([[3.0, 2.5, 0.0]], [0]).item()
     0.5
     """
-    start, mean = next_number(), is_mean(reduction)
+    start = next_number()
     s, t = with_classes("multiclass_hinge", scores, labels, single="hinge")
     right = values(t) == 1
     if np.count_nonzero(right) != s.size // s.shape[-1]:
-        raise ValueError(
-            "multiclass_hinge needs one class for each example, not probabilities."
-        )
+        raise ValueError("multiclass_hinge needs one class per example, not probabilities.")
     margins = 1 + s - np.where(right, s, 0).sum(-1, keepdims=True)
     losses = np.where(right, 0, relu(margins)).sum(-1)
-    loss: Tensor = losses.mean() if mean else reduced(losses, reduction)
+    loss = reduced(reduction, lambda: losses, losses.mean)
     stamp(loss, Frame("multiclass_hinge", start, closed=True))
     return loss
 
 
-def is_mean(reduction: Any) -> bool:
-    """Check `reduction`, and say whether it asks for the mean."""
+def reduced(reduction: Any, each: Compute, mean: Compute, target: Any = None) -> Tensor:
+    """Compute the `mean` loss, or `each` one: summed, or in the shape of `target`."""
     if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
         raise ValueError(
             f"reduction is 'mean', 'sum' or 'none', not {reduction!r}. To weight the examples, "
             "write (weights * loss(prediction, y, reduction='none')).mean()."
         )
-    return reduction == "mean"
-
-
-def reduced(losses: Any, reduction: str, target: Any = None) -> Tensor:
-    """The sum of `losses`, or all of them: in the shape of `target`, if there is one."""
-    if reduction == "sum":
-        losses = losses.sum()
-    elif target is not None and np.shape(target) != losses.shape:
-        losses = losses.reshape(np.shape(target))
-    result: Tensor = losses
-    return result
+    if reduction == "mean":
+        return mean()
+    with np.errstate(invalid="ignore"):  # 0 * inf, for a logit that is masked out
+        losses: Any = each().sum() if reduction == "sum" else each()
+    keep = reduction == "sum" or target is None or np.shape(target) == losses.shape
+    return losses if keep else losses.reshape(np.shape(target))  # type: ignore[no-any-return]
 
 
 def as_prediction(loss: str, prediction: Any) -> Tensor:
@@ -168,13 +155,11 @@ def as_numbers(loss: str, target: Any) -> Array:
 def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
     """Give both sides one shape. Broadcasting would compare every example with every other."""
     y, t = as_prediction(loss, prediction), as_numbers(loss, target)
-    if y.shape == t.shape:
-        pass
-    elif y.shape == (*t.shape, 1):
+    if y.shape == (*t.shape, 1):
         t = t.reshape(y.shape)
     elif t.shape == (*y.shape, 1):
         y = y.reshape(t.shape)
-    else:
+    elif y.shape != t.shape:
         raise ValueError(
             f"{loss} cannot pair the prediction, {describe(y.node)}, with targets of shape "
             f"{t.shape}. Give both the same shape; (N, 1) also goes with (N,)."
@@ -192,10 +177,15 @@ def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tens
             f"{describe(z.node)}. For a single output, use {single}."
         )
     check_order(loss, z, t)
-    if t.shape == shape[:-1]:
-        t = one_hot(loss, values(t)[..., None], shape[-1])
-    elif t.shape == (*shape[:-1], 1):
-        t = one_hot(loss, values(t), shape[-1])
+    if t.shape in (shape[:-1], column := (*shape[:-1], 1)):
+        numbers = values(t).reshape(column)
+        t = numbers == np.arange(shape[-1])  # one-hot rows
+        if np.count_nonzero(t) != numbers.size:
+            raise ValueError(
+                f"{loss} got the label {numbers[~t.any(-1)].flat[0]}, but with {shape[-1]} "
+                f"logits the labels are the whole numbers 0 to {shape[-1] - 1}. Renumber them "
+                "with np.unique(y, return_inverse=True), or give the model more outputs."
+            )
     elif t.shape != shape:
         raise ValueError(
             f"{loss} cannot pair the logits, {describe(z.node)}, with labels of shape "
@@ -211,26 +201,6 @@ def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tens
 
 def check_order(loss: str, z: Tensor, t: Array) -> None:
     """Refuse labels in the place of the logits, which is the order that Keras uses."""
-    if z.node.tracked:
-        return
-    looks_swapped = t.ndim > z.ndim
-    if not looks_swapped and isinstance(t, Tensor) and t.requires_grad:
-        ones = np.count_nonzero(z == 1)
-        looks_swapped = (0 < ones < z.size) and ones == np.count_nonzero(z != 0)
-    if looks_swapped:
-        raise ValueError(
-            f"{loss} takes the logits first and the labels second, but the first argument, of "
-            f"shape {z.shape}, looks like labels. Are they swapped?"
-        )
-
-
-def one_hot(loss: str, column: Array, classes: int) -> Array:
-    """Turn a column of class numbers into rows with one True each."""
-    rows = column == np.arange(classes)
-    if np.count_nonzero(rows) != column.size:
-        raise ValueError(
-            f"{loss} got the label {column[~rows.any(-1)].flat[0]}, but with {classes} "
-            f"logits the labels are the whole numbers 0 to {classes - 1}. Renumber them with "
-            "np.unique(y, return_inverse=True), or give the model more outputs."
-        )
-    return rows
+    is_odd = not z.node.tracked and isinstance(t, Tensor) and t.requires_grad
+    if is_odd and (t.ndim > z.ndim or 0 < (z == 1).sum() == (z != 0).sum() < z.size):
+        raise ValueError(f"{loss} takes the logits first and the labels second. Swap them.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from ..core.node import next_number
-from ..tensor.tensor import NODE, Tensor, View, is_parameter, wrap
+from ..tensor.tensor import NODE, Tensor, is_parameter, wrap
 from .arguments import check_flags
 from .records import is_computed, note_computed, note_listing, owner, refuse_lost_weights
 
@@ -32,10 +32,7 @@ class Parameter(Tensor):
 
     def __init__(self, data: Any, name: str | None = None, dtype: Any = None) -> None:
         if not isinstance(name, str | None):
-            raise TypeError(
-                f"Parameter: name must be text, not {name!r}. "
-                "To freeze a parameter, write p.requires_grad = False."
-            )
+            raise TypeError(f"{name!r} is no name. To freeze, set p.requires_grad = False.")
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"Parameters hold floats: dtype cannot be {np.dtype(dtype)}.")
         super().__init__(data.detach() if isinstance(data, Tensor) else data, True, name, dtype)
@@ -205,9 +202,7 @@ def hides_our_own(name: str, value: Any) -> bool:
 
 def overrides_train(thing: Any) -> bool:
     """Whether `thing` is a module with a `train` method of its own."""
-    return isinstance(thing, Module) and (
-        type(thing).train is not Module.train or "train" in vars(thing)
-    )
+    return isinstance(thing, Module) and getattr(thing.train, "__func__", 0) is not Module.train
 
 
 def parameters_of(module: Module) -> dict[str, Tensor]:
@@ -217,11 +212,10 @@ def parameters_of(module: Module) -> dict[str, Tensor]:
 
 def readable(part: Any) -> Any:
     """`part`, or the old values of a view such as `W.T`, which raises after an update of W."""
-    if type(part) is View:
-        try:
-            part.node  # noqa: B018
-        except ValueError:
-            return wrap(NODE.__get__(part))
+    try:
+        getattr(part, "node", None)
+    except ValueError:
+        return wrap(NODE.__get__(part))
     return part
 
 

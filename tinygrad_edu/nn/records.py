@@ -78,9 +78,7 @@ def refuse_lost_weights(
         elif method == "__init__":
             lost = len(leaves) == 1 or not leaves <= held
         else:  # it cannot be computed again if nobody has kept the parameter behind it
-            lost = strict or all(
-                leaf in REPLACED and REPLACED[leaf]() is None for leaf in leaves
-            )
+            lost = strict or all(t in REPLACED and REPLACED[t]() is None for t in leaves)
         if lost:
             raise lost_weight(path)
 
@@ -106,11 +104,7 @@ def calling_method() -> str:
     """The innermost of the modules' methods "__init__" and "forward" that is running, or ""."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         name = frame.f_code.co_name.replace("__call__", "forward")
-        if name in ("__init__", "forward") and is_module(frame.f_locals.get("self")):
+        is_modules = name in ("__init__", "forward") and "self" in frame.f_locals
+        if is_modules and hasattr(type(frame.f_locals["self"]), "_computed_once"):
             return name
     return ""
-
-
-def is_module(thing: Any) -> bool:
-    """Whether `thing` is a `Module`, a class that this file cannot import."""
-    return hasattr(type(thing), "_computed_once")

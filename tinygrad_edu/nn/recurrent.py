@@ -1,15 +1,15 @@
 """Recurrent layers. They read a sequence step by step, and carry a state between the steps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..ops.activations import sigmoid
 from ..ops.products import linear
-from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
-from .arguments import as_generator, as_input, check_sizes
+from .arguments import as_generator, as_input, check_sizes, wrong_shape
 from .module import Module, Parameter
 
 
@@ -24,6 +24,7 @@ class Recurrent(Module):
     columns for each gate, in PyTorch's order. They start between ±1 / √n_hidden.
     """
 
+    step: Callable[..., tuple[Tensor, Any]]  # (x @ Wx + b, state) -> (h, the new state)
     blocks = 1
     _one_box = True
 
@@ -37,18 +38,11 @@ class Recurrent(Module):
         self.weight_h = Parameter(rng.uniform(-reach, reach, (n_hidden, columns)), "Wh", dtype)
         self.bias = Parameter(rng.uniform(-reach, reach, columns), "b", dtype)
 
-    def step(self, from_x: Tensor, state: Any) -> tuple[Tensor, Any]:
-        """Return h and the new state. `from_x` is x @ Wx + b for this step."""
-        raise NotImplementedError
-
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Any]:
         x = as_input(x, self.bias.dtype)
         if x.ndim != 3 or x.shape[2] != self.n_in or not x.shape[1]:
-            raise ValueError(
-                f"{self.describe()} takes sequences of shape (N, steps, {self.n_in}), but got "
-                f"{describe(x.node)}. x[None] makes a batch of one sequence, and "
-                "x[..., None] makes one feature for each step."
-            )
+            cure = "x[None] makes a batch of one, and x[..., None] one feature for each step."
+            raise wrong_shape(self, f"sequences of shape (N, steps, {self.n_in})", x, cure)
         state = self.first_state(state, len(x))
         # The input's part does not depend on the state, so one product serves all steps.
         from_x = linear(x.swapaxes(0, 1), self.weight_x, self.bias)
@@ -67,10 +61,7 @@ class Recurrent(Module):
             raise TypeError(f"The state of {self.describe()} is h alone, not a tuple.")
         h = state if isinstance(state, Tensor) else Tensor(state, name="h0", dtype=dtype)
         if h.shape not in (shape, shape[1:]):
-            raise ValueError(
-                f"{self.describe()} takes a state of shape {shape}, with a row for each "
-                f"sequence, but got {describe(h.node)}."
-            )
+            raise wrong_shape(self, f"a state of shape {shape}", h)
         return h if h.ndim == 2 else np.broadcast_to(h, shape)
 
     def split(self, z: Tensor) -> list[Tensor]:
@@ -139,8 +130,7 @@ class LSTM(Recurrent):
         return h, (h, c)
 
     def first_state(self, state: Any, n: int) -> Any:
-        if state is None:
-            state = None, None
+        state = (None, None) if state is None else state
         if not isinstance(state, tuple | list) or len(state) != 2:
             raise TypeError(f"The state of {self.describe()} is a pair: pass (h, c).")
         h, c = (Recurrent.first_state(self, part, n) for part in state)

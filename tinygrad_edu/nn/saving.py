@@ -8,7 +8,6 @@ import json
 import os
 import shutil
 import tempfile
-import zipfile
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -27,11 +26,10 @@ from .records import is_computed, refuse_lost_weights
 from .transformer import LayerNorm, SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
+File = str | os.PathLike[str]
 
 
-def save(
-    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
-) -> None:
+def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     """Write the state of `model`, and of `optimizer` if given, to exactly `path`.
 
     If anything fails on the way, a file that was already there stays whole.
@@ -79,9 +77,7 @@ def save(
         os.replace(draft, target)
 
 
-def load(
-    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
-) -> None:
+def load(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     """Put the state that `save` wrote into `model`, and into `optimizer` if given.
 
     Build both as they were built before; the model takes on the saved `train()` or `eval()`
@@ -98,11 +94,8 @@ def load(
         check_fit(summary(saved, fixed), summary(tensors, fixed))
         data = {k: attributes.decode(v, arrays) for k, v in header.get("data", {}).items()}
         check_fit(header["layers"], layers(model, header["version"]))
-        modes = [(m, header["training"].get(key, m.training)) for key, m in modules.items()]
-        for key, rng in generators.items():  # a trial, on a copy
-            deepcopy(rng).bit_generator.state = header["generators"].get(
-                key, rng.bit_generator.state
-            )
+        for key in generators.keys() & header["generators"].keys():  # a trial, on a copy
+            deepcopy(generators[key]).bit_generator.state = header["generators"][key]
         if optimizer is not None:
             states, settings = optimizer_state(header, arrays, optimizer, model)
     except (ValueError, KeyError, TypeError) as error:
@@ -117,8 +110,8 @@ def load(
             assign(tensor, value)
             tensor.zero_grad()
     attributes.put(model, data)
-    for module, training in modes:
-        module.training = training
+    for key, module in modules.items():
+        module.training = header["training"].get(key, module.training)
     for key in generators.keys() & header["generators"].keys():
         generators[key].bit_generator.state = header["generators"][key]
     if optimizer is not None:
@@ -131,24 +124,19 @@ def check_arguments(function: str, model: Any, optimizer: Any) -> None:
     """Refuse arguments that are swapped or of another kind."""
     if not isinstance(model, Module) or not isinstance(optimizer, Optimizer | None):
         raise TypeError(
-            f"{function}(path, model, optimizer) takes a Module and an optimizer or None, not "
-            f"{type(model).__name__} and {type(optimizer).__name__}. For an estimator, use "
-            "pickle."
+            f"{function}(path, model, optimizer) takes a Module, and an optimizer or None. "
+            "To keep an estimator, use pickle."
         )
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+def read(path: File) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and the arrays of a file that `save` wrote."""
     with Path(path).expanduser().open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                names = [name.removesuffix(".npy") for name in archive.namelist()]
-                if archive.testzip() or len(set(names)) < len(names):
-                    raise ValueError("An entry has a wrong checksum or name.")
-                arrays = {
-                    name: np.lib.format.read_array(archive.open(entry), allow_pickle=False)
-                    for name, entry in zip(names, archive.infolist(), strict=True)
-                }
+            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            arrays = dict(archive)
+            if archive.zip.testzip() or len(arrays) < len(archive.files):
+                raise ValueError("An entry has a wrong checksum, or another entry's name.")
             header = json.loads(arrays.pop("header").item())
             version = int(header["version"])
             if header["format"] != FORMAT or (version <= VERSION and lacks(header, arrays)):
@@ -198,8 +186,7 @@ def check_fit(saved: dict[str, str], wanted: dict[str, str]) -> None:
     for key in [*wanted, *saved]:
         there, here = saved.get(key, "absent"), wanted.get(key, "absent")
         if there != here:
-            part = key or "the layer"
-            raise ValueError(f"{part} is {there} in the file, but {here} in the model.")
+            raise ValueError(f"{key or 'it'} is {there} in the file, but {here} in the model.")
 
 
 def outline(optimizer: Optimizer, model: Module) -> dict[str, Any]:
@@ -223,13 +210,11 @@ def optimizer_state(
     for key, wanted in outline(optimizer, model).items():
         if saved[key] != wanted:
             raise ValueError(f"its optimizer has {key} {saved[key]}, but this one {wanted}.")
-    states = []
-    for i, param in enumerate(optimizer.params):
-        state = section(arrays, f"optimizer/{i}/")
-        if any(value.shape not in (param.shape, ()) for value in state.values()):
-            raise ValueError(f"the optimizer's state for {param.name} has the wrong shape.")
-        # Counts go back to Python numbers, which do not promote float32 weights.
-        states.append({k: v.item() if v.dtype.kind == "i" else v for k, v in state.items()})
+    # Counts go back to Python numbers, which do not promote float32 weights.
+    arrays = {
+        k: v.item() if v.dtype.kind == "i" and not v.ndim else v for k, v in arrays.items()
+    }
+    states = [section(arrays, f"optimizer/{i}/") for i in range(len(optimizer.params))]
     settings = {key: saved["settings"][key] for key in optimizer.settings()}
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
     return states, {**settings, "epochs": saved["epochs"]}

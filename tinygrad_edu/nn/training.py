@@ -1,9 +1,10 @@
-"""`fit`: the training loop, with the chores around it."""
+"""`fit`: the training loop, with batches, validation and early stopping."""
 
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -92,8 +93,8 @@ def fit(
     from tqdm import tqdm
 
     check_sizes("fit", least=0, epochs=epochs)
-    counts = {"batch_size": batch_size, "patience": patience}
-    check_sizes("fit", **{name: n for name, n in counts.items() if n is not None}, least=1)
+    check_sizes("fit", batch_size=1 if batch_size is None else batch_size)
+    check_sizes("fit", patience=1 if patience is None else patience)
     check_flags("fit", shuffle=shuffle, progress=progress)
     as_generator(seed)
     is_loss = callable(loss) and not isinstance(loss, type)
@@ -121,6 +122,7 @@ def fit(
             parts = batches(X, y, EVALUATION_BATCH, None)
             return float(sum(loss(model(a), b).item() * len(a) for a, b in parts) / len(X))
 
+    looks = held_out or patience or callbacks  # at the model, after each epoch
     hidden = not progress or sys.stderr is None  # a program without a console has no stderr
     bar = tqdm(range(epochs), unit="epoch", delay=BAR_DELAY, disable=hidden, leave=False)
     try:
@@ -128,15 +130,19 @@ def fit(
             for epoch in bar:
                 if schedule is not None:
                     optimizer.lr = schedule(optimizer.epochs)
-                order = (
-                    shuffled(len(X), batch_size, seed, optimizer.epochs) if shuffle else None
+                if epoch == 0 or looks:
+                    trainer.resume()
+                # The order depends on the epoch, so that a resumed run repeats none.
+                source: Any = (
+                    [seed, optimizer.epochs] if isinstance(seed, int | np.integer) else seed
                 )
-                history.loss.append(trainer.epoch(batches(X, y, batch_size, order)))
+                rng = np.random.default_rng(source) if shuffle and batch_size else None
+                history.loss.append(trainer.epoch(batches(X, y, batch_size, rng)))
                 history.lr.append(optimizer.lr)
                 optimizer.epochs += 1
                 bar.set_postfix_str(f"loss={history.loss[-1]:.4g}", refresh=False)
 
-                if held_out or patience or callbacks:
+                if looks:
                     trainer.pause()
                 if held_out:
                     history.val_loss.append(evaluate(*held_out))
@@ -151,17 +157,20 @@ def fit(
                     break
     finally:
         if best is not None:
-            best.restore()
+            trainer.restore(best)
         trainer.pause()
 
     # The loss of the first batch may be low by chance, so check on all the data.
-    if epochs and history.loss[-1] > BLOWN_UP * max(trainer.first_loss, 1):
+    if epochs and history.loss[-1] > BLOWN_UP * max(abs(trainer.first_loss), 1):
         end, after = trainer.checkpoint(), evaluate(X, y)
-        start.restore()
+        trainer.restore(start)
         before = evaluate(X, y)
         if not after <= BLOWN_UP * max(abs(before), 1):
-            raise trainer.blew_up(before, after)
-        end.restore()
+            raise FloatingPointError(
+                f"Training raised the loss from {before:.3g} to {after:.3g}. {trainer.cure()} "
+                "The model has the weights that it began with."
+            )
+        trainer.restore(end)
     return history
 
 
@@ -184,24 +193,14 @@ def examples(model: Module, X: Any, y: Any, of: str = "") -> tuple[Array, Array]
     return (X[:, None] if X.ndim == 1 and not model.parts(Embedding) else X), y
 
 
-def shuffled(n: int, batch_size: int | None, seed: Seed, epoch: int) -> Array:
-    """The order of the examples. It depends on the epoch, so a resumed run repeats none."""
-    if batch_size is None or batch_size >= n:
-        return None  # within one batch the order does not matter
-    source = [seed, epoch] if isinstance(seed, int | np.integer) else seed
-    return np.random.default_rng(source).permutation(n)
-
-
-def batches(
-    X: Array, y: Array, size: int | None, order: Array
-) -> Iterator[tuple[Array, Array]]:
-    """Cut the data into batches, in the given order if there is one."""
-    n = len(X)
-    size = size or n
+def batches(X: Array, y: Array, size: int | None, rng: Any) -> Iterator[tuple[Array, Array]]:
+    """Cut the data into batches. With `rng` it is shuffled, unless there is only one batch."""
+    n, size = len(X), size or len(X)
+    order = rng.permutation(n) if rng and size < n else None
     starts = list(range(0, n, size))
     if size > 1 and n > size and n % size == 1:
         starts.pop()  # a batch of one has no statistics for BatchNorm
-    for start, stop in zip(starts, [*starts[1:], n], strict=True):
+    for start, stop in pairwise([*starts, n]):
         if order is None:
             yield X[start:stop], y[start:stop]
         else:

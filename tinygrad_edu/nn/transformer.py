@@ -7,10 +7,10 @@ import numpy as np
 from ..core.node import next_number
 from ..ops.activations import softmax
 from ..ops.normalization import STANDARDIZE
-from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
-from .arguments import as_fraction, as_generator, as_input, check_flags, check_sizes, values
+from . import arguments
+from .arguments import as_generator, as_input, check_flags, check_sizes, values, wrong_shape
 from .layers import Linear
 from .module import Frame, Module, Parameter, stamp
 
@@ -30,7 +30,7 @@ class Embedding(Module):
         check_sizes("Embedding", n=n, width=width)
         self.weight = Parameter(as_generator(seed).standard_normal((n, width)), "E", dtype)
 
-    def forward(self, tokens: Any) -> Tensor:
+    def forward(self, tokens: Any) -> Any:
         tokens, n = to_array(values(tokens), copy=None), len(self.weight)
         # NumPy would read -1 as the last row, and True and False as a mask.
         known = (tokens >= 0) & (tokens < n)
@@ -42,8 +42,7 @@ class Embedding(Module):
                 f"the whole numbers 0 to {n - 1}. Renumber them, or make the table larger. "
                 "Padding needs a token of its own."
             )
-        rows: Tensor = self.weight[tokens.astype(np.intp, copy=False)]
-        return rows
+        return self.weight[tokens.astype(np.intp, copy=False)]
 
     def describe(self) -> str:
         return f"Embedding{self.weight.shape}"
@@ -61,17 +60,14 @@ class LayerNorm(Module):
 
     def __init__(self, features: int, eps: float = 1e-5, *, dtype: Any = np.float64) -> None:
         check_sizes("LayerNorm", features=features)
-        self.eps = as_fraction("LayerNorm: eps", eps)
+        self.eps = arguments.as_fraction("LayerNorm: eps", eps)
         self.weight = Parameter(np.ones(features), "gamma", dtype)
         self.bias = Parameter(np.zeros(features), "beta", dtype)
 
     def forward(self, x: Any) -> Any:
         x = as_input(x, self.weight.dtype)
         if x.shape[-1:] != self.weight.shape:
-            raise ValueError(
-                f"{self.describe()} takes {self.weight.size} features on the last axis, "
-                f"but got {describe(x.node)}."
-            )
+            raise wrong_shape(self, f"{self.weight.size} features on the last axis", x)
         return STANDARDIZE(x, axes=(-1,), eps=self.eps) * self.weight + self.bias
 
     def describe(self) -> str:
@@ -91,10 +87,7 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) ->
     """
     check_flags("attention", causal=causal)
     start = next_number()
-    q, k, v = (
-        t if isinstance(t, Tensor) else Tensor(t, name=name)
-        for t, name in zip((q, k, v), "qkv", strict=True)
-    )
+    q, k, v = as_input(q, name="q"), as_input(k, name="k"), as_input(v, name="v")
     if min(q.ndim, k.ndim, v.ndim) < 2 or (q.shape[-1], v.shape[-2]) != k.shape[:-3:-1]:
         raise ValueError(
             "attention takes q of shape (..., queries, d), k of shape (..., keys, d) and v of "
@@ -125,10 +118,8 @@ def penalties(mask: Any, scores: Tensor) -> Array:
     if mask.dtype.kind == "b":
         return np.where(numbers, 0, -np.inf).astype(scores.dtype)
     ones = np.count_nonzero(numbers == 1)
-    learned = isinstance(mask, Tensor) and mask.requires_grad
-    if mask.dtype.kind != "f" or (
-        not learned and (ones > 0) & (ones == np.count_nonzero(numbers))
-    ):
+    is_learned = isinstance(mask, Tensor) and mask.requires_grad
+    if mask.dtype.kind != "f" or (not is_learned and 0 < ones == np.count_nonzero(numbers)):
         raise ValueError(
             "A mask of numbers is added to the scores, so zeros and ones would hide nothing. "
             "Pass booleans, with True where a key may be used: mask == 1."
@@ -173,10 +164,7 @@ class SelfAttention(Module):
     def forward(self, x: Any, mask: Any = None) -> Any:
         x = as_input(x, self.query.weight.dtype)
         if x.ndim < 2 or x.shape[-1] != self.width:
-            raise ValueError(
-                f"{self.describe()} takes sequences of shape (N, steps, {self.width}), "
-                f"but got {describe(x.node)}."
-            )
+            raise wrong_shape(self, f"sequences of shape (N, steps, {self.width})", x)
         if mask is not None and np.ndim(mask) == x.ndim:
             mask = np.expand_dims(mask, -3)  # an axis for the heads
         by_head = (*x.shape[:-1], self.heads, self.width // self.heads)
