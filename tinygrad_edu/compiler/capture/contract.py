@@ -151,8 +151,13 @@ def is_named_tuple(kind: type) -> bool:
     """Whether `kind` is a named tuple with no methods or attributes of its own."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
-    own = {name for name, part in vars(kind).items() if callable(part) or name[:2] != "__"}
-    return own <= {*kind._fields, *vars(BLANK_TUPLE)}
+    return behaviour(kind).keys() <= {*kind._fields, *vars(BLANK_TUPLE)}
+
+
+def behaviour(kind: type) -> dict[str, Any]:
+    """A class's own methods and attributes, without Python's notes such as `__doc__`."""
+    own = {name: part for name, part in vars(kind).items() if name != "__annotate_func__"}
+    return {name: part for name, part in own.items() if name[:2] != "__" or callable(part)}
 
 
 def is_plain_class(kind: Any) -> bool:

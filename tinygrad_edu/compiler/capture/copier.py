@@ -278,10 +278,10 @@ class Copier:
         is_fixed, code = file_of(real.__module__).startswith(PACKAGE), script.bind(vars(real))
         if not is_fixed:
             script.require(f"len({code}) == {len(vars(real))}", f"the attributes of {name}")
-        for key, part in list(vars(real).items()):
+        for key, part in contract.behaviour(real).items():
             if is_fixed and type(part) in (tuple, dict):
                 setattr(twin, key, part)
-            elif not key.startswith("__") or callable(part) or part is None:
+            else:
                 place = script.bind(part) if is_fixed else f"{code}[{script.bind(key)}]"
                 setattr(twin, key, self.copy(part, place, f"{name}.{key}"))
         self.watch(vars(twin), code, name)
