@@ -34,9 +34,7 @@ class Estimator:
         known = list(self.get_params())
         for name in params:
             if name not in known:
-                raise ValueError(
-                    f"Invalid parameter {name!r} for {self!r}: use one of {known}."
-                )
+                raise ValueError(f"Invalid parameter {name!r}: use one of {known}.")
         vars(self).update(params)
         return self
 
@@ -90,10 +88,6 @@ class Estimator:
     set_score_request = partialmethod(_request, "score")
 
     def _check_parameters(self) -> None:
-        """Refuse bad values of the parameters that only this model has."""
-        raise NotImplementedError
-
-    def _check_common_parameters(self) -> None:
         inputs.check_number("max_iter", self.max_iter, None, -1, whole=True)
         for name in ("shuffle", "pocket", "record", "early_stopping"):
             inputs.check_choice(name, getattr(self, name, False), [True, False])
@@ -107,7 +101,6 @@ class Estimator:
         """Give clean X. Start afresh unless resuming; a failure restores the attributes."""
         if y is None:
             raise ValueError(f"{self!r} requires y to be passed, but the target y is None.")
-        self._check_common_parameters()
         self._check_parameters()
         before = vars(self)
         if resume and hasattr(self, "n_features_in_"):
@@ -162,6 +155,8 @@ class Classifier(Estimator):
 
     class_weight: ClassWeight
     classes_: Array
+    coef_: Array
+    intercept_: Array
 
     def decision_function(self, X: Data) -> Array:
         """Score each class: shape (n, classes). For two, (n,), positive for `classes_[1]`."""
@@ -191,8 +186,9 @@ class Classifier(Estimator):
         return tags
 
     def _scores(self, X: Array) -> Array:
-        """One column per class, or a single one for two classes."""
-        raise NotImplementedError
+        """One column per class, or a single one for two classes. By default, w·x + b."""
+        scores: Array = X @ self.coef_.T + self.intercept_
+        return scores
 
     def _learn_classes(self, X: Array, y: Data, sample_weight: Data) -> Examples:
         """Set `classes_`, and return the training data in terms of them."""
@@ -219,7 +215,7 @@ class Classifier(Estimator):
         """Return the data of a call to `partial_fit`. The first call sets `classes_`."""
         if isinstance(self.class_weight, str):
             raise ValueError(
-                "partial_fit sees too few rows to balance class_weight: give a dict."
+                "partial_fit cannot balance the classes: give a class_weight dict."
             )
         if classes is None and not hasattr(self, "classes_"):
             raise ValueError(
@@ -232,9 +228,7 @@ class Classifier(Estimator):
                 self.classes_, ones = classes, np.ones(len(classes))
                 self._class_weights = inputs.class_weights(self.class_weight, classes, ones)
             if len(classes) < 2 or classes.tolist() != self.classes_.tolist():
-                raise ValueError(
-                    f"classes must list two or more, the same in each call, not {classes}."
-                )
+                raise ValueError("classes must list two or more, the same in each call.")
         return self._examples(X, y, weights)
 
     def _positives(self) -> Array:

@@ -159,6 +159,7 @@ class MLPEstimator(Estimator):
         self._report(history)
 
     def _check_parameters(self) -> None:
+        super()._check_parameters()
         inputs.check_choice("solver", self.solver, ["adam", "sgd"])
         inputs.check_choice("standardize", self.standardize, [True, False])
         inputs.check_number("lr", self.lr, None)

@@ -138,6 +138,7 @@ class Perceptron(Classifier):
         return objective(scores, errors.reshape(scores.shape)).named("loss")
 
     def _check_parameters(self) -> None:
+        super()._check_parameters()
         inputs.check_number("lr", self.lr)
         inputs.check_choice("standardize", self.standardize, [True, False, None])
 
@@ -174,10 +175,6 @@ class Perceptron(Classifier):
         self.mistakes_ += map(sum, counts)
         self.n_updates_: int = getattr(self, "n_updates_", 0) + sum(r.n_updates for r in runs)
         self.n_iter_, self.converged_ = len(self.mistakes_), self.mistakes_[-1] == 0
-
-    def _scores(self, X: Array) -> Array:
-        scores: Array = X @ self.coef_.T + self.intercept_
-        return scores
 
     def _keep_ties(self, unit: int, tied: Array) -> None:
         """A score that was 0 in training must not round to below 0 in the user's units."""
