@@ -29,12 +29,14 @@ def primal(beta: Tensor, b: Tensor, K: Tensor, K_X: Tensor, y: Tensor, C: Tensor
     """½‖w‖² + Σ C·max(0, 1 − y·f(x)), to be minimised. K_X has a row for each example."""
     margins = ((K_X @ beta + b) * y).named("margin")
     slack: Tensor = relu(1 - margins).named("slack")
-    return 0.5 * (beta @ K @ beta) + (C * slack).sum()
+    value: Tensor = 0.5 * (beta @ K @ beta) + (C * slack).sum()
+    return value
 
 
 def dual(beta: Tensor, K: Tensor, y: Array) -> Tensor:
     """Σα − ½‖w‖², to be maximised subject to 0 ≤ α ≤ C and Σβ = 0."""
-    return beta @ y - 0.5 * (beta @ K @ beta)
+    value: Tensor = beta @ y - 0.5 * (beta @ K @ beta)
+    return value
 
 
 def smo(K: Array, y: Array, C: Array, tol: float, max_iter: int) -> Solution:
@@ -119,7 +121,7 @@ class KernelSVM(SVM):
                 solutions = self._fit_on_features(data, tasks)
             else:
                 solutions = self._fit_on_kernel(data, tasks, points)
-            if self.kernel == "linear":
+            if self.kernel == "linear" and self._weights is not None:
                 self.coef_ = self._weights
             self._report(data, tasks, solutions)
         return self

@@ -20,7 +20,8 @@ def objective(w: Tensor, b: Tensor, X: Tensor, y: Tensor, C: Tensor) -> Tensor:
     """½‖w‖² + Σ C·max(0, 1 − y·(w·x + b)), for labels y = ±1."""
     margins = ((X @ w + b) * y).named("margin")
     slack: Tensor = relu(1 - margins).named("slack")
-    return 0.5 * (w @ w) + (C * slack).sum()
+    value: Tensor = 0.5 * (w @ w) + (C * slack).sum()
+    return value
 
 
 def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) -> Solution:

@@ -24,7 +24,8 @@ def objective(scores: Tensor, errors: Array | float) -> Tensor:
     The gradient is −ε·x, so a step of descent is Rosenblatt's w ← w + α·ε·x. Holding ε
     constant matters: written with a maximum, the same loss has a kink at w = 0.
     """
-    return (scores * -errors).sum()
+    value: Tensor = (scores * -errors).sum()
+    return value
 
 
 def epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:

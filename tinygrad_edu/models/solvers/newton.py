@@ -26,7 +26,8 @@ ROUGH = 0.01  # on large data, how nearly each round is minimised
 
 def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
     """½‖w‖² + Σ α·(1 − margin). At the clipped α, its gradient is the smooth objective's."""
-    return 0.5 * (w @ w) + (1 - margins) @ alpha
+    value: Tensor = 0.5 * (w @ w) + (1 - margins) @ alpha
+    return value
 
 
 class Newton:
