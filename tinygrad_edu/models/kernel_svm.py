@@ -13,7 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import Tensor, relu
+from ..ops.activations import relu
+from ..tensor.tensor import Tensor
 from . import inputs, kernels, linear_svm
 from .base import Examples
 from .inputs import Array, ClassWeight, Data

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import Tensor, relu
+from ..ops.activations import relu
+from ..tensor.tensor import Tensor
 from . import inputs
 from .base import Examples
 from .inputs import Array, ClassWeight, Data

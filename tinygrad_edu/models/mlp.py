@@ -7,9 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import Tensor, nn, no_grad, optim, softmax
+from .. import nn, optim
 from ..nn.trainer import Loss
 from ..nn.training import History
+from ..ops.activations import softmax
+from ..tensor.modes import no_grad
+from ..tensor.tensor import Tensor
 from . import inputs, penalty
 from .base import Classifier, Estimator
 from .errors import warn

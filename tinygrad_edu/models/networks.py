@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import Tensor, nn
+from .. import nn
 from ..nn.trainer import Loss
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
+from ..tensor.tensor import Tensor
 from .inputs import Array
 
 BATCH = 200  # the default number of examples in a step

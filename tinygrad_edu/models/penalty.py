@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from .. import nn, optim, softmax
+from .. import nn, optim
+from ..ops.activations import softmax
 from .inputs import Array
 from .networks import BATCH, objective, pack
 from .scaling import moments

@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .. import Tensor
+from ..tensor.tensor import Tensor
 from . import inputs
 from .base import Classifier, Examples, per_machine
 from .errors import warn

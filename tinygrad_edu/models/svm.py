@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import Tensor
+from ..tensor.tensor import Tensor
 from . import inputs
 from .base import Classifier, Examples, per_machine
 from .errors import NotSeparableError, warn

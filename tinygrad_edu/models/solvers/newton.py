@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ... import Tensor
+from ...tensor.tensor import Tensor
 from ..errors import NotSeparableError
 from ..inputs import Array
 from .duality import ALWAYS_EXACT, EXACT, Solution, balance, certify_linear, is_free, snap
