@@ -1,4 +1,4 @@
-"""Run every benchmark, each in a process of its own: `python benchmarks FASHION_FOLDER`."""
+"""Run every benchmark: `python benchmarks FASHION_FOLDER`."""
 
 import subprocess
 import sys
@@ -8,10 +8,11 @@ if len(sys.argv) != 2:
     sys.exit(__doc__)
 folder = sys.argv[1]
 for script, *arguments in (
-    ["steps.py", folder],
+    ["course.py"],
+    ["layers.py"],
+    ["steps.py"],
     ["engine.py"],
-    ["convolution.py"],
-    ["svm.py", folder],
+    ["estimators.py", folder],
     ["checkers.py"],
 ):
     print(f"\n## {script}\n", flush=True)

@@ -1,19 +1,19 @@
-"""One Adam step of five models from a course, for one contender in a process of its own.
+"""One Adam step of five models from a course, in float32.
 
-Run: python benchmarks/course.py MODEL CONTENDER [float64]
+Run: python benchmarks/course.py [MODEL ...]
 
 Each model is plain array code over a namespace `xp` of functions, the same for all libraries.
-A process imports only its contender, because one library changes how glibc serves another.
-All contenders start from the same weights, so their losses can be compared.
+All contenders start from the same weights, and must reach the same loss.
 """
 
 import math
 import sys
-import time
-import timeit
+from functools import partial
+from statistics import geometric_mean
 from types import SimpleNamespace
 
 import numpy as np
+from timing import agreeing, header, milliseconds, row, speed
 
 LR = 1e-3
 ACTIVATIONS = ("sigmoid", "relu", "softmax")  # all three libraries have these names
@@ -256,24 +256,28 @@ CONTENDERS = {
 }
 
 
-def measure(model, contender, dtype=np.float32, seconds=1.5):
-    """The time of a step and of the slowest of the first five, and the fifth step's loss."""
-    step = CONTENDERS[contender](*problem(model, dtype))
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        loss = step()
-        times.append(time.perf_counter() - start)
-    calls = math.ceil(0.05 / min(times))  # the best of many bursts misses other work
-    timer = timeit.Timer(step, "import gc; gc.enable()")
-    bursts = timer.repeat(max(3, round(seconds / calls / min(times))), calls)
-    return {"step": min(bursts) / calls, "first": max(times), "loss": loss}
+def contender(name, model):
+    return CONTENDERS[name](*problem(model))
 
 
 if __name__ == "__main__":
-    model, contender, *dtype = sys.argv[1:]
-    result = measure(model, contender, *dtype)
-    print(
-        f"{model} {contender}: step {1e3 * result['step']:.3f} ms, "
-        f"first call {result['first']:.2f} s, fifth loss {result['loss']:.5f}"
+    ratios = ["eager against PyTorch", "numba against the faster peer"]
+    header(
+        "ms a step",
+        "PyTorch",
+        "jax.jit",
+        "eager",
+        "jit",
+        "numba",
+        *ratios,
+        "numba's first call",
     )
+    speeds = []
+    for model in sys.argv[1:] or MODELS:
+        results = agreeing({name: partial(contender, name, model) for name in CONTENDERS}, 1e-3)
+        torch, jax, eager, _, numba = results.values()
+        speeds.append((speed(eager, torch), speed(numba, torch, jax)))
+        cells = [*map(milliseconds, results.values()), *(f"{x:.2f}×" for x in speeds[-1])]
+        row(model, *cells, f"{numba.first:.1f} s")
+    means = [f"{geometric_mean(column):.2f}×" for column in zip(*speeds, strict=True)]
+    row("geometric mean", *[""] * 5, *means, "")

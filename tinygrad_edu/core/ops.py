@@ -35,7 +35,7 @@ def plain_times(a: Array, b: Array) -> Array:
 def plain_quotient(a: Array, b: Array) -> Array:
     """`times(a, 1 / b)`, but without the overflow of 1 / b for a tiny b."""
     result = a / b
-    if type(result) in PLAIN and not has_nan(result):
+    if not has_nan(result):
         return result
     return np.where((a == 0) | (np.isinf(b) & ~np.isnan(a)), 0, result)
 

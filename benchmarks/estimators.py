@@ -1,37 +1,41 @@
-"""Time the SVMs and the perceptron against scikit-learn, and print Markdown tables.
+"""The estimators beside scikit-learn's.
 
-    python benchmarks/svm.py FOLDER [kernel] [multiclass] [predict] [linear] [perceptron] [size]
+    python benchmarks/estimators.py FASHION_FOLDER [TABLE ...]
 
-A speed-up is scikit-learn's processor time over ours, each the best of several runs, on one
-thread. Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed
-here in the same way for both; a ratio of 1 or less means that ours is at least as good.
+Both sides use their default tolerances. The objective is ½‖w‖² + C·Σ hinge, computed here in
+the same way for both; a ratio of 1 or less means that ours is at least as good.
 """
 
 import argparse
 import itertools
-import time
 import tracemalloc
 import warnings
 from functools import partial
 
 import numpy as np
-from sklearn import datasets, linear_model, svm
+from sklearn import datasets, linear_model, neural_network, svm
 from sklearn.metrics.pairwise import pairwise_kernels
-from threadpoolctl import threadpool_limits
+from timing import header, milliseconds, race, ratio, row
 
-from tinygrad_edu.datasets import fashion_mnist
-from tinygrad_edu.models import KernelSVM, LinearSVM, Perceptron
+# The tables show how near each side came, so their warnings would add nothing.
+warnings.filterwarnings("ignore", message=".*converge")
 
 
-def timed(*jobs, seconds=1.5):
-    """Each job's best time. They take turns, for as many rounds as fit into `seconds`."""
-    best, end = [np.inf] * len(jobs), time.process_time() + seconds
-    while time.process_time() < end:
-        for k, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            best[k] = min(best[k], time.process_time() - start)
-    return best
+def ours(name, **options):
+    """One of our estimators. Only the process that is handed it will import the library."""
+    from tinygrad_edu import models
+
+    return getattr(models, name)(**options)
+
+
+def job(model, method, *data):
+    return partial(getattr(model, method), *data)
+
+
+def timed(method, data, *models):
+    """A `Result` for each model's `method`."""
+    contenders = {i: partial(job, model, method, *data) for i, model in enumerate(models)}
+    return list(race(contenders, rounds=1, first_calls=1).values())
 
 
 def split(X, y):
@@ -118,30 +122,42 @@ def pair_machines(model, X, y):
         yield beta @ scores[np.searchsorted(rows, support)], signs * (scores + b)
 
 
-def header(title, *columns):
-    columns = ("ours, ms", "scikit-learn, ms", "speed-up", *columns)
-    print(f"\n| {title} | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
+def comparison(title, *columns):
+    header(title, "ours, ms", "speed", *columns)
 
 
-def row(name, ours, theirs, *cells):
-    times = f"{ours * 1e3:,.1f} | {theirs * 1e3:,.1f} | {theirs / ours:.2f}×"
-    print(f"| {' | '.join([name, times, *cells])} |", flush=True)
+def scores(results, X, y):
+    return " / ".join(f"{result.value.score(X, y):.3f}" for result in results)
 
 
-def compare_fits(name, data, ours, theirs):
+def compare_fits(name, data, *models):
     X, y, X_test, y_test = data
-    times = timed(*(partial(model.fit, X, y) for model in (ours, theirs)))
-    scores = " / ".join(f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs))
-    row(name, *times, scores, f"{objective(ours, X, y) / objective(theirs, X, y):.6f}")
+    we, they = results = timed("fit", (X, y), *models)
+    objectives = f"{objective(we.value, X, y) / objective(they.value, X, y):.6f}"
+    row(name, milliseconds(we), ratio(we, they), scores(results, X_test, y_test), objectives)
 
 
 def kernel_pair(X, **options):
     gamma = 1 / (X.shape[1] * X.var())
-    return KernelSVM(gamma=gamma, **options), svm.SVC(gamma=gamma, **options)
+    return ours("KernelSVM", gamma=gamma, **options), svm.SVC(gamma=gamma, **options)
+
+
+def mlp(fashion):
+    """The default network of 100 units, with equal dtype, learning rate and epochs."""
+    comparison("`MLPClassifier.fit`", "training accuracy")
+    pixels, kinds, _, _ = digits(None)
+    jobs = [("digits", pixels / 16, kinds, 200), ("Fashion-MNIST", *fashion[:2], 10)]
+    for (name, X, y, epochs), dtype in itertools.product(jobs, ("float64", "float32")):
+        same = {"max_iter": epochs, "n_iter_no_change": epochs, "random_state": 0}
+        models = ours("MLPClassifier", lr=1e-3, **same), neural_network.MLPClassifier(**same)
+        we, they = results = timed("fit", (X.astype(dtype), y), *models)
+        assert we.value.n_iter_ == they.value.n_iter_ == epochs
+        title = f"{name}, {dtype}, {epochs} epochs"
+        row(title, milliseconds(we), ratio(we, they), scores(results, X, y))
 
 
 def kernel(fashion):
-    header("`KernelSVM.fit` against `SVC`", "test accuracy", "objective ratio")
+    comparison("`KernelSVM.fit` against `SVC`", "test accuracy", "objective ratio")
     for name, data, C in [
         ("5,000 images, T-shirt or shirt", images(fashion, 5000, [0, 6]), 1),
         ("8,000 × 50", clusters(8000, 50), 1),
@@ -159,7 +175,9 @@ def kernel(fashion):
 
 
 def multiclass(fashion):
-    header("`KernelSVM.fit` against `SVC`, several classes", "test accuracy", "objective ratio")
+    comparison(
+        "`KernelSVM.fit` against `SVC`, several classes", "test accuracy", "objective ratio"
+    )
     for name, data, options in [
         ("5,000 images, 10 classes", images(fashion, 5000), {}),
         ("1,000 images, 10 classes", images(fashion, 1000), {}),
@@ -175,20 +193,19 @@ def multiclass(fashion):
 
 
 def predict(fashion):
-    header("`KernelSVM.predict` against `SVC`", "same predictions")
+    comparison("`KernelSVM.predict` against `SVC`", "same predictions")
     for name, (X, y, X_test, _) in [
         ("2,000 images, T-shirt or shirt", images(fashion, 2000, [0, 6])),
         ("2,000 images, 10 classes", images(fashion, 2000)),
         ("4,000 × 50", clusters(4000, 50)),
         ("4,000 × 2, moons", moons(4000)),
     ]:
-        ours, theirs = (model.fit(X, y) for model in kernel_pair(X))
-        times = timed(*(partial(model.predict, X_test) for model in (ours, theirs)))
-        row(name, *times, f"{np.mean(ours.predict(X_test) == theirs.predict(X_test)):.2%}")
+        we, they = timed("predict", [X_test], *(model.fit(X, y) for model in kernel_pair(X)))
+        row(name, milliseconds(we), ratio(we, they), f"{np.mean(we.value == they.value):.2%}")
 
 
 def linear(fashion):
-    header(
+    comparison(
         '`LinearSVM.fit` against `LinearSVC(loss="hinge")`', "test accuracy", "objective ratio"
     )
     for name, data, C in [
@@ -200,12 +217,12 @@ def linear(fashion):
         ("C = 10,000: 10,000 × 50", clusters(10_000, 50), 1e4),
     ]:
         theirs = svm.LinearSVC(loss="hinge", C=C, random_state=0)
-        compare_fits(name, data, LinearSVM(C=C), theirs)
+        compare_fits(name, data, ours("LinearSVM", C=C), theirs)
 
 
 def perceptron(fashion):
     """Both sides run the same number of epochs: up to 20, or until ours converges."""
-    header("`Perceptron.fit`", "with our defaults", "updates", "test accuracy")
+    comparison("`Perceptron.fit`", "with our defaults", "updates", "test accuracy")
     for name, (X, y, X_test, y_test) in [
         ("wide gap: 20,000 × 50", half_space(20_000, 50, gap=0.2)),
         ("wide gap: 200,000 × 20", half_space(200_000, 20, gap=0.05)),
@@ -217,47 +234,50 @@ def perceptron(fashion):
         ("5% of labels wrong: 20,000 × 50", half_space(20_000, 50, flipped=0.05)),
     ]:
         # scikit-learn's has no pocket and does not standardise, so that is the same work.
-        ours = Perceptron(max_iter=20, standardize=False, pocket=False).fit(X, y)
-        theirs = linear_model.Perceptron(max_iter=ours.n_iter_, tol=None)
-        default = Perceptron(max_iter=ours.n_iter_)
-        times = timed(*(partial(model.fit, X, y) for model in (ours, theirs, default)))
-        scores = [f"{model.score(X_test, y_test):.3f}" for model in (ours, theirs)]
-        cells = f"{times[1] / times[2]:.2f}×", f"{ours.n_updates_:,}", " / ".join(scores)
-        row(f"{name}, {ours.n_iter_} epochs", *times[:2], *cells)
+        plain = ours("Perceptron", max_iter=20, standardize=False, pocket=False).fit(X, y)
+        epochs = plain.n_iter_
+        theirs = linear_model.Perceptron(max_iter=epochs, tol=None)
+        we, they, default = timed(
+            "fit", (X, y), plain, theirs, ours("Perceptron", max_iter=epochs)
+        )
+        cells = (
+            ratio(default, they),
+            f"{plain.n_updates_:,}",
+            scores([we, they], X_test, y_test),
+        )
+        row(f"{name}, {epochs} epochs", milliseconds(we), ratio(we, they), *cells)
 
 
 def size(fashion):
     """Ten times the rows, where scikit-learn would take minutes."""
-    print("\n| ours alone | rows | seconds | peak memory, MB | duality gap |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+    header("ours alone", "rows", "ms", "peak memory, MB", "duality gap")
     for model, features, counts in [
-        (LinearSVM(), 50, [20_000, 200_000]),
-        (KernelSVM(), 20, [5000, 50_000]),
+        (ours("LinearSVM"), 50, [20_000, 200_000]),
+        (ours("KernelSVM"), 20, [5000, 50_000]),
     ]:
         for n in counts:
             X, y, _, _ = clusters(n, features)
-            (seconds,) = timed(partial(model.fit, X, y))
+            (result,) = timed("fit", (X, y), model)
             tracemalloc.start()
             model.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1] / 2**20
             tracemalloc.stop()
-            cells = f"{n:,} | {seconds:.2f} | {peak:,.0f} | {model.duality_gap_:.0e}"
-            print(f"| `{model}`, {features} features | {cells} |", flush=True)
+            cells = f"{n:,}", milliseconds(result), f"{peak:,.0f}", f"{model.duality_gap_:.0e}"
+            row(f"`{model}`, {features} features", *cells)
 
 
 def main():
-    everything = kernel, multiclass, predict, linear, perceptron, size
+    from tinygrad_edu.datasets import fashion_mnist
+
+    everything = mlp, kernel, multiclass, predict, linear, perceptron, size
     tables = {table.__name__: table for table in everything}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", help="the folder that holds Fashion-MNIST's files")
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}; all by default")
     arguments = parser.parse_args()
     fashion = fashion_mnist(arguments.folder)
-    # The tables show how near each side came, so their warnings would add nothing.
-    warnings.filterwarnings("ignore", message=".*converge")
-    with threadpool_limits(1):
-        for name in arguments.tables or tables:
-            tables[name](fashion)
+    for name in arguments.tables or tables:
+        tables[name](fashion)
 
 
 if __name__ == "__main__":
