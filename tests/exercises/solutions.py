@@ -245,7 +245,7 @@ SOLUTIONS["relu"] = (
         ("(x > 0)", "(g > 0)", "The sign of g does not matter"),
         ("(x > 0)", "np.maximum(x, 0)", "should be"),
         ("g * (x > 0)", "g if x > 0 else 0 * g", "ambiguous"),
-        ("(x > 0)", "np.maximum(x, 0) / x", "is nan, but it should be between 0 and 2"),
+        ("(x > 0)", "np.maximum(x, 0) / x", "is nan, but it should be 0 to 2"),
     ],
 )
 SOLUTIONS["dense"] = (
@@ -256,7 +256,7 @@ def dense_backward(g, x, W, b):
 """,
     [
         ("g.sum(axis=0)", "None", "db is None"),
-        ("g.sum(axis=0)", "g", "db has shape (1, 1), but it should have shape (1,)"),
+        ("g.sum(axis=0)", "g", "db has shape (1, 1), but should have shape (1,)"),
         ("g.sum(axis=0)", "g.mean(axis=0)", "db[0] is"),
         ("x.T @ g", "g.T @ x", "dW has shape"),
         (", g.sum(axis=0)", "", "must return 3 things: dx, dW, db"),
@@ -484,7 +484,10 @@ def phi(x):
     a, b = x
     return [a * a, b * b, 2**0.5 * a * b, 2**0.5 * b, -(2**0.5) * a, 1]
 """,
-    [("np.sqrt(2)", "2", "sqrt(2) on each side"), ("[1, ", "[", "length of phi(x) is 5")],
+    [
+        ("np.sqrt(2)", "2", "sqrt(2) on each side"),
+        ("[1, ", "[", "phi(z) is 8, but it should be 9"),
+    ],
 )
 SOLUTIONS["dual"] = (
     """

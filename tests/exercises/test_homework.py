@@ -15,10 +15,10 @@ from tinygrad_edu.exercises import Exercise, WrongAnswer, backward_of, check, fe
 RELU = "import numpy as np\n" + SOLUTIONS["relu"][0]
 OWN = """
 import numpy as np
-from tinygrad_edu.exercises import Exercise, add, backward_of
+from tinygrad_edu.exercises import add, backward_of
 
-add(Exercise("cube", "extra", "The cube of α", "out = x³", "cube_backward(g, x)",
-             backward_of(lambda x: x**3, "(n)"), hint="Use 3·x², as for δ."))
+add("cube", track="extra", title="The cube of α", text="out = x³", write="cube_backward(g, x)",
+    test=backward_of(lambda x: x**3, "(n)"), hint="Use 3·x², as for δ.")
 """
 
 
@@ -108,6 +108,6 @@ def test_a_file_as_an_editor_saves_it(tmp_path, encoding):
 
 @pytest.mark.parametrize("make", [same_as, backward_of])
 def test_a_test_that_suits_no_input_passes_nothing(make, monkeypatch):
-    empty = Exercise("empty", "extra", "", "", "f(x)", make(lambda x: None, "(n)"))
+    empty = Exercise("empty", "extra", "", "f(x)", make(lambda x: None, "(n)"))
     monkeypatch.setitem(exercises.EXERCISES, "empty", empty)
     assert "no input suits" in feedback("empty", abs).text

@@ -1,16 +1,16 @@
 """Tests of an answer. Each searches for the simplest input on which the answer is wrong."""
 
 import inspect
-import re
+import operator
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from ..core.op import Array
+from ..tensor.tensor import Tensor
 from ..testing import GradientError, gradcheck, strategies
 from ..testing.inputs.layouts import source
 from ..testing.inputs.shrinking import smallest_fault
@@ -32,8 +32,10 @@ def for_all(
     """The test that calls `check(answer, **prepare(*arrays))`, where that is not None."""
 
     def arrays(numbers: list[float]) -> st.SearchStrategy[Any]:
-        domains = intervals(domain, len(parse(signature)))
-        elements = [st.sampled_from(within(numbers, each)) for each in domains]
+        elements = [
+            st.sampled_from(each if isinstance(each, range) else within(numbers, *each))
+            for each in intervals(domain, len(parse(signature)))
+        ]
         shapes = strategies.shapes(signature, max_side=4)
         return shapes.flatmap(lambda each: st.tuples(*map(strategies.filled, each, elements)))
 
@@ -60,10 +62,8 @@ def for_all(
     return test
 
 
-def within(numbers: list[float], domain: tuple[float, float] | range) -> Sequence[float]:
-    if isinstance(domain, range):
-        return domain
-    return [x for x in numbers if domain[0] < x < domain[1]] or value_sets(domain)[0]
+def within(numbers: list[float], low: float, high: float) -> list[float]:
+    return [x for x in numbers if low < x < high] or value_sets((low, high))[0]
 
 
 def named(f: Function, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -75,9 +75,7 @@ def as_array(name: str, got: Any, shape: tuple[int, ...]) -> Array:
     if np.asarray(got).dtype.kind not in "biuf":
         raise WrongAnswer(f"{name} is {got!r:.60}, but it should be numbers.")
     if np.shape(got) != shape:
-        raise WrongAnswer(
-            f"{name} has shape {np.shape(got)}, but it should have shape {shape}."
-        )
+        raise WrongAnswer(f"{name} has shape {np.shape(got)}, but should have shape {shape}.")
     return np.asarray(got, float)
 
 
@@ -90,8 +88,10 @@ def parts(result: Any, names: Sequence[str]) -> Sequence[Any]:
     return result
 
 
-def differs(name: str, index: Sequence[int], got: Any, want: str) -> str:
-    element = str([int(i) for i in index]) if len(index) else ""
+def differs(name: str, index: Sequence[int], got: float, allowed: Sequence[Any]) -> str:
+    """Both numbers for one element. At a kink, `allowed` has the two ends of a range."""
+    element = str([int(i) for i in index]) if index else ""
+    want = " to ".join(f"{round(float(x), 10) + 0.0:.8g}" for x in allowed)
     return f"{name}{element} is {got + 0.0:.8g}, but it should be {want}."
 
 
@@ -99,13 +99,13 @@ def expect(name: str, got: Any, want: Any) -> None:
     """Fail unless `got` has the shape and, up to rounding, the values of `want`."""
     got, want = as_array(name, got, np.shape(want)), np.asarray(want)
     for index in map(tuple, np.argwhere(~np.isclose(got, want, rtol=1e-6, atol=1e-7))):
-        raise WrongAnswer(
-            differs(name, index, got[index], f"{round(want[index] + 0.0, 10):.8g}")
-        )
+        raise WrongAnswer(differs(name, index, got[index], [want[index]]))
 
 
-def same_as(reference: Function, signature: str, domain: Any = None) -> Function:
-    """A test that an answer returns what `reference` does.
+def same_as(
+    reference: Function, signature: str, domain: Any = None, call: Function = operator.call
+) -> Function:
+    """A test that `call(answer, *inputs)` returns what `reference(*inputs)` does.
 
     `signature` and `domain` are as in `verify`. For several results, `reference` returns a
     dict that names them. For inputs that do not suit the task, it returns None.
@@ -117,7 +117,8 @@ def same_as(reference: Function, signature: str, domain: Any = None) -> Function
     def check(answer: Function, **inputs: Any) -> None:
         wanted = reference(**deepcopy(inputs))
         wanted = wanted if isinstance(wanted, dict) else {"result": wanted}
-        for name, got in zip(wanted, parts(answer(*inputs.values()), [*wanted]), strict=True):
+        results = parts(call(answer, *inputs.values()), [*wanted])
+        for name, got in zip(wanted, results, strict=True):
             expect(name, got, wanted[name])
 
     return for_all(check, signature, domain, prepare)
@@ -138,38 +139,28 @@ def backward_of(forward: Function, signature: str, domain: Any = None) -> Functi
 
     def check(answer: Function, g: Array, **inputs: Any) -> None:
         floats = {name: x for name, x in inputs.items() if np.asarray(x).dtype.kind == "f"}
+        names = [f"d{name}" for name in floats]
 
-        def backward(point: dict[str, Array], g: Array = g) -> Any:
-            return answer(*deepcopy([g, *(inputs | point).values()]))
+        def total(*arrays: Array) -> Array:
+            return np.sum(g * forward(**inputs | dict(zip(floats, arrays, strict=True))))
 
-        ignores_g = repr(backward(floats)) == repr(backward(floats, 2 * g))
-        total = lambda point: np.sum(g * forward(**inputs | point))
-        hint = "The result does not depend on g. Multiply by g." if ignores_g else None
-        expect_gradients(total, backward, floats, "d{}", hint)
+        def backward(*arrays: Array, g: Array = g) -> list[Array]:
+            arguments = inputs | dict(zip(floats, arrays, strict=True))
+            results = parts(answer(*deepcopy([g, *arguments.values()])), names)
+            return list(map(as_array, names, results, map(np.shape, arrays)))
+
+        try:
+            gradcheck(total, *[Tensor(floats[x], name=x) for x in floats], grad=backward)
+        except GradientError as error:
+            if error.claimed is None:  # nothing can be measured at this input
+                return
+            if error.index is None:  # it is wrong only for several tied elements together
+                raise WrongAnswer(str(error)) from None
+            allowed = error.allowed or [error.measured]
+            text = differs(f"d{error.input}", error.index, error.claimed, allowed)
+            once, twice = (backward(*floats.values(), g=k * g) for k in (1, 2))
+            if error.claimed and all(map(np.array_equal, once, twice)):
+                error.hint = "The result does not depend on g. Multiply by g."
+            raise WrongAnswer(text + f"\nHint: {error.hint}" * bool(error.hint)) from None
 
     return for_all(check, signature, domain, prepare, examples=60)
-
-
-def expect_gradients(
-    f: Function, backward: Function, point: dict[str, Any], label: str, hint: str | None = None
-) -> None:
-    """Fail unless `backward(point)` gives the gradient of `f(point)` for each entry."""
-    labels = {name: label.format(name) for name in point}
-
-    def gradients(point: dict[str, Any]) -> dict[str, Array]:
-        pairs = zip(point, parts(backward(point), [*labels.values()]), strict=True)
-        return {name: as_array(labels[name], g, np.shape(point[name])) for name, g in pairs}
-
-    try:
-        gradcheck(lambda point: f(point), point, grad=gradients)
-    except GradientError as error:
-        if error.claimed is None:  # nothing can be measured at this input
-            return
-        unwrapped = partial(re.sub, r"point\['(\w+)'\]", r"\1")
-        text = unwrapped(str(error).partition("\nHint")[0])
-        if error.input and error.index is not None:
-            want = "between {:.6g} and {:.6g}" if error.allowed else "{:.8g}"
-            want = want.format(*np.array(error.allowed or [error.measured]).round(10) + 0.0)
-            text = differs(labels[unwrapped(error.input)], error.index, error.claimed, want)
-        hint = (error.claimed and hint) or error.hint
-        raise WrongAnswer(text + (f"\nHint: {unwrapped(hint)}" if hint else "")) from None

@@ -19,10 +19,10 @@ class Exercise:
 
     name: str
     track: str
-    title: str
     text: str
     write: str  # what to write, such as "f(x)", or "Value.f(self); Value.g(self)" for methods
     test: Callable[[Any], object]  # raises an AssertionError for a wrong answer
+    title: str = ""  # by default the name
     hint: str = ""  # shown with a wrong answer
     file: str = ""  # by default a file of its own; exercises may share one
     given: str = ""  # code that the starter has before the task
@@ -31,6 +31,7 @@ class Exercise:
         if not (self.name.isidentifier() and self.track.isidentifier()):
             raise ValueError("An exercise's name and track must be single words, like my_loss.")
         self.text = inspect.cleandoc(self.text)
+        self.title = self.title or self.name.replace("_", " ").capitalize()
         self.file = self.file or f"{self.track}/{self.name}.py"
 
     @property
@@ -56,9 +57,9 @@ class Exercise:
         return "import numpy as np\n" + "".join(tasks)
 
 
-def add(exercise: Exercise) -> None:
-    """Put an exercise into the course. One of the same name is replaced."""
-    EXERCISES[exercise.name] = exercise
+def add(name: str, **record: Any) -> None:
+    """Put an `Exercise` with these fields into the course, or replace the one of that name."""
+    exercise = EXERCISES[name] = Exercise(name, **record)
     TRACKS.setdefault(exercise.track, exercise.track)
 
 

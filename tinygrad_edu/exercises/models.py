@@ -1,20 +1,20 @@
 """Track 3: the steps of the course's models. The library's own results are the reference."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .. import Tensor, grad, optim
 from ..core.op import Array
 from ..models import KernelSVM, polynomial_features
+from ..optim import SGD
+from ..tensor.tensor import Tensor
+from ..transforms.gradients import grad
 from .checks import Function, backward_of, expect, for_all, same_as
-from .exercise import Exercise, add
+from .exercise import add
 
 SIGNS = range(-1, 2, 2)
-
-
-def model(name: str, title: str, **record: Any) -> None:
-    add(Exercise(name, "models", title, **record))
+model = partial(add, track="models")
 
 
 def eliminated(M: Array, row: int, col: int) -> Array:
@@ -33,7 +33,7 @@ def descended(w: Array, b: float, x: Array, d: int, lr: float) -> dict[str, Arra
 
 def with_sgd(w: Array, gradients: Array, lr: float, mu: float) -> Array:
     weights = Tensor(w, requires_grad=True)
-    optimizer = optim.SGD([weights], lr, momentum=mu)
+    optimizer = SGD([weights], lr, momentum=mu)
     for g in gradients:
         optimizer.zero_grad()
         (weights @ g).backward()
@@ -47,12 +47,6 @@ def nearest(w: Array, b: float, X: Array, y: Array) -> Array:
 
 def by_features(X: Array, Z: Array, degree: int) -> Array:
     return polynomial_features(X, degree, 1, 1) @ polynomial_features(Z, degree, 1, 1).T
-
-
-def check_map(phi: Function, x: Array, z: Array) -> None:
-    want = (x @ z + 1) ** 2
-    expect("The length of phi(x)", np.size(phi(x.copy())), 6)
-    expect("phi(x) @ phi(z)", np.dot(phi(x), phi(z)), want)
 
 
 def least_lagrangian(alpha: Array, X: Array, y: Array) -> Array:
@@ -77,7 +71,7 @@ def check_bias(bias: Function, alpha: Array, X: Array, y: Array, C: float) -> No
 
 model(
     "gauss_jordan",
-    "A Gauss-Jordan step",
+    title="A Gauss-Jordan step",
     text="""Scale row `row` of the matrix M so that M[row, col] becomes 1. Then subtract a
     multiple of it from every other row, so that the rest of column `col` becomes 0.
     Return the new matrix. M[row, col] is not 0.""",
@@ -87,7 +81,6 @@ model(
 )
 model(
     "perceptron",
-    "The perceptron's update",
     text="""The output y is +1 if w @ x + b >= 0, and -1 otherwise. The target d is +1 or -1.
     Each weight changes by lr * (d - y) times its input. The input of b is 1.
     Return the new w, b.""",
@@ -97,7 +90,7 @@ model(
 )
 model(
     "delta",
-    "The delta recursion",
+    title="The delta recursion",
     text="""A layer's delta is the gradient of the loss for its sums z, before the activation.
     The next layer has z_next = tanh(z) @ W + b, and g is its delta. z is a vector.
     Return this layer's delta, dz.""",
@@ -107,7 +100,6 @@ model(
 )
 model(
     "momentum",
-    "Momentum",
     text="""The velocity v starts at 0. For each row g of `gradients`, v becomes mu * v + g,
     and then w moves by -lr * v. Return the last w.""",
     write="descend(w, gradients, lr, mu)",
@@ -116,7 +108,6 @@ model(
 )
 model(
     "margin",
-    "The margin",
     text="""The rows of X are points, and y holds their labels, -1 or +1. A point's margin is
     its distance from the boundary w @ x + b = 0, with a minus sign if it is on the
     wrong side. Return the smallest margin.""",
@@ -126,7 +117,6 @@ model(
 )
 model(
     "kernel",
-    "A polynomial kernel",
     text="""k(x, z) = (x @ z + 1) ** degree. Return the Gram matrix, whose entry [i, j] is k of
     row i of X and row j of Z.""",
     write="gram(X, Z, degree)",
@@ -135,16 +125,19 @@ model(
 )
 model(
     "feature_map",
-    "The kernel's feature map",
-    text="""x has two elements. Return six features of x, in any order, such that
+    text="""x has two elements. Return a vector of features of x (six are enough), such that
     phi(x) @ phi(z) = (x @ z + 1) ** 2 for all x and z.""",
     write="phi(x)",
-    test=for_all(check_map, "(2),(2)", None, lambda x, z: {"x": x, "z": z}),
+    test=same_as(
+        lambda x, z: {"phi(x) @ phi(z)": (x @ z + 1) ** 2},
+        "(2),(2)",
+        call=lambda phi, x, z: np.dot(phi(x), phi(z)),
+    ),
     hint="Expand the square. A term with the factor 2 needs sqrt(2) on each side.",
 )
 model(
     "dual",
-    "The dual objective",
+    title="The dual objective",
     text="""Return the dual objective of a linear SVM: the sum of all alpha[i], minus half the
     sum of alpha[i] * alpha[j] * y[i] * y[j] * (X[i] @ X[j]) over all i and j.""",
     write="dual(alpha, X, y)",
@@ -153,7 +146,7 @@ model(
 )
 model(
     "bias",
-    "b from alpha",
+    title="b from alpha",
     text="""alpha solves the dual of a linear SVM with the bound C, so w is the sum of
     alpha[i] * y[i] * X[i]. A point with 0 < alpha[i] < C lies on the margin, where
     y[i] * (w @ X[i] + b) = 1. There is at least one such point. Return b.""",

@@ -3,28 +3,22 @@
 Each test knows only the forward function, and compares with difference quotients.
 """
 
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .checks import backward_of
-from .exercise import Exercise, add
+from .exercise import add
 
 ABOUT = """
 # A backward rule gets g, the gradient of the loss for the result `out`, in out's shape.
 # It returns the gradient of the loss for each input, in that input's shape: dx for x.
 """
-
-
-def rule(name: str, title: str, **record: Any) -> None:
-    add(Exercise(name, "rules", title, given=ABOUT, **record))
-
+rule = partial(add, track="rules", given=ABOUT)
 
 rule(
     "sigmoid",
-    "The sigmoid",
     text="out = 1 / (1 + exp(-x)), for each element of the vector x. Return dx.",
     write="sigmoid_backward(g, x)",
     test=backward_of(lambda x: 1 / (1 + np.exp(-x)), "(n)"),
@@ -32,7 +26,6 @@ rule(
 )
 rule(
     "relu",
-    "The relu",
     text="""out = max(x, 0), for each element of the matrix x. Return dx.
     At x = 0, any slope from 0 to 1 is accepted.""",
     write="relu_backward(g, x)",
@@ -41,7 +34,6 @@ rule(
 )
 rule(
     "dense",
-    "A dense layer",
     text="""out = x @ W + b. The shapes are x (N, n_in), W (n_in, n_out) and b (n_out,).
     Return dx, dW, db.""",
     write="dense_backward(g, x, W, b)",
@@ -50,7 +42,6 @@ rule(
 )
 rule(
     "cross_entropy",
-    "Softmax with cross-entropy",
     text="""z holds the scores of N examples for 3 classes, and labels the N right classes.
     p is the softmax of each row: exp(z[i]) / sum(exp(z[i])).
     out is the mean of -log(p[i, labels[i]]) over the examples. Return dz.""",
@@ -64,7 +55,6 @@ rule(
 )
 rule(
     "hinge",
-    "The hinge loss",
     text="""out is the mean of max(0, 1 - y[i] * s[i]) over N examples. s holds the scores,
     and y the labels, each -1 or +1. Return ds.""",
     write="hinge_backward(g, s, y)",
@@ -75,7 +65,6 @@ rule(
 )
 rule(
     "embedding",
-    "An embedding",
     text="out = table[ids]: the row of the table for each whole number in ids. Return dtable.",
     write="embedding_backward(g, table, ids)",
     test=backward_of(lambda table, ids: table[ids], "(3,d),(N)", [None, range(3)]),
@@ -83,7 +72,6 @@ rule(
 )
 rule(
     "batch_norm",
-    "Batch normalisation",
     text="""x has shape (N, features), and gamma and beta have shape (features,).
     xhat = (x - x.mean(axis=0)) / sqrt(x.var(axis=0) + 1e-5)
     out = gamma * xhat + beta
@@ -97,7 +85,6 @@ rule(
 )
 rule(
     "convolution",
-    "A convolution",
     text="""x is an image, and k is a kernel of shape (p, q). There is no padding:
     out[i, j] = sum(x[i : i + p, j : j + q] * k)
     Return dx, dk. Loops are fine.""",
@@ -114,7 +101,6 @@ rule(
 )
 rule(
     "recurrent_cell",
-    "A recurrent cell",
     text="""The rows of x are the inputs of several steps, and h starts as h0:
     for each row x[t]:  h = tanh(x[t] @ Wx + h @ Wh)
     out is the last h. Return dx, dh0, dWx, dWh.""",
