@@ -1,5 +1,8 @@
 """Neural networks: modules, losses, a training loop, and saving."""
 
+from typing import TYPE_CHECKING
+
+from ..tensor.habits import no_attribute
 from .convolution import AvgPool2d, Conv2d, Flatten, MaxPool2d
 from .layers import MLP, BatchNorm, Dropout, Linear, Sequential
 from .losses import (
@@ -47,3 +50,8 @@ __all__ = [
     "save",
     "squared_error",
 ]
+
+if not TYPE_CHECKING:  # a type checker would accept every name
+
+    def __getattr__(name):
+        no_attribute("nn", name)

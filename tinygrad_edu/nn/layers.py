@@ -9,6 +9,7 @@ import numpy as np
 from ..ops.normalization import STANDARDIZE, standardize
 from ..ops.products import linear
 from ..tensor.errors import describe
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
@@ -76,7 +77,9 @@ class Linear(Layer):
         dtype: Any = np.float64,
         *,
         bias: bool = True,
+        **rest: Any,
     ) -> None:
+        refuse_keywords("Linear", rest)
         check_sizes("Linear", n_in=n_in, n_out=n_out)
         rng = as_generator(seed)
         weight = initial_weights((n_in, n_out), (n_in, n_out), activation, rng)

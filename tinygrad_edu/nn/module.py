@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from ..core.node import next_number
+from ..tensor.habits import HABITS, Missing, no_attribute
 from ..tensor.tensor import NODE, Tensor, is_parameter, wrap
 from .arguments import check_flags
 from .records import is_computed, note_computed, note_listing, owner, refuse_lost_weights
@@ -158,6 +159,17 @@ class Module:
             rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
+
+
+class MissingMethod(Missing):
+    """One of PyTorch's methods, such as `state_dict`. Its error says what to write."""
+
+    def __get__(self, module: Any, kind: Any) -> NoReturn:
+        no_attribute("model", self.name)
+
+
+for habit in " ".join(HABITS["model"]).split():
+    setattr(Module, habit, MissingMethod(habit))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..ops.activations import sigmoid
 from ..ops.products import linear
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
 from .arguments import as_generator, as_input, check_sizes, wrong_shape
@@ -29,8 +30,15 @@ class Recurrent(Module):
     _one_box = True
 
     def __init__(
-        self, n_in: int, n_hidden: int, *, seed: Seed = None, dtype: Any = np.float64
+        self,
+        n_in: int,
+        n_hidden: int,
+        *,
+        seed: Seed = None,
+        dtype: Any = np.float64,
+        **rest: Any,
     ) -> None:
+        refuse_keywords(type(self).__name__, rest)
         check_sizes(type(self).__name__, n_in=n_in, n_hidden=n_hidden)
         rng, reach, columns = as_generator(seed), n_hidden**-0.5, self.blocks * n_hidden
         self.n_in, self.n_hidden = int(n_in), int(n_hidden)
@@ -95,11 +103,9 @@ class GRU(Recurrent):
 
     blocks = 3
 
-    def __init__(
-        self, n_in: int, n_hidden: int, *, seed: Seed = None, dtype: Any = np.float64
-    ) -> None:
-        super().__init__(n_in, n_hidden, seed=seed, dtype=dtype)
-        self.bias_h = Parameter(np.zeros(3 * n_hidden), "bh", dtype)
+    def __init__(self, n_in: int, n_hidden: int, **options: Any) -> None:
+        super().__init__(n_in, n_hidden, **options)
+        self.bias_h = Parameter(np.zeros(3 * n_hidden), "bh", self.bias.dtype)
 
     def step(self, from_x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         from_h, gates = linear(state, self.weight_h, self.bias_h), 2 * self.n_hidden
