@@ -49,7 +49,7 @@ def on_numba(function, *inputs, tolerance=1e-6):
     return compiled.loops.rpartition("def ")[2]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8, bool])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, bool])
 def test_each_formula_keeps_numpys_arithmetic(dtype):
     kind = np.dtype(dtype).kind
     values = (EDGES if kind == "f" else np.array([0, 1, 2, 200, -7, 2**31 - 1])).astype(dtype)

@@ -9,14 +9,11 @@ from typing import Any
 import numba
 import numpy as np
 
-from .intrinsics import select
+from .intrinsics import OPTIONS, select
 
+# With "contract", a * b + c may be one instruction.
 inlined = numba.njit(
-    error_model="numpy",
-    fastmath={"contract"},  # a * b + c may be one instruction
-    forceinline=True,
-    no_cfunc_wrapper=True,
-    no_cpython_wrapper=True,
+    **OPTIONS, no_cpython_wrapper=True, forceinline=True, fastmath={"contract"}
 )
 
 

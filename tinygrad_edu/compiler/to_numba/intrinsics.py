@@ -9,14 +9,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-MOST_ARGUMENTS = 40  # of a kernel
+MOST_ARGUMENTS = 32  # of a kernel
 SCRATCH = 2**14  # bytes
-INTEGERS = types.CPointer(types.int64)
 
 # No array is created or kept inside a kernel, so numba's reference counting (NRT) can be off.
-native = numba.njit(
-    error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True
-)
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+native = numba.njit(**OPTIONS, no_cpython_wrapper=True)
 
 
 def instruction(returns: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,21 +56,6 @@ def times(builder: Any, a: Any, b: Any) -> Any:
 def add(builder: Any, total: Any, part: Any) -> Any:
     """`total + part`, in a sum whose terms may be regrouped, as NumPy regroups them too."""
     return builder.fadd(total, part, flags=["reassoc"])
-
-
-def extreme(name: str) -> Any:
-    """The larger or the smaller of two numbers that are not NaN."""
-
-    @instruction(lambda a, b: a)
-    def choose(builder: Any, a: Any, b: Any) -> Any:
-        kind = ir.FunctionType(a.type, [a.type] * 2)
-        function = builder.module.declare_intrinsic(name, [a.type], kind)
-        return builder.call(function, [a, b], fastmath=["nnan", "nsz"])
-
-    return choose
-
-
-larger, smaller = extreme("llvm.maxnum"), extreme("llvm.minnum")
 
 
 @instruction(lambda: types.none)

@@ -12,27 +12,26 @@ from ..passes import update
 from ..to_numpy.idioms import in_quick_idioms
 from ..to_numpy.source import Source
 from ..trace.program import Instruction, Program, Var
-from .lowering import Lowering
-from .runner import NUMBER, THREADS, Stages, Workspace
-from .schedule import Stage, allocate, stages_of
-from .values import Buffer, Product, Store, Unsupported, View
+from .lowering import Lowering, array_for
+from .runner import THREADS, Turn, Workspace
+from .schedule import allocate, stages_of
+from .values import Unsupported, View
 
 WORTH_THREADS = 16  # with fewer parts to share, the work is done before a thread has woken
 
 
-class Turns:
+class Plan(Lowering):
     """Lowers each step that it can. The others go to NumPy, before the kernels if they may."""
 
     def __init__(self, program: Program) -> None:
-        self.lowering = Lowering(program)
-        self.steps: list[list[Instruction]] = [[]]
-        self.work: list[list[Store | Product]] = [self.lowering.work]
+        super().__init__(program.steps, program.outputs)
+        self.steps, self.turns = [list[Instruction]()], [self.work]
         self.lowered: dict[Var, Instruction] = {}  # the values that NumPy does not have
         for step in program.steps:
             try:
-                self.lowering.lower(step)
+                self.lower(step)
                 self.lowered[step.out] = step
-            except Unsupported:
+            except (Unsupported, OverflowError):  # a Python integer may not fit 64 bits
                 self.in_numpy([step], step.inputs)
         self.in_numpy([], program.outputs)
 
@@ -41,8 +40,8 @@ class Turns:
         self.must_wait = any(step.function is update for step in steps)
         steps = self.fetch(inputs) + steps
         if self.must_wait:
-            self.lowering.work = []
-            self.work.append(self.lowering.work)
+            self.work = []
+            self.turns.append(self.work)
             self.steps.append([])
         self.steps[-1] += steps
 
@@ -50,77 +49,45 @@ class Turns:
         """Let the kernels leave `wanted` in arrays. Returns the steps that NumPy must add."""
         steps = []
         for var in wanted:
-            if (step := self.lowered.pop(var, None)) is None:
-                continue
-            if step.views and step.function is not np.einsum:
+            step = self.lowered.pop(var, None)
+            if step and step.views and step.function is not np.einsum:
                 steps += [*self.fetch(step.inputs), step]
-                continue
-            view, self.must_wait = self.lowering.values[var], True
-            array = View.like(var, var.dtype)
-            if not isinstance(view, View) or not is_whole(view, array):
-                view = self.lowering.values[var] = self.lowering.write(array, view)
-            view.buffer.var = var if var.kind is np.ndarray else Var(np.zeros((), var.dtype))
-            if var.kind is not np.ndarray:
-                steps.append(Instruction(operator.getitem, (view.buffer.var, ()), {}, var))
+            elif step:
+                view, array, self.must_wait = self.values[var], array_for(var), True
+                is_free = isinstance(view, View) and not view.buffer.var
+                if not is_free or (view.buffer.size, view.strides) != (var.size, array.strides):
+                    view = self.values[var] = self.write(array, view)
+                view.buffer.var = var
+                if var.kind is not np.ndarray:
+                    view.buffer.var = single = Var(np.zeros((), var.dtype))
+                    steps.append(Instruction(operator.getitem, (single, ()), {}, var))
         return steps
-
-
-def is_whole(view: View, array: View) -> bool:
-    """Whether `view` is all of a buffer of the workspace, in the layout of `array`."""
-    fills = (view.buffer.size, view.strides) == (array.buffer.size, array.strides)
-    return fills and view.buffer.var is None
 
 
 def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
     """The program as a function that runs kernels, and the source of it all."""
     if numba.config.DISABLE_JIT:
         return plain, ""
-    turns = Turns(program)
-    stages = stages_of(turns.work)
-    everything = [stage for turn in stages for stage in turn]
-    places, size = allocate(everything)
-    workspace, steps = Workspace(size), []
-    known = set(program.inputs)
-    for before, turn in zip(turns.steps, stages, strict=True):
+    plan = Plan(program)
+    turns = list(stages_of(plan.turns))
+    everything = [stage for stages in turns for stage in stages]
+    workspace, steps = Workspace(*allocate(everything)), []
+    known = {*program.inputs, *(step.out for before in plan.steps for step in before)}
+    for before, stages in zip(plan.steps, turns, strict=True):
         steps += before
-        known.update(step.out for step in before)
-        if turn:
-            shared = sum(len(stage.calls) for stage in turn if len(stage.calls) > 1)
-            threads = 1 if turns.lowering.uses_blas or shared < WORTH_THREADS else THREADS
-            steps += call_of(turn, known, places, workspace, threads)
+        arrays = {v.buffer.var: v for stage in stages for v in stage.views if v.buffer.var}
+        inputs = {x: view for x, view in arrays.items() if x in known or x.constant is not None}
+        results = {x: view for x, view in arrays.items() if x not in inputs}
+        known.update(results)
+        parts = sum(len(stage.calls) for stage in stages if len(stage.calls) > 1)
+        threads = 1 if plan.uses_blas or parts < WORTH_THREADS else THREADS
+        turn = Turn(stages, inputs, results, workspace, threads)
+        made = Var([], "results")  # with a name, it keeps its place in the source
+        made.size = sum(var.size for var in results)
+        steps += [Instruction(turn.kernels, tuple(inputs), {}, made)] if stages else []
+        steps += [
+            Instruction(operator.getitem, (made, i), {}, x) for i, x in enumerate(results)
+        ]
     source = Source(in_quick_idioms(replace(program, steps=steps)))
     texts = dict.fromkeys(stage.source for stage in everything if stage.source)
     return source.compile(), "\n\n".join([*texts, "\n".join(source.lines)]) + "\n"
-
-
-def call_of(
-    stages: list[Stage],
-    known: set[Var],
-    places: dict[Buffer, int],
-    workspace: Any,
-    threads: int,
-) -> list[Instruction]:
-    """The steps that run `stages`, and take out their results. These are added to `known`."""
-    arrays = {buffer: buffer.var for stage in stages for buffer in stage.buffers if buffer.var}
-    inputs = [b for b, var in arrays.items() if var in known or var.constant is not None]
-    results = [buffer for buffer in arrays if buffer not in inputs]
-    positions = {buffer: i for i, buffer in enumerate([*inputs, *results], 3)}
-
-    def argument(arg: Any) -> tuple[int, int]:
-        if not isinstance(arg, View):
-            return NUMBER, arg.ctypes.data if isinstance(arg, np.ndarray) else arg
-        offset = places.get(arg.buffer, 0) + arg.offset * arg.dtype.itemsize
-        return positions.get(arg.buffer, 2), offset
-
-    table = [[(s.address, s.message, [*map(argument, c)]) for c in s.calls] for s in stages]
-    function = Stages(table, inputs, results, workspace, threads).kernels
-    made = Var([], "results")  # with a name, it keeps its place in the source
-    made.size = sum(buffer.size for buffer in results)
-    known.update(arrays[buffer] for buffer in results)
-    return [
-        Instruction(function, tuple(arrays[buffer] for buffer in inputs), {}, made),
-        *(
-            Instruction(operator.getitem, (made, i), {}, arrays[b])
-            for i, b in enumerate(results)
-        ),
-    ]

@@ -7,6 +7,7 @@ takes those that are still free. So nothing waits for a thread that the system h
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
 from itertools import starmap
 from typing import Any
@@ -17,7 +18,8 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 
-from .intrinsics import INTEGERS, MOST_ARGUMENTS, at, instruction, scratch
+from .intrinsics import MOST_ARGUMENTS, OPTIONS, at, instruction, scratch
+from .values import Buffer, View
 
 MOST_PARTS = 4
 # As for BLAS, OMP_NUM_THREADS=1 keeps a process on one core.
@@ -27,12 +29,11 @@ ALIGNMENT = 64  # bytes
 NUMBER = -1  # in the place of an array's position: the argument is a plain number
 # Where a tuple keeps its items, and where an array keeps the address of its data, in words
 ITEMS, DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8
-give_way = types.ExternalFunction(
-    "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
-)
+YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
+give_way = types.ExternalFunction(YIELD, types.int32())
 
 
-@instruction(lambda address: INTEGERS)
+@instruction(lambda address: types.CPointer(address))
 def pointer(builder: Any, address: Any) -> Any:
     """The integers at `address`."""
     return builder.inttoptr(address, address.type.as_pointer())
@@ -60,37 +61,36 @@ def invoke(builder: Any, address: Any, args: Any) -> Any:
     return builder.load(result)
 
 
-@numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
 def run(address: int, count: int, thread: int, threads: int) -> int:
-    """Do `count` calls. `address` is that of the tuple of arrays that `Stages` makes.
+    """Do `count` calls. `address` is that of the tuple of arrays that a `Turn` makes.
 
     Returns the number of the call that failed, or else -1.
     """
     arrays, args = at(pointer(address), ITEMS), scratch(count)
     table, done = pointer(pointer(arrays[0])[DATA]), pointer(pointer(arrays[1])[DATA])
     first = 0
-    while first < count:
+    while first < count and (threads == 1 or current(done) >= 0):
         parts = table[table[first]]
         for turn in range(parts if parts > 1 or thread == 0 else 0):
-            number = first + (turn + thread * parts // threads) % parts
-            if increase(at(done, 1 + number), 1):  # another thread has taken it
+            number = first + ((turn + thread * parts // threads) % parts if thread else turn)
+            if threads > 1 and increase(at(done, 1 + number), 1):  # another thread has it
                 continue
             call = at(table, table[number])
             for i in range(call[2]):
                 array, offset = call[3 + 2 * i], call[4 + 2 * i]
                 args[i] = offset if array == NUMBER else pointer(arrays[array])[DATA] + offset
-            if invoke(call[1], args):
-                increase(done, -1 - first)  # which tells the other threads to stop
+            failed = invoke(call[1], args)
+            if threads > 1:
+                increase(done, -1 - first if failed else 1)  # below 0, it stops the others
+            if failed:
                 return number
-            increase(done, 1)
         first += parts
         waited = 0
-        while 0 <= current(done) < first:
+        while threads > 1 and 0 <= current(done) < first:
             waited += 1
             if waited > 50_000:
                 give_way()
-        if current(done) < 0:
-            break
     return -1
 
 
@@ -100,57 +100,70 @@ def helpers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_PARTS - 1, "te.jit")
 
 
+@dataclass
+class Stage:
+    """Calls of a kernel that may run at the same time, on views, tables and numbers."""
+
+    address: int
+    calls: list[list[Any]]
+    message: str = ""  # what it means if the kernel fails
+    source: str = ""
+
+    @property
+    def views(self) -> list[View]:
+        return [arg for arg in self.calls[0] if isinstance(arg, View)]
+
+
 class Workspace(threading.local):
     """Memory for the arrays between the kernels. Each calling thread keeps its own."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, places: dict[Buffer, int], size: int) -> None:
         memory = np.empty(size + ALIGNMENT, np.uint8)
-        self.memory = memory[-memory.ctypes.data % ALIGNMENT :]
+        self.places, self.memory = places, memory[-memory.ctypes.data % ALIGNMENT :]
 
 
-class Stages:
-    """A function from arrays to a list of new arrays, which runs a table of calls.
+class Turn:
+    """The stages between two NumPy calls, as a table.
 
-    A call is a kernel's address, a message for its failure, and its arguments. Each argument is
-    an array's position and an offset in bytes. The workspace has the position 2, and the
-    inputs and then the results follow it.
+    The table has the start of each call, and then the calls. A call is the number of parts in
+    its stage, its kernel, and its arguments, each as an array's position and an offset in bytes.
     """
 
     def __init__(
-        self,
-        stages: list[list[Any]],
-        inputs: Any,
-        results: Any,
-        workspace: Workspace,
-        threads: int,
+        self, stages: list[Stage], inputs: Any, results: Any, workspace: Workspace, threads: int
     ) -> None:
         self.workspace, self.threads = workspace, threads
-        self.formats = [b.dtype for b in inputs], [b.var.order for b in inputs]
-        self.results = [(b.var.shape, b.dtype, b.var.order) for b in results]
-        self.messages = [message for stage in stages for _, message, _ in stage]
-        self.count = len(self.messages)
+        self.formats = [view.dtype for view in inputs.values()], [x.order for x in inputs]
+        self.results = [(x.shape, x.dtype, x.order) for x in results]
+        self.stages = [stage for stage in stages for _ in stage.calls]  # one for each call
+        positions = {None: 2} | {var: i for i, var in enumerate([*inputs, *results], 3)}
         starts, calls = [], list[int]()
-        for stage in stages:
-            for address, _, args in stage:
-                starts.append(self.count + len(calls))
-                calls += [len(stage), address, len(args), *(x for pair in args for x in pair)]
-        self.table = np.array(starts + calls, np.int64)
-        self.stages = stages
-        self.run = run.compile((types.int64,) * 4)
+        for stage, args in ((stage, args) for stage in stages for args in stage.calls):
+            starts.append(len(self.stages) + len(calls))
+            calls += len(stage.calls), stage.address, len(args)
+            for x in args:
+                if isinstance(x, View):
+                    start = workspace.places.get(x.buffer, 0)
+                    calls += positions[x.buffer.var], start + x.offset * x.dtype.itemsize
+                else:
+                    calls += NUMBER, x if type(x) is int else x.ctypes.data
+        self.table, self.run = (
+            np.array(starts + calls, np.int64),
+            run.compile((types.int64,) * 4),
+        )
 
     def kernels(self, *inputs: Any) -> list[Any]:
-        results = [*starmap(np.empty, self.results)]
+        """Run the stages, and return their results in new arrays."""
+        count, results = len(self.stages), [*starmap(np.empty, self.results)]
+        # For the threads: how many calls are done, and which are taken
+        done = np.zeros(1 + count, np.int64) if self.threads > 1 else self.table
         given = map(np.asarray, inputs, *self.formats)
-        done = np.zeros(
-            1 + self.count, np.int64
-        )  # how many calls are done, and which are taken
         arrays = (self.table, done, self.workspace.memory, *given, *results)
         for thread in range(1, self.threads):
             helpers(os.getpid()).submit(self.help, arrays, thread)
-        failed = self.run(id(arrays), self.count, 0, self.threads)
-        if failed >= 0:
-            raise AssertionError(self.messages[failed])
+        if (failed := self.run(id(arrays), count, 0, self.threads)) >= 0:
+            raise AssertionError(self.stages[failed].message)
         return results
 
     def help(self, arrays: tuple[Any, ...], thread: int) -> None:
-        self.run(id(arrays), self.count, thread, self.threads)
+        self.run(id(arrays), len(self.stages), thread, self.threads)
