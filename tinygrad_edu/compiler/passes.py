@@ -10,14 +10,12 @@ import numpy as np
 
 from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
-from ..ops.tuning import WHOLE_POWERS
 from ..tensor.nests import substitute
 from ..tensor.values import Array, is_basic
-from .trace.program import ASTYPE, RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
+from .trace.program import RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 SMALL = 4096  # larger constants are not compared with each other
-SMALL_MASK = 256  # on more elements, multiplying is quicker than choosing
 
 
 def optimize(program: Program) -> None:
@@ -27,10 +25,12 @@ def optimize(program: Program) -> None:
     makers: dict[Var, Instruction] = {}
     current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
     steps = []
-    for step in (new for old in program.steps for new in multiplied_out(old)):
+    for step in program.steps:
         if not replaced.keys().isdisjoint(step.inputs):
             step.rewrite(step.function, *substitute(Var, current, (step.args, step.options)))
             step.views = tuple(map(current, step.views))
+        if step.function is np.broadcast_to:  # also of a scalar, it must not be written to
+            step.views = tuple(step.inputs[:1])
         simplify(step, makers)
         same = unchanged_input(step)
         if same is None and not step.is_random:
@@ -91,21 +91,6 @@ def is_ordinary(arg: Any) -> bool:
     return value is not None and bool(np.all(np.isfinite(value) & (value != 0)))
 
 
-def multiplied_out(step: Instruction) -> list[Instruction]:
-    """A small whole power of floats as multiplications, which are far quicker."""
-    if step.function is not operator.pow or not step.out.shape or step.out.dtype.kind != "f":
-        return [step]
-    x, p = step.args
-    if type(p) not in (int, float) or p not in WHOLE_POWERS or not x.is_like(step.out):
-        return [step]
-    steps = [] if p > 0 else [Instruction(np.divide, (1, x), {}, like(x), step.label)]
-    base = power = steps[0].out if steps else x
-    for _ in range(abs(int(p)) - 1):
-        steps.append(Instruction(np.multiply, (power, base), {}, power := like(x), step.label))
-    steps[-1].out = step.out
-    return steps
-
-
 def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
     """Rewrite an elementwise step in place, to a cheaper one."""
     if not is_elementwise(step) or step.function is operator.pow:
@@ -116,26 +101,10 @@ def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
             shapes = [getattr(a, "shape", ()) for a in (*args[:i], smaller, *args[i + 1 :])]
             args[i] = smaller if np.broadcast_shapes(*shapes) == step.out.shape else arg
     step.rewrite(step.function, args, {})
-    if step.function is TIMES.forward:
-        if any(map(is_ordinary, args)):
-            step.function = np.multiply
-        elif step.out.size <= SMALL_MASK and step.out.shape:
-            select_by_mask(step, makers)
+    if step.function is TIMES.forward and any(map(is_ordinary, args)):
+        step.function = np.multiply
     elif step.function is QUOTIENT.forward and is_ordinary(args[1]):
         step.function = np.divide
-
-
-def select_by_mask(step: Instruction, makers: dict[Var, Instruction]) -> None:
-    """Turn `times(g, mask)` into `np.where(mask, g, 0)`, which need not look for NaN."""
-    for mask, other in (step.args, step.args[::-1]):
-        maker = makers.get(mask) if isinstance(mask, Var) else None
-        if maker and maker.function is ASTYPE:
-            mask = maker.args[0]
-        if not isinstance(mask, Var) or not isinstance(other, Var):
-            continue
-        if mask.dtype == bool and other.is_numpy and other.dtype == step.out.dtype != bool:
-            step.rewrite(np.where, (mask, other, 0), {})
-            return
 
 
 def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
@@ -159,6 +128,7 @@ def unchanged_input(step: Instruction) -> Var | None:
     function, args, candidate = step.function, step.args, None
     if step.check or step.options:
         return None
+    is_one = lambda arg: isinstance(arg, int | float | np.number) and arg == 1
     keeps_axes = function is TRANSPOSE and list(args[1]) == sorted(args[1])
     is_by_one = function in (np.multiply, np.divide, operator.pow) and is_one(args[1])
     if function in (RESHAPE, np.broadcast_to) or keeps_axes or is_by_one:
@@ -168,11 +138,6 @@ def unchanged_input(step: Instruction) -> Var | None:
     return candidate if isinstance(candidate, Var) and candidate.is_like(step.out) else None
 
 
-def is_one(arg: Any) -> bool:
-    """Whether `arg` is the number 1."""
-    return isinstance(arg, int | float | np.number) and arg == 1
-
-
 def update(array: Array, index: Any, value: Array, adds: bool) -> None:
     """The step `array[index] += value`, or `= value`. Its result is `array` itself."""
 
@@ -180,52 +145,47 @@ def update(array: Array, index: Any, value: Array, adds: bool) -> None:
 def update_in_place(program: Program) -> None:
     """Let a loop over the slices of an array write to one array, and not make one per turn."""
     makers = {step.out: step for step in program.steps}
-    readers: dict[Var, list[Instruction]] = defaultdict(list)
+    becomes = {step.out: [step] for step in program.steps}
+    readers: dict[Var, list[Any]] = defaultdict(list, {var: [None] for var in program.outputs})
     for step in program.steps:
         for var in step.inputs:
             readers[var].append(step)
-    outputs, steps = set(program.outputs), dict[Var, list[Instruction]]()
-
-    def copying(step: Instruction, var: Var, out: Var) -> Instruction:
-        return Instruction(np.array, (var,), {}, out, step.label)
 
     def take_over(var: Var, step: Instruction) -> bool:
         """Whether `step` may write to `var`. The slices of `var` are then copied beforehand."""
-        if var not in makers or makers[var].views or var in outputs or not var.shape:
+        is_slice = lambda s: (
+            s and s.function is operator.getitem and s.views and s.inputs == [var]
+        )
+        slices = list(filter(is_slice, readers[var])) if var.size >= LARGE else []
+        if var not in makers or makers[var].views or len(readers[var]) > 1 + len(slices):
             return False
-        others = [reader for reader in readers[var] if reader is not step]
-        is_slice = lambda s: s.function is operator.getitem and s.views and s.inputs == [var]
-        if step.inputs.count(var) > 1 or not all(map(is_slice, others)):
-            return False
-        if others and var.size < LARGE:  # copying all of it is as quick
-            return False
-        for reader in others:
-            view, steps[reader.out] = like(reader.out), []
-            steps[var] += [replace(reader, out=view), copying(reader, view, reader.out)]
+        for reader in slices:
+            view, becomes[reader.out] = like(reader.out), []
+            becomes[var] += [replace(reader, out=view), copying(view, reader.out, reader.label)]
         return True
 
-    for step in program.steps:
-        steps.setdefault(step.out, [step])
-        if step.function is replace_at and step.inputs[:1] == [step.args[0]] and step.out.shape:
+    for step in (step for step in program.steps if step.out.shape):
+        if step.function is replace_at and step.args[0].is_like(step.out):
             whole, value = step.args
-            if not (whole.is_like(step.out) and take_over(whole, step)):
-                steps[step.out].insert(0, copying(step, whole, whole := like(step.out)))
+            if not take_over(whole, step):
+                becomes[step.out].insert(0, copying(whole, whole := like(whole), step.label))
             step.rewrite(update, (whole, step.options["index"], value, False), {})
         elif step.function is np.add and len(step.inputs) == 2 and not step.options:
-            for total, part in (step.args, step.args[::-1]):
-                maker = makers.get(part)
-                if maker and maker.function is add_at and is_basic(maker.options["index"]):
-                    if part.is_like(total) and take_over(total, step):
-                        step.rewrite(
-                            update, (total, maker.options["index"], maker.args[0], True), {}
-                        )
-                        break
-    program.steps = [new for step in program.steps for new in steps[step.out]]
+            total, part = step.inputs  # the sweep adds each new gradient on the right
+            maker = makers.get(part, step)
+            is_slice = maker.function is add_at and is_basic(maker.options["index"])
+            if is_slice and part.is_like(total) and take_over(total, step):
+                step.rewrite(update, (total, maker.options["index"], maker.args[0], True), {})
+    program.steps = [step for steps in becomes.values() for step in steps]
 
 
-def like(var: Var, shape: tuple[int, ...] | None = None) -> Var:
-    """A new Var for an array with the dtype of `var`, and by default with its shape."""
-    return Var(np.broadcast_to(np.zeros((), var.dtype), var.shape if shape is None else shape))
+def like(var: Var) -> Var:
+    """A new Var for an array with the shape and the dtype of `var`."""
+    return Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
+
+
+def copying(var: Var, out: Var, label: str) -> Instruction:
+    return Instruction(np.array, (var,), {}, out, label)
 
 
 def give_own_memory(program: Program, roles: list[Role], editable: Collection[Var]) -> None:
@@ -246,8 +206,7 @@ def give_own_memory(program: Program, roles: list[Role], editable: Collection[Va
         else:
             is_own = roots(var).isdisjoint(editable)
         if not is_own:
-            copy = like(var)
             label = program.steps[-1].label if program.steps else ""
-            program.steps.append(Instruction(np.array, (var,), {}, copy, label))
-            program.outputs[i] = var = copy
-        taken |= roots(var)
+            program.outputs[i] = like(var)
+            program.steps.append(copying(var, program.outputs[i], label))
+        taken |= roots(program.outputs[i])

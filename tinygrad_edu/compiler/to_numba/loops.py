@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..to_numpy.spelling import indented, scalar
+from ..to_numpy.spelling import indented, literal
 from .builder import FORMULAS, cast
 from .intrinsics import MOST_ARGUMENTS
 from .values import BOOL, INT64, Buffer, Formula, Store, View
@@ -125,7 +125,7 @@ class Nest:
             view = value.stretched(self.shape)
             return self.names.get(view) or self.keep(loaded(self.element(view), view.dtype))
         # A constant with its own dtype: numba would widen a float32 that meets a plain 0.5.
-        return self.literals.setdefault(scalar(value), f"k{len(self.literals)}")
+        return self.literals.setdefault(literal(value), f"k{len(self.literals)}")
 
     def reduce(self, out: View, ufunc: Any, value: str) -> None:
         """Along the innermost loop, gather in a variable; along the others, in the result."""

@@ -4,12 +4,14 @@ import operator
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial, reduce
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
 from ...ops.indexing import add_at
+from ...ops.tuning import WHOLE_POWERS
 from ...ops.windows import windows
 from ...tensor.nests import find, substitute
 from ...tensor.values import is_basic
@@ -67,7 +69,9 @@ class Lowering(Builder):
             self.values[arg].buffer.var = arg
         return self.values[arg] if isinstance(arg, Var) else arg
 
-    def view(self, var: Var) -> View:
+    def view(self, var: Any) -> View:
+        if not isinstance(var, Var):
+            raise Unsupported
         view = self.values[var] = self.stored(self.value(var))
         return view
 
@@ -103,9 +107,8 @@ class Lowering(Builder):
             return LOWERINGS[function](self, *args, **options)
         if function in (np.concatenate, np.stack):
             return self.joined(step)
-        if function is np.einsum and list(args[1:]) == step.inputs and len(args) == 3:
-            if re.fullmatch(r"\w*,\w*->\w*", args[0]) and options.keys() <= {"optimize"}:
-                return self.contract(args[0], self.view(args[1]), self.view(args[2]))
+        if function is np.einsum and re.fullmatch(r"\w*,\w*->\w*", str(args[0])):
+            return self.contract(args[0], self.view(args[1]), self.view(args[2]))
         if not args or not isinstance(x := args[0], Var):
             raise Unsupported
         if function in VIEWS and step.inputs == [x]:
@@ -150,6 +153,10 @@ class Lowering(Builder):
                 raise Unsupported  # only the call tells whether NumPy takes a shortcut
             if np.isscalar(exponent) and exponent in SHORTCUTS:
                 return self.map(SHORTCUTS[exponent], cast(self.value(base), dtype))
+            if np.isscalar(exponent) and exponent in WHOLE_POWERS:
+                x = cast(self.value(base), dtype)
+                x = x if exponent > 0 else self.map(np.reciprocal, x)
+                return reduce(partial(self.map, np.multiply), [x] * abs(int(exponent)))
         values = list(map(self.value, args))
         if function not in FORMULAS or any(isinstance(x, list | tuple | str) for x in values):
             raise Unsupported

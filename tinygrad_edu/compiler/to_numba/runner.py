@@ -126,7 +126,7 @@ class Turn:
     """The stages between two NumPy calls, as a table.
 
     The table has the start of each call, and then the calls. A call is the number of parts in
-    its stage, its kernel, and its arguments, each as an array's position and an offset in bytes.
+    its stage, its kernel, and its arguments: each an array's position and an offset in bytes.
     """
 
     def __init__(
@@ -138,7 +138,7 @@ class Turn:
         self.stages = [stage for stage in stages for _ in stage.calls]  # one for each call
         positions = {None: 2} | {var: i for i, var in enumerate([*inputs, *results], 3)}
         starts, calls = [], list[int]()
-        for stage, args in ((stage, args) for stage in stages for args in stage.calls):
+        for stage, args in ((s, args) for s in stages for args in s.calls):
             starts.append(len(self.stages) + len(calls))
             calls += len(stage.calls), stage.address, len(args)
             for x in args:

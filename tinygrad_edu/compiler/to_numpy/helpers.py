@@ -1,56 +1,52 @@
-"""The source of the library's one-step functions, so that a program needs NumPy alone."""
+"""The source of the library's own functions, so that a program needs NumPy alone."""
 
 import ast
 import inspect
-import textwrap
+import sys
 from functools import cache
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
-
-from ..trace.labels import PACKAGE
-
-
-def is_ours(function: Any) -> bool:
-    """Whether `function` is one of the library's own."""
-    return type(function) is FunctionType and function.__code__.co_filename.startswith(PACKAGE)
+from importlib.util import resolve_name
 
 
 @cache
-def definitions(function: FunctionType) -> dict[str, str]:
-    """The source that defines `function` and each global that it uses, by name."""
-    function = inspect.unwrap(function)
-    found = {}
-    for name in sorted(names_in(function.__code__) & function.__globals__.keys()):
-        found.update(definition(name, function.__globals__[name]))
-    tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    assert isinstance(tree, ast.FunctionDef)
-    tree.decorator_list, tree.returns = [], None
-    return {**found, function.__name__: ast.unparse(WithoutTypes().visit(tree))}
+def definitions(module: str, name: str) -> dict[str, str]:
+    """The source that defines a global of `module`, and each global that it uses, by name."""
+    for node in statements(module):
+        match node:
+            case ast.Import([ast.alias(imported, None)]) if imported == name:
+                return {name: f"import {name}"}
+            case ast.ImportFrom(origin, names, level) if name in [x.name for x in names]:
+                origin = resolve_name(f"{'.' * level}{origin}", module.rpartition(".")[0])
+                return (
+                    definitions(origin, name)
+                    if level
+                    else {name: f"from {origin} import {name}"}
+                )
+            case ast.FunctionDef(defined) | ast.Assign([ast.Name(defined)]) if defined == name:
+                words = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
+                own = {x.id for x in words if isinstance(x.ctx, ast.Store)}
+                own |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
+                found = {}
+                for used in sorted({x.id for x in words} - own - {name}):
+                    found.update(definitions(module, used))
+                return {**found, name: ast.unparse(node)}
+    return {}  # a builtin, or np
 
 
-def names_in(code: CodeType) -> set[str]:
-    """The names that `code` and the functions inside it use."""
-    inner = (names_in(part) for part in code.co_consts if isinstance(part, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def definition(name: str, thing: Any) -> dict[str, str]:
-    """The source that gives the global `name` its value."""
-    if isinstance(thing, ModuleType):
-        return {} if name == "np" else {name: f"import {thing.__name__}"}
-    if is_ours(thing):
-        return definitions(thing)
-    if callable(thing):
-        return {name: f"from {thing.__module__} import {name}"}
-    return {name: f"{name} = {thing!r}"}
+@cache
+def statements(module: str) -> list[ast.stmt]:
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    return list(WithoutTypes().visit(tree).body)
 
 
 class WithoutTypes(ast.NodeTransformer):
-    """Annotations name the library's types, which the program does not import."""
+    """Annotations and decorators name things that the program does not import."""
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.decorator_list, node.returns = [], None
+        return self.generic_visit(node)
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
         return ast.arg(node.arg)
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        assert node.value is not None
-        return ast.copy_location(ast.Assign([node.target], node.value), node)
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...expressions import call, nested, subscript
+from ...expressions import call, subscript
 from ..passes import LARGE, is_elementwise, update
 from ..trace.program import Instruction, Program, Var, expect
-from .spelling import Speller, array_literal, indented, with_plain_numbers
+from .spelling import Speller, array_literal, dtype_name, indented, plain_numbers
 
 IN_PLACE = {np.add: "+=", np.subtract: "-=", np.multiply: "*=", np.divide: "/="}
 LONGEST_INLINED = 48  # characters
@@ -26,21 +26,13 @@ class Source:
         self.roots = program.roots()
         self.uses = Counter(var for step in program.steps for var in step.inputs)
         self.uses.update(program.outputs * 2)
-        self.last_use = self.last_uses()
+        self.last_use: dict[Var, int] = {}  # the last step that needs each array's memory
+        for position, read in enumerate([*(s.inputs for s in program.steps), program.outputs]):
+            self.last_use.update((root, position) for var in read for root in self.roots(var))
         self.own = {step.out for step in program.steps if not step.views}
         self.wishes: dict[Var, str | None] = {}
         self.targets = self.plan_reuse()
         self.lines = self.function()
-
-    def last_uses(self) -> dict[Var, int]:
-        """For the memory of each array, the position of the last step that needs it."""
-        last = {}
-        for position, step in enumerate(self.program.steps):
-            for var in step.inputs:
-                last.update(dict.fromkeys(self.roots(var), position))
-        for var in self.program.outputs:
-            last.update(dict.fromkeys(self.roots(var), len(self.program.steps)))
-        return last
 
     def function(self) -> list[str]:
         program, speller = self.program, self.speller
@@ -105,20 +97,26 @@ class Source:
     def statements(self, step: Instruction, position: int) -> list[str]:
         speller, target = self.speller, self.targets.get(step)
         if step.function is expect:
-            return [speller.check(step)]
+            test = speller.text(step.args[0])
+            return [f"assert {test if step.args[1] else f'not {test}'}, {step.check!r}"]
         if target is None:
             name = speller.name(step.out, self.wishes.get(step.out))
             lines = [f"{name} = {ast.unparse(speller.expression(step))}"]
         else:
             lines = [self.in_place(step, target)]
         if step.check:
-            lines.append(speller.check(step))
+            out, name = step.out, speller.name(step.out)
+            test = f"type({name}).__name__ == {out.kind.__name__!r}"
+            if out.is_numpy:
+                test = (
+                    f"{name}.shape == {out.shape} and {name}.dtype == {dtype_name(out.dtype)}"
+                )
+            lines.append(f"assert {test}, {step.check!r}")
         freed = sorted(speller.name(v) for v in self.spent(step, position) if v is not target)
         return [*lines, f"del {', '.join(freed)}"] if freed else lines
 
     def in_place(self, step: Instruction, target: Var) -> str:
-        speller, args = self.speller, list(with_plain_numbers(step))
-        text = lambda arg: ast.unparse(nested(arg, speller.atom))
+        speller, args, text = self.speller, list(plain_numbers(step)), self.speller.text
         wish = self.wishes.get(step.out) or step.out.name
         keeps_name = step.function is update or not wish or wish == self.wishes[target]
         if keeps_name:

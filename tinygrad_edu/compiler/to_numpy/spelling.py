@@ -2,29 +2,21 @@
 
 import ast
 import builtins
-import enum
 import keyword
-import math
 import operator
 import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ...expressions import OPERATORS, call, nested, operation, subscript
-from ..trace.program import (
-    TRANSPOSE,
-    Instruction,
-    Method,
-    Program,
-    Untraceable,
-    Var,
-    expect,
-)
-from .helpers import definitions, is_ours
+from ..trace.labels import PACKAGE
+from ..trace.program import TRANSPOSE, Instruction, Method, Program, Untraceable, Var
+from .helpers import definitions
 
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 
@@ -45,10 +37,17 @@ class Speller:
         self.definitions: dict[str, str] = {}  # what the source needs before its function
         self.objects: dict[str, Any] = {}  # the constants, and functions without a source
         for step in program.steps:
-            if is_ours(step.function):
-                self.definitions.update(definitions(step.function))
-        self.taken = {"np", "math", "scipy", *keyword.kwlist, *vars(builtins)}
-        self.taken.update(self.definitions)
+            if is_ours(function := step.function):
+                self.definitions.update(definitions(function.__module__, function.__name__))
+        self.taken = {
+            "np",
+            "math",
+            "operator",
+            "scipy",
+            *keyword.kwlist,
+            *vars(builtins),
+            *self.definitions,
+        }
         self.counts: dict[str, int] = {}
         self.names: dict[Var, str] = {}
         self.inlined: dict[Var, ast.expr] = {}
@@ -88,179 +87,126 @@ class Speller:
         if isinstance(thing, Var):
             return self.inlined.get(thing) or ast.Name(self.name(thing))
         text = literal(thing)
-        return (
-            operation(np.negative, [ast.Name(text[1:])]) if text[0] == "-" else ast.Name(text)
-        )
+        return ast.UnaryOp(ast.USub(), ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
+
+    def text(self, thing: Any) -> str:
+        """Any argument."""
+        return ast.unparse(nested(thing, self.atom))
 
     def expression(self, step: Instruction) -> ast.expr:
         """The right-hand side of `step`."""
-        function, args, atom = step.function, with_plain_numbers(step), self.atom
+        function, args, options, atom = (
+            step.function,
+            plain_numbers(step),
+            step.options,
+            self.atom,
+        )
         on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
-        as_operator = not step.options and (on_numpy or not isinstance(function, np.ufunc))
-        if function is np.matmul and is_small_product(step):
-            return call(ast.Attribute(atom(args[0]), "dot"), args[1:], {}, atom)
-        if function in OPERATORS and function is not np.power and as_operator:
-            return operation(
-                function, [nested(arg, atom) for arg in args]
-            )  # `**` has shortcuts of its own
+        as_operator = not options and (on_numpy or not isinstance(function, np.ufunc))
+        if function is np.matmul and not options and is_small_product(*args):
+            function = Method("dot")
+        if function in OPERATORS and as_operator and function is not np.power:  # ** differs
+            return operation(function, [nested(arg, atom) for arg in args])
         if function is np.absolute and as_operator:
-            return call("abs", args, {}, atom)
+            function = abs
         if function is operator.getitem:
             return subscript(atom(args[0]), args[1], atom)
-        if function is operator.contains:
-            return ast.Compare(nested(args[1], atom), [ast.In()], [atom(args[0])])
+        if function is TRANSPOSE and list(args[1]) == sorted(args[1], reverse=True):
+            return ast.Attribute(atom(args[0]), "T")
         if isinstance(function, Method):
-            return self.method_call(step)
-        return call(self.function_name(function), args, step.options, atom)
-
-    def method_call(self, step: Instruction) -> ast.expr:
-        owner, *args = step.args
-        options = dict(step.options)
-        if step.function is TRANSPOSE and list(args[0]) == sorted(args[0], reverse=True):
-            return ast.Attribute(self.atom(owner), "T")
-        if options.get("keepdims") is False:
-            del options["keepdims"]
-        if isinstance(options.get("initial"), np.floating):
-            options["initial"] = shortest(options["initial"])
-        if isinstance(axes := options.get("axis"), tuple) and step.check is None:
-            if len(axes) == len(owner.shape):
-                del options["axis"]
-            elif len(axes) == 1:
-                options["axis"] = axes[0]
-        return call(
-            ast.Attribute(self.atom(owner), step.function.name), args, options, self.atom
-        )
+            return call(
+                ast.Attribute(atom(args[0]), function.name), args[1:], usual(step), atom
+            )
+        return call(self.function_name(function), args, options, atom)
 
     def function_name(self, function: Any) -> str:
-        if is_ours(function) or function in (abs, len, round):
-            return str(function.__name__)
-        if name := numpy_name(function):
-            return name
         name = getattr(function, "__name__", "function")
-        for module in ("math", "scipy.special"):
+        if function in (abs, len, round) or is_ours(function):
+            return name
+        if in_numpy := numpy_name(function):
+            return in_numpy
+        for module in ("math", "operator", "scipy.special"):
             if getattr(sys.modules.get(module), name, None) is function:
                 self.definitions[module] = f"import {module}"
                 return f"{module}.{name}"
         self.objects[name := self.new_name(name)] = function
         return name
 
-    def check(self, step: Instruction) -> str:
-        """The assertion that the program still holds after `step`."""
-        if step.function is expect:
-            condition, outcome = step.args
-            test = ast.unparse(
-                self.atom(condition) if outcome else negated(self.atom(condition))
-            )
-        elif step.out.is_numpy:
-            name, dtype = self.name(step.out), dtype_name(step.out.dtype)
-            test = f"{name}.shape == {step.out.shape} and {name}.dtype == {dtype}"
-        else:
-            test = f"type({self.name(step.out)}).__name__ == {step.out.kind.__name__!r}"
-        return f"assert {test}, {step.check!r}"
+
+def is_ours(function: Any) -> bool:
+    return type(function) is FunctionType and function.__code__.co_filename.startswith(PACKAGE)
 
 
-def negated(condition: ast.expr) -> ast.expr:
-    """The opposite of `condition`. Only for `!=` is the opposite sign right with NaN too."""
-    match condition:
-        case ast.Compare(left, [ast.NotEq()], [right]):
-            return operation(np.equal, [left, right])
-    return ast.UnaryOp(ast.Not(), condition)
+def usual(step: Instruction) -> dict[str, Any]:
+    """The options of a method, as a person would write them."""
+    options = {key: x for key, x in step.options.items() if (key, x) != ("keepdims", False)}
+    if isinstance(axes := options.get("axis"), tuple) and step.check is None:
+        if len(axes) == len(step.args[0].shape):
+            del options["axis"]
+        elif len(axes) == 1:
+            options["axis"] = axes[0]
+    return options
 
 
 def literal(thing: Any) -> str:
     """A constant that holds no others."""
-    if isinstance(thing, np.str_ | np.bytes_):
-        return repr(thing.item())
-    if isinstance(thing, np.generic):
-        return scalar(thing)
+    if isinstance(thing, np.generic) and thing.dtype.kind in "fiub" and thing.itemsize <= 8:
+        return f"{dtype_name(thing.dtype)}({literal(shortest(thing))})"
     if type(thing) is float:
-        return number(thing)
-    if type(thing) in (bool, int, str, bytes, range):
+        return re.sub("inf|nan", r"np.\g<0>", repr(thing))
+    if type(thing) in (bool, int, str, range):
         return repr(thing)
     if isinstance(thing, np.dtype) or thing in (float, int, bool):
         return dtype_name(np.dtype(thing))
     if callable(thing) and (name := numpy_name(thing)):
         return name
-    if isinstance(thing, enum.Enum) and isinstance(thing, int | float | str):
-        return literal(thing.value)
     raise Untraceable(f"it passes a {type(thing).__name__} to a NumPy function")
 
 
-def is_small_product(step: Instruction) -> bool:
-    """Whether `step` multiplies small matrices or vectors."""
-    a, b = step.args
-    plain = not step.options and len(a.shape) <= 2 >= len(b.shape)
-    return plain and a.size + b.size < SMALL_PRODUCT
+def is_small_product(a: Var, b: Var) -> bool:
+    return len(a.shape) <= 2 >= len(b.shape) and a.size + b.size < SMALL_PRODUCT
 
 
-def with_plain_numbers(step: Instruction) -> tuple[Any, ...]:
+def plain_numbers(step: Instruction) -> tuple[Any, ...]:
     """The arguments, with 0.5 for np.float32(0.5) where another one sets the same dtype."""
     if not isinstance(step.function, np.ufunc) or step.options:
         return step.args
-    dtypes = [arg.dtype for arg in step.args if isinstance(arg, Var) and arg.is_numpy]
-    return tuple(
-        shortest(arg) if isinstance(arg, np.floating) and arg.dtype in dtypes else arg
-        for arg in step.args
-    )
+    dtypes = [var.dtype for var in step.inputs if var.is_numpy and var.dtype.char in "fd"]
+    is_implied = lambda arg: isinstance(arg, np.floating) and arg.dtype in dtypes
+    return tuple(shortest(arg) if is_implied(arg) else arg for arg in step.args)
 
 
 def shortest(x: Any) -> Any:
-    """The Python float with the fewest digits that rounds to the NumPy float `x`."""
-    if x.dtype.itemsize > 8:
-        return x
-    return float(str(x)) if x.dtype.type(float(str(x))) == x else float(x)
-
-
-def number(x: float) -> str:
-    """A Python float."""
-    return repr(x) if math.isfinite(x) else re.sub("inf|nan", r"np.\g<0>", repr(x))
-
-
-def scalar(x: Any) -> str:
-    """One of NumPy's scalars."""
-    if x.dtype.kind not in "fiub":
-        raise Untraceable(f"it computes with {x.dtype}")
-    if x.dtype.kind == "f":
-        text = number(shortest(x)) if x.dtype.itemsize <= 8 else repr(str(x))
-    else:
-        text = repr(x.item())
-    return f"{dtype_name(x.dtype)}({text})"
+    """The Python number with the fewest digits that rounds to the NumPy scalar `x`."""
+    is_short = x.dtype.kind == "f" and x.dtype.type(float(str(x))) == x
+    return float(str(x)) if is_short else x.item()
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
-    """A dtype."""
-    if dtype.kind in "fiubc" and dtype.isnative:
-        return f"np.{dtype.type.__name__}"
-    return f"np.dtype({dtype.str!r})"
+    is_usual = dtype.kind in "fiubc" and dtype.isnative
+    return f"np.{dtype.type.__name__}" if is_usual else f"np.dtype({dtype.str!r})"
 
 
 def numpy_name(function: Any) -> str | None:
     """The name under which NumPy has `function`, if it does."""
-    owner = getattr(function, "__self__", None)
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(owner, np.ufunc):
-        return (name := numpy_name(owner)) and f"{name}.{function.__name__}"
+        return (ufunc := numpy_name(owner)) and f"{ufunc}.{name}"
     module = getattr(function, "__module__", None) or "numpy"
-    name = getattr(function, "__name__", "")
-    if (
-        module.partition(".")[0] == "numpy"
-        and getattr(sys.modules[module], name, None) is function
-    ):
-        return f"np{module.removeprefix('numpy')}.{name}"
-    return None
+    is_numpys = (
+        module.split(".")[0] == "numpy" and getattr(sys.modules[module], name, 0) is function
+    )
+    return f"np{module.removeprefix('numpy')}.{name}" if is_numpys else None
 
 
 def array_literal(array: Any) -> str:
     """A constant array, in full."""
-    dtype = dtype_name(array.dtype)
-    if not array.size:
-        return f"np.zeros({array.shape}, {dtype})"
-    uniform = array.size > 1 and array.tobytes() == array.flat[0].tobytes() * array.size
-    text = repr(array.flat[0].item() if uniform else array.tolist())
-    if array.dtype.kind in "fc":
-        text = re.sub("inf|nan", r"np.\g<0>", text)
-    return (
-        f"np.full({array.shape}, {text}, {dtype})" if uniform else f"np.array({text}, {dtype})"
-    )
+    if array.size != 1 and array.tobytes() == array.flat[:1].tobytes() * array.size:
+        text = f"np.full({array.shape}, {array.flat[0].item() if array.size else 0!r}"
+    else:
+        text = f"np.array({array.tolist()!r}"
+    text = re.sub("inf|nan", r"np.\g<0>", text) if array.dtype.kind in "fc" else text
+    return f"{text}, {dtype_name(array.dtype)})"
 
 
 def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
