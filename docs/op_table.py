@@ -7,11 +7,10 @@ from tinygrad_edu.ops import OPS
 from tinygrad_edu.ops.special import BY_NAME
 from tinygrad_edu.tensor.dispatch import TABLE
 from tinygrad_edu.testing.inputs.signature import BATCH, parse
-from tinygrad_edu.viz.formulas import Formulas
-from tinygrad_edu.viz.graph import Graph
+from tinygrad_edu.viz.named_graph import NamedGraph
 
 
-def sample_node(op):
+def sample(op):
     """Apply `op` once. Named axes have length 3, and values lie inside its domain."""
     rng = np.random.default_rng(0)
     domains = op.domain if isinstance(op.domain, list) else [op.domain] * len(op.rules)
@@ -21,18 +20,19 @@ def sample_node(op):
         shape = [axis if isinstance(axis, int) else 3 for axis in axes]
         inputs.append(rng.uniform(0.1, 0.9, shape) + max(0, domain[0] if domain else 0))
     inputs = op.prepare(*inputs) if op.prepare else inputs
-    return op(*(Tensor(x, requires_grad=True) for x in inputs), **op.samples[0]).node
+    return op(*(Tensor(x, requires_grad=True) for x in inputs), **op.samples[0])
 
 
 def row(op):
-    node = sample_node(op)
+    out = sample(op)
+    node = out.node
     for source, name in zip(node.inputs, "x" if len(op.rules) == 1 else "abcde", strict=False):
         source.name = name
     node.name = "y"
-    formulas = Formulas(Graph(node))
-    edges = [edge for edge in formulas.graph.inputs[node] if edge.carries_gradient]
-    rules = "<br>".join(f"`{formulas.rule(edge)}`" for edge in edges)
-    return f"| {op.name} | `{formulas.definition(node)}` | {rules} | `{op.signature}` |"
+    graph = NamedGraph(out)
+    edges = [edge for edge in graph.inputs[node] if edge.carries_gradient]
+    rules = "<br>".join(f"`{graph.rule(edge)}`" for edge in edges)
+    return f"| {op.name} | `{graph.definition(node)}` | {rules} | `{op.signature}` |"
 
 
 def numpy_names():

@@ -230,7 +230,7 @@ FAULTS = """() => scenes.flatMap((scene, i) => {
   const size = (e) => parseFloat(getComputedStyle(e).fontSize) * (e.getScreenCTM?.().a ?? 1);
   const isText = (node) => node.nodeType === 3 && node.data.trim();
   const hasText = (e) => e.tagName !== "title" && [...e.childNodes].some(isText);
-  const arrows = scene.address.startsWith("backward") ? all(".edge.current") : [];
+  const arrows = scene[0].startsWith("backward") ? all(".edge.current") : [];
   const ends = arrows.flatMap((arrow) => picture.parts[arrow.id].ends).map(byId);
   const box = (e) => e.getBoundingClientRect();
   const list = (fault, found) => found.map((e) => fault + " " + e.textContent);
@@ -238,9 +238,9 @@ FAULTS = """() => scenes.flatMap((scene, i) => {
     ...list("small", all("body :not(script)").filter((e) => hasText(e) && size(e) < 13.99)),
     ...list("clipped", all("#panel td").filter((e) => !across(box(e), panel))),
     ...list("hidden", [...ends, ...all(".node.current")].filter((e) => !inside(box(e), pane))),
-    ...(/backward-[1-9]/.test(scene.address) && arrows.length !== 1 ? ["no single arrow"] : []),
+    ...(/backward-[1-9]/.test(scene[0]) && arrows.length !== 1 ? ["no single arrow"] : []),
     ...(document.documentElement.scrollWidth > innerWidth ? ["page too wide"] : []),
-  ].slice(0, 1).map((fault) => scene.address + ": " + fault.replace(/\\s+/g, " ").slice(0, 70));
+  ].slice(0, 1).map((fault) => scene[0] + ": " + fault.replace(/\\s+/g, " ").slice(0, 70));
 })"""
 
 
@@ -258,7 +258,7 @@ def test_next_goes_through_every_step_of_a_long_loop(walk_through):
     loss = recurrent(20)
     page = walk_through(loss)
     assert "left out" in page.inner_text("#picture")
-    addresses = page.evaluate("scenes.map((scene) => scene.address)")
+    addresses = page.evaluate("scenes.map((scene) => scene[0])")
     steps = range(len(te.explain(loss).steps) + 1)
     assert [a for a in addresses if "backward" in a] == [f"backward-{n}" for n in steps]
     page.fill("#slider", str(addresses.index("backward-30")))

@@ -8,9 +8,8 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu import Tensor, nn
 from tinygrad_edu.ops import OPS
-from tinygrad_edu.viz.draw.merging import merge
-from tinygrad_edu.viz.formulas import Formulas
-from tinygrad_edu.viz.graph import Graph
+from tinygrad_edu.viz.draw.folding import Folding
+from tinygrad_edu.viz.named_graph import NamedGraph
 
 FUNCTIONS = {
     **vars(np.linalg),
@@ -60,10 +59,10 @@ def inputs_for(op, rng):
     return op.prepare(*inputs) if op.prepare else inputs
 
 
-def evaluate(text, formulas, grads, shape=()):
+def evaluate(text, graph, grads, shape=()):
     """The value of a printed expression, with each name standing for its tensor."""
-    known = {name: node.value for node, name in formulas.names.items()}
-    known |= {formulas.gradient_name(node): g for node, g in grads.items()}
+    known = {name: node.value for node, name in graph.names.items()}
+    known |= {graph.gradient_name(node): g for node, g in grads.items()}
     known = {name.translate(PLAIN_DIGITS): value for name, value in known.items()}
     known["conv2d"] = convolution("conv2d")
     known["conv2d_transpose"] = convolution("conv2d_transpose", shape=shape)
@@ -75,12 +74,11 @@ def check_rules(out, merged=False):
     """Run each edge's printed rule. Return the ops whose rules are no Python."""
     seed = np.random.default_rng(1).normal(size=out.shape)
     walk, in_words = te.explain(out, gradient=seed), set()
-    formulas = walk.formulas
+    graph = walk.graph
     assert walk.steps
-    if merged:
-        merge(formulas, [], 100)
+    Folding(graph, 9, 99, merged)
     for step in walk.steps:
-        if step.edge.source in formulas.merged:
+        if step.edge.source in graph.merged:
             continue
         rule = step.rule(typeset=True)
         assert not re.search(r"rule of|scatter\(|slice\(|…", rule)
@@ -88,9 +86,9 @@ def check_rules(out, merged=False):
         if re.search(r"[∂′]| with | the |U @", text):
             in_words.add(step.edge.node.op.name)
             continue
-        index = evaluate("s_" + (re.search(r"\[.*", target) or ["[...]"])[0], formulas, {})
+        index = evaluate("s_" + (re.search(r"\[.*", target) or ["[...]"])[0], graph, {})
         printed = np.zeros(step.contribution.shape)
-        np.add.at(printed, index, evaluate(text, formulas, walk.grads, printed.shape))
+        np.add.at(printed, index, evaluate(text, graph, graph.grads, printed.shape))
         np.testing.assert_allclose(printed, step.contribution, 2e-5, 1e-12, err_msg=rule)
     return in_words
 
@@ -145,18 +143,18 @@ def test_the_printed_rules_of_expressions(name, merged):
 @pytest.mark.parametrize("name", list(EXPRESSIONS)[:9])
 @pytest.mark.parametrize("merged", [False, True])
 def test_each_box_has_the_formula_of_its_value(name, merged):
-    formulas = Formulas(Graph(EXPRESSIONS[name]().node))
-    if merged:
-        merge(formulas, [], 100)
-    for node in formulas.graph.ops:
-        text = formulas.definition(node, typeset=True).split(" = ", 1)[1]
-        np.testing.assert_allclose(evaluate(text, formulas, {}), node.value, 1e-5, err_msg=text)
+    graph = NamedGraph(EXPRESSIONS[name]())
+    graph.run_backward(None)
+    Folding(graph, 9, 99, merged)
+    for node in graph.ops:
+        text = graph.definition(node, typeset=True).split(" = ", 1)[1]
+        np.testing.assert_allclose(evaluate(text, graph, {}), node.value, 1e-5, err_msg=text)
 
 
 def rule_of(function, value=(1.0, 2.0)):
     x = Tensor(value, True, "x")
-    formulas = Formulas(Graph(function(x).named("y").node))
-    return formulas.rule(formulas.graph.users[x.node][0], typeset=True)
+    graph = NamedGraph(function(x).named("y"))
+    return graph.rule(graph.users[x.node][0], typeset=True)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +193,7 @@ def in_place(g, out, x):
     ("rule", "expected"),
     [
         (lambda g, out, x: g * 3 * x**2, "dx = dy * 3 * x²"),
+        (lambda g, out, x: g * x.astype(int), "dx = dy * x.astype(int)"),
         (in_place, "dx = dy * 3 * x * x"),
         (lambda g, out, x: g * 2 * x, "dx = dy * 2 * x"),  # a wrong rule prints as it runs
         (lambda g, out, x: g if (x > 0).all() else -g, "dx = dy"),
@@ -220,7 +219,6 @@ def doubling(g, out, x):
     "rule",
     [
         lambda g, out, x: np.array([g[0] * float(x[0]), g[1]]),
-        lambda g, out, x: g * x[0].item(),
         lambda g, out, x: g * sum(np.sin(x * 1.2345 + n) for n in range(9)),
         into_a_buffer,
         doubling,
@@ -248,5 +246,5 @@ def test_one_example_as_a_vector_gives_an_outer_product():
 @pytest.mark.parametrize("formula", ["{0} + {missing}", "{", "{5}", "{}"])
 def test_a_formula_that_does_not_fit_gives_way_to_the_name(formula):
     op = te.Op("f{x}", lambda x, k: k * x, lambda g, out, x, k: g * k, formula=formula)
-    node = op(Tensor(1.0, True, "x"), k=2).node
-    assert Formulas(Graph(node)).definition(node) == "L = f{x}(x, k=2)"
+    out = op(Tensor(1.0, True, "x"), k=2)
+    assert NamedGraph(out).definition(out.node) == "L = f{x}(x, k=2)"

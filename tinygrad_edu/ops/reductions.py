@@ -105,7 +105,7 @@ MIN = reduction("min", share_of_extreme)
 VAR = reduction("var", variance_slope, ddof=1)
 STD = reduction("std", deviation_slope, ddof=0)
 PROD.rule_formulas = ["{g} * the product of the other elements"]
-STD.rule_formulas = ["{g} * ({0} - its mean) / (N * {out}), with N = count - {ddof}"]
+STD.rule_formulas = ["{g} * ({0} - its mean) / ((N - {ddof}) * {out})"]
 
 
 def typed(a: Array, dtype: Any, out: None) -> Array:

@@ -4,7 +4,7 @@ Each of the three has a folder. The files beside this one are what they share.
 """
 
 from .diagnose.diagnosis import diagnose
-from .diagnose.findings import Finding
+from .diagnose.network import Finding
 from .draw.drawing import draw
 from .draw.picture import Picture, use_layout
 from .explain.steps import BackwardStep

@@ -1,14 +1,19 @@
-"""A recorded graph as people read it: with its plain arrays, its edges and its modules."""
+"""A recorded graph as people read it: its edges, plain arrays, modules and first NaN."""
 
 import ast
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.node import Node, history
+from ..core.ops import plain_times
+from ..core.sweep import backpropagate, is_finite
+from ..tensor.errors import first_non_finite
 from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from .notation import fingerprint, written_array
 
 
@@ -18,13 +23,8 @@ class Scope:
 
     label: str
     start: int
-    is_layer: bool
+    layer: str  # such as "Layer 1"; empty for other modules
     is_closed: bool  # whether it is drawn as one box
-
-    @property
-    def name(self) -> str:
-        """The label without the activation, such as "Layer 1"."""
-        return self.label.partition(" · ")[0]
 
 
 class Edge(NamedTuple):
@@ -35,35 +35,59 @@ class Edge(NamedTuple):
     position: int  # -1 for a constant, such as an array of indices
 
     @property
+    def op(self) -> Any:
+        """The op of `node`."""
+        return self.node.op
+
+    @property
     def carries_gradient(self) -> bool:
         """Whether the backward sweep goes along it."""
-        op = self.node.op
-        return self.source.tracked and op is not None and op.rules[self.position] is not None
+        return self.source.tracked and self.op.rules[self.position] is not None
+
+    @np.errstate(all="ignore")
+    def apply(self, g: Array, *operands: Array) -> Array:
+        """What its rule makes of `g`. `operands` replace the node's output and inputs."""
+        operands = operands or (self.node.value, *self.node.values)
+        return np.asarray(self.op.rules[self.position](g, *operands, **self.node.constants))
+
+    @np.errstate(all="ignore")
+    def local_derivative(self) -> Array:
+        """What its rule multiplies the upstream gradient by; None if it does something else."""
+        g = probe(self.node)
+        local = self.apply(np.ones_like(g))
+        with suppress(ValueError):  # their shapes do not even broadcast
+            return local if agree(plain_times(g, local), self.apply(g)) else None
+        return None
 
 
-def root_of(tensor: Any, function: str) -> Node:
-    """The node behind what the user passed to `function`."""
-    if not isinstance(tensor, Tensor):
-        raise TypeError(
-            f"{function} takes a Tensor, such as the loss, not {type(tensor).__name__}. "
-            "For a model, pass what it computes: nn.mse(model(x), y), without .item()."
-        )
-    if isinstance(tensor.node.value, StandIn):
-        raise TypeError(f"{function} needs real values, so call it outside jit.")
-    return tensor.node
+class NonFinite(NamedTuple):
+    """The node whose value went wrong first; or whose gradient did, and along which edge."""
+
+    node: Node
+    kind: str
+    edge: Edge | None = None
+    is_discarded: bool = False  # as by `where`
 
 
 class Graph:
-    """All that `root` was computed from. Plain arrays get a node too, to have a name."""
+    """All that a tensor was computed from. Plain arrays get a node too, to have a name."""
 
-    def __init__(self, root: Node) -> None:
-        self.root = root
-        self.nodes: list[Node] = []  # each comes after its inputs
+    def __init__(self, tensor: Any) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"This takes a Tensor, such as the loss, not {type(tensor).__name__}. "
+                "For a model, pass what it computes: nn.mse(model(x), y), without .item()."
+            )
+        if isinstance(tensor.node.value, StandIn):
+            raise TypeError("This needs real values, so call it outside jit.")
+        self.root: Node = tensor.node
         self.inputs: dict[Node, list[Edge]] = {}
         self.users: dict[Node, list[Edge]] = {}
         self.arrays: dict[str, Node] = {}  # by fingerprint
-        for node in history(root):
+        self.grads: dict[Node, Array] = {}  # see `run_backward`
+        for node in history(self.root):
             self.add(node)
+        self.nodes = list(self.inputs)  # each comes after its inputs
         self.ops = [node for node in self.nodes if node.op is not None]
         self.leaves = [node for node in self.nodes if node.op is None]
         self.scopes = self.find_scopes()
@@ -71,26 +95,22 @@ class Graph:
     def add(self, node: Node) -> None:
         """Enter `node`, whose inputs have been entered. Plain numbers get no edge."""
         edges = [
-            Edge(source or self.array_node(value), node, position)
-            for position, (source, value) in enumerate(
-                zip(node.inputs, node.values, strict=True)
-            )
-            if source is not None or np.ndim(value)
+            Edge(node.inputs[position] or self.array_node(value), node, position)
+            for position, value in enumerate(node.values)
+            if node.inputs[position] or np.ndim(value)
         ]
         for constant in node.constants.values():
             for part in constant if isinstance(constant, tuple) else [constant]:
                 is_array = isinstance(part, np.ndarray) and part.ndim
-                if is_array and isinstance(written_array(part), ast.Name):
+                if is_array and isinstance(written_array(part), ast.Name):  # too long to write
                     edges.append(Edge(self.array_node(part), node, -1))
         for edge in edges:
             self.users[edge.source].append(edge)
-        self.nodes.append(node)
         self.inputs[node], self.users[node] = edges, []
 
-    def array_node(self, value: Any) -> Node:
+    def array_node(self, value: Array) -> Node:
         """The node for a plain array."""
-        key = fingerprint(value)
-        if key not in self.arrays:
+        if (key := fingerprint(value)) not in self.arrays:
             self.arrays[key] = Node(value)
             self.add(self.arrays[key])
         return self.arrays[key]
@@ -108,10 +128,62 @@ class Graph:
                 around = around[:-1]
             for frame in reversed(node.marks):
                 if not around or frame.start > around[-1].start:  # else it has several outputs
-                    around += (
-                        Scope(frame.label, frame.start, bool(frame.output), frame.closed),
-                    )
+                    layer = frame.label.partition(" · ")[0] if frame.output else ""
+                    around += (Scope(frame.label, frame.start, layer, frame.closed),)
             scopes[node] = around
         for leaf in self.leaves:
             scopes[leaf] = scopes[self.users[leaf][0].node] if self.users[leaf] else ()
         return scopes
+
+    def run_backward(self, seed: Array, watch: Any = None) -> None:
+        """Fill `grads` from the root's gradient `seed`, if any, and find the first NaN."""
+        blamed: dict[Node, NonFinite] = {}
+
+        def note(node: Node, position: int, upstream: Array, part: Array, total: Array) -> None:
+            edge = Edge(node.inputs[position] or node, node, position)
+            if edge.source not in blamed and not is_finite(total):
+                blamed[edge.source] = blamed.get(
+                    node, NonFinite(edge.source, kind_of(total), edge)
+                )
+            if watch is not None:
+                watch(edge, upstream, part, total)
+
+        if seed is not None and self.root.tracked:
+            self.grads = backpropagate({self.root: seed}, watch=note)
+        self.non_finite = next((blamed[leaf] for leaf in self.leaves if leaf in blamed), None)
+        if node := first_non_finite(self.root):
+            # That search stops at the op which was given a plain array. Here it has a node.
+            node = next((s for s in self.sources(node) if not is_finite(s.value)), node)
+            is_masked = self.root.value.size > 1 and kind_of(self.root.value) != "NaN"
+            first = NonFinite(node, kind_of(node.value))
+            self.non_finite = None if is_masked and is_mask(node) else first
+
+    def discarded_non_finite(self) -> NonFinite | None:
+        """The oldest NaN or infinity that is no mask, for a graph whose result is finite."""
+        found = (n for n in self.nodes if not is_finite(n.value) and not is_mask(n))
+        return next((NonFinite(n, kind_of(n.value), is_discarded=True) for n in found), None)
+
+
+def kind_of(value: Array) -> str:
+    """What to call the elements of `value` that are not finite."""
+    return "NaN" if np.isnan(value).any() else "infinity"
+
+
+def is_mask(node: Node) -> bool:
+    """Whether the infinities in `node` were put in on purpose, and did not arise there."""
+    is_given = not all(map(is_finite, node.values)) if node.op else not node.tracked
+    return is_given and kind_of(node.value) != "NaN"
+
+
+def probe(node: Node) -> Array:
+    """An upstream gradient without a pattern: all ones would hide a permutation."""
+    return np.random.default_rng(0).uniform(1, 2, node.value.shape).astype(node.value.dtype)
+
+
+@np.errstate(all="ignore")
+def agree(a: Array, b: Array) -> bool:
+    """Whether two results differ by rounding at most, wherever both are finite."""
+    if np.shape(a) != np.shape(b):
+        return False
+    a, b = np.where(np.isfinite(a) & np.isfinite(b), [a, b], 0.0)
+    return bool(np.allclose(a, b, rtol=1e-3, atol=1e-4 * np.abs(b).max(initial=0)))

@@ -35,11 +35,10 @@ def given_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str]:
         taken.add(names[node])
     usual = {graph.root: "L" if graph.root.value.size == 1 else "out"} if graph.ops else {}
     for leaf in graph.leaves:
-        for _, user, position in graph.users[leaf][:1]:
-            if not leaf.tracked and (user.op, position) in ROLES:
-                usual[leaf] = ROLES[user.op, position]
+        for edge in [] if leaf.tracked else graph.users[leaf][:1]:
+            usual[leaf] = ROLES.get((edge.op, edge.position), "")
     for node, name in usual.items():
-        if node not in names and name not in taken and name not in variables:
+        if name and node not in names and name not in taken and name not in variables:
             names[node] = name
             taken.add(name)
     return names
@@ -66,11 +65,10 @@ def variable_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str
     for name, thing in list(variables.items()):
         matches: list[Node | None] = []
         if isinstance(thing, Tensor):
-            matches = [
-                thing.node if thing.node in graph.users else by_total.get(thing.node.total)
-            ]
+            node = thing.node
+            matches = [node if node in graph.users else by_total.get(node.total)]
         elif isinstance(thing, np.ndarray):
-            matches = [node for node in graph.arrays.values() if holds(node, thing)]
+            matches = [array for array in graph.arrays.values() if holds(array, thing)]
         for match in matches:
             if match is not None and not str(name).startswith("_"):  # _ is a notebook's
                 found.setdefault(match, str(name))

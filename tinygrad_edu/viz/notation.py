@@ -7,12 +7,12 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from string import Formatter
 from typing import Any
 
 import numpy as np
 
-from ..core.op import Op
 from ..expressions import call, nested, subscript
 from ..tensor.values import Array
 from .op_kinds import LOG_SOFTMAX, SOFTMAX, TRANSPOSE
@@ -36,25 +36,23 @@ def written(thing: Any) -> ast.expr:
     if isinstance(thing, int | float) and not isinstance(thing, bool):
         size = ast.Name(f"{abs(thing):.6g}" if isinstance(thing, float) else str(abs(thing)))
         return negated(size) if thing < 0 else size
-    text = (
-        str(thing) if isinstance(thing, np.dtype) else getattr(thing, "__name__", repr(thing))
+    text = str(
+        thing if isinstance(thing, np.dtype) else getattr(thing, "__name__", repr(thing))
     )
     return ast.Name(text if len(text) <= 40 else TOO_LARGE)
 
 
 def written_array(array: Array) -> ast.expr:
-    """A small array in full, and a regular one as the call that makes it."""
-    if array.ndim and array.dtype.kind == "f":
-        for name, filling in (("zeros", 0), ("ones", 1)):
-            if (array == filling).all():
-                return call(name, [array.shape], {}, written)
+    """A small array in full, and ones or a range as the call that makes them."""
+    if array.ndim and array.dtype.kind == "f" and np.all(array == 1):
+        return call("ones", [array.shape], {}, written)
     if array.size > 3 and np.array_equal(array, np.arange(array.size)):
         return call("arange", [array.size], {}, written)
     is_short = array.size <= MOST_WRITTEN
     return nested(array.tolist(), written) if is_short else ast.Name(fingerprint(array))
 
 
-def formula(op: Op, inputs: Sequence[Any], constants: Mapping[str, Any]) -> ast.expr:
+def formula(op: Any, inputs: Sequence[Any], constants: Mapping[str, Any]) -> ast.expr:
     """How `op` of `inputs` is written, such as `x @ W + b`."""
     n = len(constants["axes"]) if op is TRANSPOSE else 0
     if n and constants["axes"] == (*range(n - 2), n - 1, n - 2):
@@ -84,7 +82,6 @@ def filled_in(
 def field_text(thing: Any, before: str) -> str:
     """`thing` as it stands in a formula, after the text `before`."""
     if before.endswith("["):
-        thing = getattr(thing, "tree", thing)
         return ast.unparse(subscript(ast.Name(""), thing, written))[1:-1]
     if before.endswith(("size=", "stride=", "padding=")) and len(set(np.ravel(thing))) == 1:
         thing = np.ravel(thing)[0]  # stride=2 for stride=(2, 2)
@@ -96,9 +93,19 @@ def field_text(thing: Any, before: str) -> str:
 
 
 def as_text(tree: ast.expr) -> str:
-    """A whole formula."""
-    text = ast.unparse(tree)
+    """A whole formula. Python reads `a * b @ c` as `(a * b) @ c`, and people need brackets."""
+    copy = deepcopy(tree)
+    for part in reversed(list(ast.walk(copy))):
+        match part:
+            case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div()) as left, ast.MatMult()):
+                part.left = ast.Name(f"({ast.unparse(left)})")
+    text = ast.unparse(copy)
     return text[1:-1] if isinstance(tree, ast.Name) and has_words(tree) else text
+
+
+def length(tree: ast.expr) -> int:
+    """About how many characters `tree` takes, whatever the names are."""
+    return len(PLACEHOLDER.sub("xx", ast.unparse(tree)))
 
 
 def has_words(tree: ast.expr) -> bool:
@@ -120,6 +127,8 @@ def is_one(tree: ast.expr) -> bool:
 def negated(tree: ast.expr) -> ast.expr:
     """`-tree`, with the sign on the first factor, where it needs no brackets."""
     match tree:
+        case ast.Attribute(ast.Attribute(x, "T"), "T"):
+            return x
         case ast.UnaryOp(ast.USub(), operand):
             return operand
         case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
@@ -130,17 +139,17 @@ def negated(tree: ast.expr) -> ast.expr:
 def simplified(tree: ast.expr) -> ast.expr:
     """Simplify the outermost operation, as one would by hand: a * (1 / b) is a / b."""
     match tree:
+        case ast.Attribute(ast.Attribute(x, "T"), "T"):
+            return x
         case ast.UnaryOp(ast.USub(), operand):
             return negated(operand)
         case ast.BinOp(left, ast.Mult() | ast.Div() | ast.Pow(), right) if is_one(right):
             return left
         case ast.BinOp(left, ast.Mult(), right) if is_one(left):
             return right
-        case ast.BinOp(
-            left, ast.Mult(), ast.BinOp(first, ast.Mult() | ast.Div() as inner, last)
-        ):
-            product = simplified(ast.BinOp(left, ast.Mult(), first))
-            return simplified(ast.BinOp(product, inner, last))
+        case ast.BinOp(left, ast.Mult(), ast.BinOp(a, ast.Mult() | ast.Div() as inner, b)):
+            product = simplified(ast.BinOp(left, ast.Mult(), a))
+            return simplified(ast.BinOp(product, inner, b))
         case ast.BinOp(left, ast.Mult(), ast.UnaryOp(ast.USub(), operand)):
             return negated(simplified(ast.BinOp(left, ast.Mult(), operand)))
     return tree

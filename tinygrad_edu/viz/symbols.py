@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Op
-from ..core.ops import MATMUL, SUM
+from ..core.ops import SUM
 from ..expressions import OPERATORS, call, operation
 from ..tensor.stand_in import Method, StandIn
 from ..tensor.values import Array
@@ -16,10 +16,6 @@ from .notation import formula, is_one, simplified, written
 from .op_kinds import INDEX, TRANSPOSE
 
 MOST_TERMS = 200  # a loop that reuses its result doubles the text with each turn
-
-
-class Unwritable(Exception):
-    """The computation has left the symbols, or has grown too long to write down."""
 
 
 class Symbol(StandIn):
@@ -40,7 +36,7 @@ class Symbol(StandIn):
         inner = [x for x in operands if isinstance(x, Symbol)]
         self.history: list[Any] = [function, *(f for x in inner for f in x.history)]
         if len(self.history) > MOST_TERMS:
-            raise Unwritable
+            raise TypeError("The expression is too long to write down.")
 
     def stand_for(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         options.pop("out", None)  # `a += b` rebinds a to the result
@@ -48,16 +44,10 @@ class Symbol(StandIn):
             return function(*plain(args), **options)
         if function is operator.getitem:
             return applied(INDEX, args[:1], {"index": args[1]})
-        if function in (Method("item"), Method("tolist"), Method("fill"), Method("sort")):
-            raise Unwritable
         return applied(function, args, options)
 
     def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
-        return (
-            op.forward(*args, **constants)
-            if op in (MATMUL, SUM)
-            else applied(op, args, constants)
-        )
+        return op.forward(*args, **constants) if op is SUM else applied(op, args, constants)
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
         """The sum, with its axes in their shortest form."""
@@ -66,12 +56,11 @@ class Symbol(StandIn):
         return applied(Method("sum"), [self, *shown], {"keepdims": True} if keepdims else {})
 
     def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
-        """A change of precision is not written."""
+        """A change to floats is not written."""
         if np.dtype(dtype).kind != "f":
-            raise Unwritable
-        return Symbol(
-            self.tree, self.value.astype(dtype), self.function, *self.operands, **self.options
-        )
+            return applied(Method("astype"), [self, dtype], {})
+        value = self.value.astype(dtype)
+        return Symbol(self.tree, value, self.function, *self.operands, **self.options)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -80,7 +69,7 @@ class Symbol(StandIn):
         return bool(self.value)  # the branch that this edge took is the one to print
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise Unwritable
+        raise TypeError("The computation has left the symbols.")
 
 
 def plain(thing: Any) -> Any:
@@ -105,11 +94,9 @@ def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Symb
             same = result.shape == value.shape
             return result if same else applied(np.broadcast_to, [result, value.shape], {})
     tree = tree_of(function, args, options)
-    match tree:
+    match tree:  # an upstream gradient of 1 is still 1 in another shape
         case ast.Subscript(inner) | ast.Call(ast.Attribute(inner, "reshape")) if is_one(inner):
             tree = inner
-        case ast.BinOp(_, ast.Mult(), _) if vectors := outer_factors(*args[:2]):
-            return applied(np.outer, vectors, {})
     operands = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])]
     return Symbol(simplified(tree), value, function, *operands, **options)
 
@@ -137,17 +124,3 @@ def tree_of(function: Any, args: Sequence[Any], options: dict[str, Any]) -> ast.
 def unbroadcast(x: Any) -> Any:
     """`x` without a last `broadcast_to`, which need not be written."""
     return x.operands[0] if isinstance(x, Symbol) and x.function is np.broadcast_to else x
-
-
-def outer_factors(column: Any, row: Any = None) -> list[Symbol]:
-    """The vectors a and b, if these are `a[:, None]` and `b` or `b[None, :]`."""
-    if not isinstance(column, Symbol) or not isinstance(row, Symbol):
-        return []
-    a, b = (x.operands[0] if x.function is INDEX and x.ndim == 2 else x for x in (column, row))
-    if not a.ndim == b.ndim == 1 or is_one(a.tree) or is_one(b.tree):
-        return []
-    is_outer = column.shape == (a.size, 1) and row.shape in (b.shape, (1, b.size))
-    same = all(
-        np.array_equal(x.value.ravel(), v.value, True) for x, v in ((column, a), (row, b))
-    )
-    return [a, b] if is_outer and same else []

@@ -18,12 +18,6 @@ class Grid(NamedTuple):
     captions: tuple[str, ...] = ()
 
 
-def check_digits(digits: int) -> None:
-    """Refuse a precision that floats do not have."""
-    if not isinstance(digits, int | np.integer) or not 1 <= digits <= 17:
-        raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
-
-
 def number(x: float, digits: int = 3, padded: bool = False) -> str:
     """`x` to so many significant digits. Only zero prints as 0, and only 1 as a bare 1.
 
@@ -64,12 +58,10 @@ def grid(value: Array, digits: int) -> Grid:
     matrix = value.reshape(-1, value.shape[-1] if value.ndim else 1).astype(np.float64)
     whole = bool(np.all((matrix == np.round(matrix)) | np.isnan(matrix)))
     padded = value.size > 1 and not whole
-    return Grid(
-        [[number(x, digits_near_one(x, digits), padded) for x in row] for row in matrix]
-    )
+    return Grid([[number(x, near_one(x, digits), padded) for x in row] for row in matrix])
 
 
-def digits_near_one(x: float, digits: int) -> int:
+def near_one(x: float, digits: int) -> int:
     """Up to three more digits, if `x` would round to 1: the slope of tanh depends on them."""
     return next((n for n in range(digits, digits + 4) if float(f"{abs(x):.{n}g}") != 1), digits)
 
@@ -112,6 +104,11 @@ def lines(value: Array, digits: int) -> list[str]:
 def counted(n: int, noun: str) -> str:
     """Such as "1 op" and "5,000 ops"."""
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def span(value: Array) -> str:
+    """Such as "runs from -1 to 2"."""
+    return f"runs from {number(value.min())} to {number(value.max())}"
 
 
 def listing(names: list[str], most: int = 6) -> str:

@@ -1,22 +1,32 @@
 """`diagnose`: why a network is not learning."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...core.sweep import backpropagate
+from ...console import printable
 from ...tensor.tensor import Tensor
-from ..formulas import Formulas
-from ..graph import Graph, root_of
-from ..non_finite import find_non_finite
-from ..text import listing
+from ..text import listing, visible
 from . import mistakes, symptoms
-from .findings import Finding, Findings
-from .network import Network
+from .network import Finding, Network
 
 
+class Findings(list[Finding]):
+    """A list that prints as numbered paragraphs."""
+
+    def __repr__(self) -> str:
+        indented = textwrap.TextWrapper(88, initial_indent="   ", subsequent_indent="   ").fill
+        paragraphs = (
+            f"{i}. {f.kind} at {f.where}\n{indented(f.evidence)}\n{indented('Cure: ' + f.cure)}"
+            for i, f in enumerate(self, 1)
+        )
+        return printable(visible("\n".join(paragraphs))) or "No problems found."
+
+
+@np.errstate(all="ignore")  # the numbers under examination may be anything
 def diagnose(
     loss: Tensor, model: Any = None, *, names: Mapping[str, Any] | None = None
 ) -> list[Finding]:
@@ -35,70 +45,44 @@ def diagnose(
     >>> [finding.kind for finding in diagnose(loss, model)]
     ['softmax applied twice']
     """
-    root = root_of(loss, "diagnose")
-    parameters = parameters_of(model)
-    graph = Graph(root)
-    grads = backpropagate({root: np.ones_like(root.value)}) if root.tracked else {}
-    net, first = Network(Formulas(graph, names), grads), find_non_finite(graph, grads)
-    with np.errstate(all="ignore"):  # the numbers under examination may be anything
-        found = [] if first is None else [mistakes.non_finite(net, first)]
-        if not root.tracked:
-            return Findings([*found, no_graph(net)])
-        found += mistakes.silent_broadcasts(net)
-        found += mistakes.probabilities_as_logits(net)
-        found += mistakes.rectified_logits(net)
-        found += mistakes.unreachable_targets(net)
-        found += mistakes.missing_activations(net)
-        found += mistakes.unreached(net, parameters)
-        found += mistakes.lone_softmaxes(net)
-        found += mistakes.blocked_gradients(net)
-        found += symptoms.identical_neurons(net)
-        if first is not None:  # statistics of NaNs mean nothing, but the data may be the cause
-            found += symptoms.inputs_off_scale(net)
-        elif not net.has_learned():
-            found += symptoms.inputs_off_scale(net)
-            found += symptoms.blown_up_loss(net)
-            found += symptoms.dead_relus(net)
-            found += symptoms.saturated_units(net)
-            found += symptoms.uneven_gradients(net)
-    return merged(found)
+    net, parameters = Network(loss, names), parameters_of(model)
+    found = list(mistakes.non_finite(net))
+    if not net.root.tracked:
+        evidence = "The loss was computed from 0 tracked tensors, so it reaches no parameter."
+        cure = "Use requires_grad=True, and compute it without no_grad(), .detach() or .item()."
+        return Findings([*found, Finding("no graph", net.names[net.root], evidence, cure)])
+    found += mistakes.silent_broadcasts(net)
+    found += mistakes.activated_logits(net)
+    found += mistakes.unreachable_targets(net)
+    found += mistakes.missing_activations(net)
+    found += mistakes.unreached(net, parameters)
+    found += mistakes.blocked_gradients(net)
+    found += symptoms.identical_neurons(net)
+    # Saturation and silent units are normal in a network that fits its data.
+    has_learned = net.fit is not None and net.fit.loss < net.fit.constant / 2
+    if net.non_finite or not has_learned:
+        found += symptoms.inputs_off_scale(net)
+    if not net.non_finite and not has_learned:  # statistics of NaNs mean nothing
+        found += symptoms.blown_up_loss(net)
+        found += symptoms.dead_relus(net)
+        found += symptoms.saturated_units(net)
+        found += symptoms.uneven_gradients(net)
+    findings = Findings()  # one of each kind: the first, which names the other places too
+    for kind in dict.fromkeys(finding.kind for finding in found):
+        first, *others = (finding for finding in found if finding.kind == kind)
+        also = f" Likewise at {listing([other.where for other in others])}." if others else ""
+        findings.append(replace(first, evidence=first.evidence + also))
+    return findings
 
 
 def parameters_of(model: Any) -> list[tuple[str, Tensor]]:
     """The parameters of a module or in a list, each with the way to reach it."""
-    if model is None:
-        return []
-    model = getattr(model, "network_", model)  # a fitted MLP estimator
+    model = getattr(model, "network_", [] if model is None else model)  # a fitted MLP has one
     if hasattr(model, "named_parameters"):
         return list(model.named_parameters())
     tensors = model.parameters() if hasattr(model, "parameters") else model
-    tensors = [tensors] if isinstance(tensors, Tensor) else tensors
-    if isinstance(tensors, Iterable):
-        pairs = tensors.items() if isinstance(tensors, Mapping) else enumerate(tensors)
-        named = [(f"parameter {key}", tensor) for key, tensor in pairs]
+    if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor):
+        named = [(f"parameter {i}", tensor) for i, tensor in enumerate(tensors)]
         if all(isinstance(tensor, Tensor) for _, tensor in named):
             return named
     raise TypeError(f"model must be a module or a list of tensors, not {type(model).__name__}.")
-
-
-def no_graph(net: Network) -> Finding:
-    """The finding for a loss that no gradient can start from."""
-    return Finding(
-        "no graph",
-        net.names[net.graph.root],
-        "The loss was computed from 0 tracked tensors, so it reaches no parameter.",
-        "Create the parameters with requires_grad=True, and compute the loss outside no_grad() "
-        "and jit, without .detach(), .numpy() or .item().",
-    )
-
-
-def merged(found: list[Finding]) -> Findings:
-    """One finding of each kind: the first, which names the other places too."""
-    by_kind: dict[str, list[Finding]] = {}
-    for finding in found:
-        by_kind.setdefault(finding.kind, []).append(finding)
-    findings = Findings()
-    for first, *others in by_kind.values():
-        also = f" Likewise at {listing([other.where for other in others])}."
-        findings.append(replace(first, evidence=first.evidence + also) if others else first)
-    return findings

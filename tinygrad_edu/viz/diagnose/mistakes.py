@@ -7,26 +7,18 @@ import numpy as np
 
 from ...core.node import Node
 from ...tensor.tensor import Tensor
-from ...tensor.values import Array
 from .. import op_kinds as ops
-from ..non_finite import NonFinite
-from ..text import counted, listing, number
-from .findings import Finding
-from .network import Network
+from ..text import counted, listing, number, span
+from .network import Finding, Network
 
 TOO_LARGE = "Lower the learning rate, and standardise the inputs."
-LOG = (
-    "Keep its input above 0. For the log of a probability, give the logits to log_softmax, "
-    "cross_entropy or binary_cross_entropy."
-)
-ROOT = "Keep its input above 0, where the slope is finite: add a small number such as 1e-12."
-DIVISION = "Keep the divisor away from 0: add a small number such as 1e-12."
 CURES = {
     op: cure
     for names, cure in {
-        "log log2 log10 log1p": LOG,
-        "sqrt cbrt": ROOT,
-        "divide reciprocal remainder": DIVISION,
+        "log log2 log10 log1p": "Keep its input above 0. For the log of a probability, give "
+        "the logits to log_softmax, cross_entropy or binary_cross_entropy.",
+        "sqrt cbrt": "Keep its input above 0: add a small number such as 1e-12.",
+        "divide reciprocal": "Keep the divisor away from 0: add a small number such as 1e-12.",
         "arcsin arccos arctanh": "Clip its input to just inside -1 and 1.",
         "power": "Keep the base above 0 for a fractional or negative power, and small.",
         "exp": f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
@@ -40,152 +32,96 @@ APPLIES = {  # what each of these ops applies to its input
 RANGES = {ops.SIGMOID: (0, 1), ops.SOFTMAX: (0, 1), ops.TANH: (-1, 1), ops.RELU: (0, np.inf)}
 
 
-def op_name(node: Node) -> str:
-    """The name of the op that made `node`, for a message."""
-    return node.op.name if node.op else ""
-
-
-def non_finite(net: Network, first: NonFinite) -> Finding:
-    """The op that made the first NaN or infinity, and the input that it made it from."""
-    node, kind, edge, _ = first
-    if edge is not None:
-        op = edge.node
-        evidence = (
-            f"The first {kind} arises on the way back through {net.definition(op)}: "
-            f"{net.rule(edge)} is {spoiled(net.grads[node])}"
-            f"{inputs_at(net, op, net.grads[node])}."
-        )
-        cure = CURES.get(op.op, f"Check the rule of {op_name(op)} there. {TOO_LARGE}")
-        return Finding("non-finite gradient", net.place(op), evidence, cure)
-    if node.op is None:
-        evidence = f"The {kind} came in with {net.names[node]}, which is {spoiled(node.value)}."
+def non_finite(net: Network) -> Iterator[Finding]:
+    """The op that made the first NaN or infinity, and the inputs that it made it from."""
+    if net.non_finite is None:
+        return
+    node, kind, edge, _ = net.non_finite
+    value, node = (net.grads[node], edge.node) if edge else (node.value, node)
+    bad = np.isnan(value) if kind == "NaN" else np.isinf(value)
+    index = tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(value))))
+    what = f"is {number(value[index])}"
+    if index:
+        what += f" at {list(index)} ({kind} in {bad.sum():,} of {bad.size:,} elements)"
+    inputs = []
+    for source in [s for s in dict.fromkeys(net.sources(node)) if s.value.size][:4]:
+        name, x = net.names[source], source.value
+        if node.op and node.op.elementwise and np.shape(value) == node.value.shape:
+            x = np.broadcast_to(x, node.value.shape)[index]
+        inputs.append(f"{name} {span(x)}" if x.shape else f"{name} = {number(x)}")
+    what += f", where {' and '.join(inputs)}." if inputs else "."
+    evidence = f"The first {kind} arises in the forward pass: {net.definition(node)} {what}"
+    cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
+    if edge:
+        evidence = f"The first {kind} arises on the way back through {net.definition(node)}: "
+        evidence += f"{net.rule(edge)} {what}"
+    elif node.op is None:
+        evidence = f"The {kind} came in with {net.names[node]}, which {what}"
         cure = "Drop those examples, or fill in the missing values."
         if node.tracked:
             cure = f"If training made it so, start again from fresh weights. {TOO_LARGE}"
-    else:
-        evidence = (
-            f"The first {kind} arises in the forward pass: {net.definition(node)} is "
-            f"{spoiled(node.value)}{inputs_at(net, node, node.value)}."
-        )
-        cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
-    return Finding("non-finite value", net.place(node), evidence, cure)
-
-
-def first_bad(value: Array) -> tuple[int, ...]:
-    """The index of the first NaN, or else of the first infinity."""
-    bad = np.isnan(value) if np.isnan(value).any() else np.isinf(value)
-    return tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(value))))
-
-
-def spoiled(value: Array) -> str:
-    """Such as "NaN at [0, 2] (3 of 12 elements are not finite)"."""
-    index = first_bad(value)
-    if not index:
-        return number(value)
-    share = f"{np.count_nonzero(~np.isfinite(value)):,} of {value.size:,}"
-    return f"{number(value[index])} at {list(index)} (not finite in {share} elements)"
-
-
-def inputs_at(net: Network, node: Node, result: Array) -> str:
-    """What the inputs of `node` hold at the place where `result` went wrong."""
-    assert node.op is not None
-    parts = []
-    for source in list(dict.fromkeys(net.graph.sources(node)))[:4]:
-        name, value = net.names[source], source.value
-        if not value.shape:
-            parts.append(f"{name} = {number(value)}")
-        elif node.op.elementwise and np.shape(result) == node.value.shape:
-            element = np.broadcast_to(value, node.value.shape)[first_bad(result)]
-            parts.append(f"{name} = {number(element)}")
-        elif value.size:
-            parts.append(f"{name} runs from {number(value.min())} to {number(value.max())}")
-    return f", where {' and '.join(parts)}" if parts else ""
+    yield Finding(
+        f"non-finite {'gradient' if edge else 'value'}", net.place(node), evidence, cure
+    )
 
 
 def silent_broadcasts(net: Network) -> Iterator[Finding]:
     """A column and a vector of the same length were broadcast to all pairs."""
-    graph = net.graph
-    for node in graph.ops:
-        shape = node.value.shape
-        if len(shape) != 2 or not 1 < shape[0] == shape[1] or not node.op.elementwise:  # type: ignore[union-attr]
-            continue
-        n, by_shape = (
-            shape[0],
-            {source.value.shape: source for source in net.graph.sources(node)},
-        )
-        if set(by_shape) - {()} != {(n, 1), (n,)}:
+    for node in net.ops:
+        by_shape = {source.value.shape: source for source in net.sources(node)}
+        n = len(node.value) if node.value.ndim == 2 else 0
+        if (
+            n < 2
+            or set(by_shape) - {()} != {(n, 1), (n,)}
+            or not net.inputs[node][0].op.elementwise
+        ):
             continue
         column, vector = by_shape[n, 1], by_shape[n,]
         # x[:, None] asks for all pairs, and inputs times a row of weights are a layer.
-        on_purpose = adds_axis(column) or net.behind(column) is net.behind(vector)
+        index = column.constants["index"] if column.op is ops.INDEX else ()
+        adds_axis = isinstance(index, tuple) and any(part is None for part in index)
         is_weights = vector.op is None and vector.tracked and node.op is ops.MULTIPLY
-        if not on_purpose and not is_weights:
+        if not adds_axis and not is_weights and net.behind(column) is not net.behind(vector):
             a, b = net.names[column], net.names[vector]
             yield Finding(
                 "silent broadcast",
                 net.place(node),
-                f"In {net.definition(node)}, {a} has shape ({n}, 1) and {b} has shape "
-                f"({n},), so the result has shape {shape}: it pairs every example with "
-                "every other.",
+                f"In {net.definition(node)}, {a} has shape ({n}, 1) and {b} has shape ({n},), "
+                f"so the result has shape ({n}, {n}): it pairs every example with every other.",
                 f"Give both one shape, with {b}.reshape(-1, 1) or {a}.ravel(). "
                 "The losses in nn pair them up for you.",
             )
 
 
-def adds_axis(node: Node) -> bool:
-    """Whether `node` was made by indexing with None."""
-    index = node.constants.get("index") if node.op is ops.INDEX else ()
-    return isinstance(index, tuple) and any(part is None for part in index)
-
-
-def probabilities_as_logits(net: Network) -> Iterator[Finding]:
-    """Probabilities were given to an op that takes logits."""
-    graph = net.graph
-    for node in graph.ops:
-        applied = APPLIES.get(node.op)
-        first = net.behind(graph.sources(node)[0]) if applied else node
-        if (
-            applied is None
-            or first.op not in (ops.SOFTMAX, ops.SIGMOID)
-            or not first.value.size
+def activated_logits(net: Network) -> Iterator[Finding]:
+    """The output of an activation was given to an op that takes logits."""
+    for edge in (net.inputs[node][0] for node in net.ops if node.op in APPLIES):
+        again, output = APPLIES[edge.op], net.behind(edge.source)
+        if output.op is None or not output.value.size:
+            continue
+        z, name = net.sources(output)[0], output.op.name
+        # A gate before a softmax, or the reverse, is usually on purpose.
+        if output.op is again or (
+            output.op in (ops.SOFTMAX, ops.SIGMOID) and edge.op is not again
         ):
+            classes = math.prod(edge.source.value.shape[-1:]) if again is ops.SOFTMAX else 2
+            effect = f"no probability can rise above {number(math.e / (math.e + classes - 1))}"
+        elif output.op is ops.RELU and edge.op in ops.LOSSES and z in net.layer_of:
+            effect = "the logits that should be negative get no gradient"
+        else:
             continue
-        again, twice = applied.name, first.op is applied
-        if node.op is applied and not twice:
-            continue  # a gate before a softmax, or the reverse, is usually on purpose
-        classes = math.prod(node.values[0].shape[-1:]) if applied is ops.SOFTMAX else 2
         yield Finding(
-            f"{again} applied twice" if twice else f"{op_name(first)} before {again}",
-            net.place(first),
-            f"{net.definition(first)} goes into {op_name(node)}, which applies {again} "
-            f"itself. Its inputs lie between 0 and 1 (here {number(first.value.min())} to "
-            f"{number(first.value.max())}), so no probability can rise above "
-            f"{number(math.e / (math.e + classes - 1))}.",
-            f"Pass the logits, {net.names[net.graph.sources(first)[0]]}: leave out the "
-            f"{op_name(first)}, as with MLP(..., output=None).",
+            f"{name} applied twice" if output.op is again else f"{name} before {again.name}",
+            net.place(output),
+            f"{net.definition(output)} goes into {edge.op.name}, which applies {again.name} "
+            f"itself. Its input {span(output.value)}, and {effect}.",
+            f"Pass the logits, {net.names[z]}: leave out the {name}, as MLP does by default.",
         )
-
-
-def rectified_logits(net: Network) -> Iterator[Finding]:
-    """The output layer has a relu, so the loss never sees a negative logit."""
-    graph = net.graph
-    for node in graph.ops:
-        if node.op not in (ops.CROSS_ENTROPY, ops.BINARY_CROSS_ENTROPY):
-            continue
-        last = net.behind(net.graph.sources(node)[0])
-        if last.op is ops.RELU and (z := net.graph.sources(last)[0]) in net.layer_of:
-            yield Finding(
-                f"relu before {'softmax' if node.op is ops.CROSS_ENTROPY else 'sigmoid'}",
-                net.place(last),
-                f"{net.definition(last)} goes into {op_name(node)}, so no logit can fall "
-                "below 0, and those that would get no gradient.",
-                f"Pass the logits, {net.names[z]}: the last layer needs no activation.",
-            )
 
 
 def unreachable_targets(net: Network) -> Iterator[Finding]:
     """Targets outside the range of the output's activation, such as -1 for a sigmoid."""
-    if net.fit is None or net.fit.node.op not in (ops.MSE, ops.SQUARED_ERROR, ops.SUBTRACT):
+    if net.fit is None or not net.fit.is_squared:
         return
     output, targets = net.behind(net.fit.predictions), net.fit.targets.value
     low, high = RANGES.get(output.op, (-np.inf, np.inf))
@@ -194,9 +130,9 @@ def unreachable_targets(net: Network) -> Iterator[Finding]:
         yield Finding(
             "unreachable targets",
             net.place(output),
-            f"{net.definition(output)} lies between {low} and {high}, but the targets run from "
-            f"{number(targets.min())} to {number(targets.max())}: {outside:.0%} lie outside.",
-            f"Rescale the targets to that range, or leave out the {op_name(output)}.",
+            f"{net.definition(output)} lies between {low} and {high}, but the target "
+            f"{span(targets)}: {outside:.0%} of its values lie outside.",
+            "Rescale the targets to that range, or leave out the last activation.",
         )
 
 
@@ -204,7 +140,7 @@ def missing_activations(net: Network) -> Iterator[Finding]:
     """One dense layer feeds the next directly, and one matrix could do the work of both."""
     for second in net.layers:
         first = net.layer_of.get(second.x)
-        if first is None or first.weight is second.weight or len(net.graph.users[first.z]) > 1:
+        if first is None or first.weight is second.weight or len(net.users[first.z]) > 1:
             continue
         if first.axis != second.axis or first.weight.value.ndim > 2:
             continue  # two convolutions cover more pixels than one
@@ -220,36 +156,29 @@ def missing_activations(net: Network) -> Iterator[Finding]:
             )
 
 
-def lone_softmaxes(net: Network) -> Iterator[Finding]:
-    """A softmax over a single output, which is 1 whatever the weights."""
-    for node in net.activations(ops.SOFTMAX):
-        layer = net.layer_of.get(net.graph.sources(node)[0])
-        if layer and not layer.is_hidden and len(layer.rows) == 1 and np.all(node.value == 1):
-            yield Finding(
-                "blocked gradient",
-                net.place(node),
-                f"{net.definition(node)} is the softmax of a single output, which is "
-                "always 1. So no gradient passes through it.",
-                "Use a sigmoid for one output, or give each class an output of its own.",
-            )
-
-
 def blocked_gradients(net: Network) -> Iterator[Finding]:
-    """A step function, whose slope is zero, is all that links some parameters to the loss."""
-    graph, grads = net.graph, net.grads
-    steps = [n for n in graph.ops if n.op in ops.STEP_FUNCTIONS and np.any(grads.get(n, 0))]
-    if not steps:
-        return
-    blocked: dict[Node, Node] = {}  # a node without gradient -> a parameter behind it
-    for node in graph.nodes:
-        if node in grads and not np.any(grads[node]):
-            behind = (
-                blocked[source] for source in net.graph.sources(node) if source in blocked
+    """An op with a slope of 0 is all that links some parameters to the loss."""
+    for node in net.activations(ops.SOFTMAX):
+        layer = net.layer_of.get(net.sources(node)[0])
+        if (
+            layer
+            and node not in net.hidden
+            and len(layer.rows) == 1
+            and np.all(node.value == 1)
+        ):
+            evidence = (
+                f"{net.definition(node)} is the softmax of one output, which is always 1."
             )
-            if parameter := node if node.op is None else next(behind, None):
-                blocked[node] = parameter
-    for node in steps:
-        if parameter := blocked.get(net.graph.sources(node)[0]):
+            cure = "Use a sigmoid for one output, or give each class an output of its own."
+            yield Finding("blocked gradient", net.place(node), evidence, cure)
+    blocked: dict[Node, Node] = {}  # a node without gradient -> a parameter behind it
+    for node in filter(net.grads.__contains__, net.nodes):
+        parameter = (
+            next(filter(None, map(blocked.get, net.sources(node))), None) if node.op else node
+        )
+        if parameter and not np.any(net.grads[node]):
+            blocked[node] = parameter
+        elif parameter and node.op in ops.STEP_FUNCTIONS:
             yield Finding(
                 "blocked gradient",
                 net.place(node),
@@ -262,13 +191,10 @@ def blocked_gradients(net: Network) -> Iterator[Finding]:
 def unreached(net: Network, parameters: Iterable[tuple[str, Tensor]]) -> Iterator[Finding]:
     """Parameters of the model that the loss was not computed from."""
     # After an optimizer's step a parameter points to a new node, but keeps its Total.
-    reached = {leaf.total for leaf in net.graph.leaves if leaf in net.grads}
+    reached = {leaf.total for leaf in net.leaves if leaf in net.grads}
     trained = [(path, p) for path, p in parameters if p.requires_grad]
-    missed = [(path, p) for path, p in trained if p.node.total not in reached]
-    if missed:
-        names = [
-            f"{p.name} ({path})" if p.name and p.name != path else path for path, p in missed
-        ]
+    if missed := [(path, p) for path, p in trained if p.node.total not in reached]:
+        names = [f"{p.name} ({at})" if p.name not in (None, at) else at for at, p in missed]
         size, whole = (sum(p.size for _, p in group) for group in (missed, trained))
         yield Finding(
             "unreached parameters",

@@ -1,14 +1,28 @@
 """Recognise a network in a graph, whether it was built from modules or written by hand."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...console import printable
 from ...core.node import Node
 from ...tensor.values import Array
 from .. import op_kinds as ops
-from ..formulas import Formulas
+from ..named_graph import NamedGraph
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason why a network may not be learning."""
+
+    kind: str  # such as "dead ReLUs"
+    where: str  # the tensor, and its layer
+    evidence: str
+    cure: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.kind} at {self.where}: {self.evidence} {self.cure}")
 
 
 @dataclass(eq=False)
@@ -21,44 +35,36 @@ class Layer:
     z: Node
     axis: int  # the axis of z that runs over the neurons
     rows: Array  # each neuron's incoming weights
-    is_hidden: bool = False  # whether another layer comes after it
 
 
 class Fit(NamedTuple):
     """How well the predictions match the targets."""
 
-    node: Node
+    is_squared: bool
     predictions: Node
     targets: Node
     loss: Array  # the mean squared error, or the loss of a classifier
     constant: Array  # the same for the best constant answer
 
 
-class Network:
-    """The layers in a graph, and its gradients."""
+class Network(NamedGraph):
+    """A graph with its gradients, its layers, and how well it fits its targets."""
 
-    def __init__(self, formulas: Formulas, grads: dict[Node, Array]) -> None:
-        self.graph = graph = formulas.graph
-        self.names, self.definition, self.rule = (
-            formulas.names,
-            formulas.definition,
-            formulas.rule,
-        )
-        self.grads = grads
-        self.layers = [layer for node in graph.ops if (layer := self.layer_at(node))]
+    def __init__(self, loss: Any, variables: Any) -> None:
+        super().__init__(loss, variables)
+        self.run_backward(np.ones_like(self.root.value))
+        self.layers = list(filter(None, map(self.layer_at, self.ops)))
         self.layer_of = {layer.z: layer for layer in self.layers}
         self.hidden = {layer.x for layer in self.layers}  # all that feeds some layer
-        for node in reversed(graph.ops):
+        for node in reversed(self.ops):
             if node in self.hidden:
-                self.hidden.update(self.graph.sources(node))
-        for layer in self.layers:
-            layer.is_hidden = layer.z in self.hidden
-        self.fit = next(filter(None, map(self.fit_at, reversed(graph.ops))), None)
+                self.hidden.update(self.sources(node))
+        self.fit = next(filter(None, map(self.fit_at, reversed(self.ops))), None)
 
     def behind(self, node: Node) -> Node:
         """The node whose elements `node` only rearranges."""
         while node.op in ops.REARRANGING:
-            node = self.graph.sources(node)[0]
+            node = self.sources(node)[0]
         return node
 
     def is_parameter(self, node: Node) -> bool:
@@ -67,18 +73,15 @@ class Network:
 
     def layer_at(self, node: Node) -> Layer | None:
         """The layer that `node` is the product of, if one of its factors is a parameter."""
-        if node.op not in (ops.LINEAR, ops.CONV2D, ops.MATMUL) or not all(
-            map(np.size, node.values)
-        ):
+        is_empty = not all(map(np.size, node.values))
+        if node.op not in (ops.LINEAR, ops.CONV2D, ops.MATMUL) or is_empty:
             return None
-        x, factor, *bias = self.graph.sources(node)
+        x, factor, *bias = self.sources(node)
+        # In W @ x, a single example x may be tracked as well.
+        is_example = x.tracked and x.op is None and x.value.ndim > factor.value.ndim == 1
         if node.op is ops.CONV2D:
             axis, rows = 1, factor.value.reshape(len(factor.value), -1)
-        elif (
-            self.is_parameter(factor)
-            and factor.value.ndim <= 2
-            and not is_vector_input(x, factor)
-        ):
+        elif self.is_parameter(factor) and factor.value.ndim <= 2 and not is_example:
             axis, rows = -1, np.atleast_2d(factor.value.T)
         elif node.op is ops.MATMUL and x.value.ndim == 2 and factor.value.ndim <= 2:
             x, factor = factor, x  # W @ x, as in many textbooks
@@ -87,9 +90,9 @@ class Network:
             return None
         if not self.is_parameter(factor) or x is factor:  # w @ w is a penalty
             return None
-        users = [edge.node for edge in self.graph.users[node]]
+        users = [edge.node for edge in self.users[node]]
         if not bias and len(users) == 1 and users[0].op is ops.ADD:
-            bias = [n for n in self.graph.sources(users[0]) if n.op is None and n.tracked]
+            bias = [n for n in self.sources(users[0]) if n.op is None and n.tracked]
             node = users[0] if users[0].value.shape == node.value.shape else node
         fits = bias and bias[0].value.size == len(rows)
         return Layer(x, self.behind(factor), bias[0] if fits else None, node, axis, rows)
@@ -102,11 +105,11 @@ class Network:
         """
         stages: dict[Node | int, list[Node]] = {}
         for layer in self.layers:
-            if layer.z in self.grads and (layer.is_hidden or layer is self.layers[-1]):
+            if layer.z in self.grads and (layer.z in self.hidden or layer is self.layers[-1]):
                 stages.setdefault(layer.weight, []).append(layer.z)
-        depths = dict.fromkeys(self.graph.leaves, 0)
-        for node in [] if self.layers else self.graph.ops:
-            sources = self.graph.sources(node)
+        depths = dict.fromkeys(self.leaves, 0)
+        for node in [] if self.layers else self.ops:
+            sources = self.sources(node)
             depths[node] = max(depths[source] for source in sources)
             if node.op in (ops.SIGMOID, ops.TANH, ops.RELU) and sources[0] in self.grads:
                 depths[node] += 1
@@ -115,64 +118,40 @@ class Network:
 
     def activations(self, *kinds: object) -> list[Node]:
         """Where these ops are activations, and not part of a loss such as the hinge."""
-        return [
-            node
-            for node in self.graph.ops
-            if node.op in kinds
-            and node.value.size
-            and (node in self.hidden or self.graph.sources(node)[0] in self.layer_of)
-        ]
+        found = [node for node in self.ops if node.op in kinds and node.value.size]
+        return [n for n in found if n in self.hidden or self.sources(n)[0] in self.layer_of]
 
     def by_neuron(self, z: Node) -> Array:
         """The values of `z`, with a column for each neuron."""
-        axis = 1 if z.value.ndim == 4 else -1
-        if z in self.layer_of:
-            layer = self.layer_of[z]
-            if len(layer.rows) == 1:
-                return z.value.reshape(-1, 1)
-            axis = layer.axis
+        layer = self.layer_of.get(z)
+        if layer and len(layer.rows) == 1:
+            return z.value.reshape(-1, 1)
+        axis = layer.axis if layer else 1 if z.value.ndim == 4 else -1
         values = np.moveaxis(np.atleast_1d(z.value), axis, -1)
         return values.reshape(-1, values.shape[-1])
 
     def place(self, node: Node) -> str:
         """The name of `node`, and the layer that it is in."""
-        name, scopes = self.names[node], self.graph.scopes[node]
-        layers = [scope.name for scope in scopes if scope.is_layer]
-        return f"{name} ({layers[-1]})" if layers else name
-
-    def has_learned(self) -> bool:
-        """Whether it does much better than the best constant answer on this batch.
-
-        Saturation and silent units are normal in a network that fits its data.
-        """
-        return self.fit is not None and bool(self.fit.loss < self.fit.constant / 2)
+        layers = [scope.layer for scope in self.scopes[node] if scope.layer]
+        return self.names[node] + (f" ({layers[-1]})" if layers else "")
 
     @np.errstate(all="ignore")
     def fit_at(self, node: Node) -> Fit | None:
         """The fit that `node` measures, if it compares predictions with targets."""
-        sources = sorted(self.graph.sources(node), key=lambda source: not source.tracked)
-        if (
-            node.op not in (*ops.LOSSES, ops.SUBTRACT)
-            or node in self.hidden
-            or len(sources) != 2
-        ):
+        sources = sorted(self.sources(node), key=lambda source: not source.tracked)
+        if node.op not in (*ops.LOSSES, ops.SUBTRACT) or node in self.hidden or not sources[1:]:
             return None
         y, t = sources
         if t.tracked or not t.value.size or y.value.shape != t.value.shape:
             return None
         loss, targets = np.mean(node.value), np.atleast_1d(t.value).astype(np.float64)
         if node.op is ops.HINGE:
-            return Fit(node, y, t, loss, 1 - abs(targets.mean()) or 1)
+            return Fit(False, y, t, loss, 1 - abs(targets.mean()) or 1)
         if node.op is ops.BINARY_CROSS_ENTROPY:
             targets = np.stack([targets, 1 - targets], -1)
         elif node.op is not ops.CROSS_ENTROPY:
             constant = np.mean(targets.var(0)) or np.mean(targets**2)
-            return Fit(node, y, t, np.mean((y.value - targets) ** 2), constant)
+            return Fit(True, y, t, np.mean((y.value - targets) ** 2), constant)
         shares = targets.reshape(-1, targets.shape[-1]).mean(0)
         entropy = -np.sum(shares * np.log(shares), where=shares > 0)
-        return Fit(node, y, t, loss, entropy or 0.5)  # a batch of one class has no entropy
-
-
-def is_vector_input(left: Node, right: Node) -> bool:
-    """Whether `left @ right` is W @ x for a single example x that is tracked as well."""
-    return bool(left.tracked and left.op is None and left.value.ndim > right.value.ndim == 1)
+        return Fit(False, y, t, loss, entropy or 0.5)  # a batch of one class has no entropy

@@ -6,24 +6,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...tensor.errors import is_finite
+from ...core.sweep import is_finite
 from .. import op_kinds as ops
-from ..rules import run_rule
-from ..text import counted, number, rms
-from .findings import Finding
-from .network import Layer, Network
+from ..text import counted, number, rms, span
+from .network import Finding, Layer, Network
 
 SMALLEST_INPUT, LARGEST_INPUT = 1e-3, 30  # the rms of the largest feature
 FLAT_SLOPE, SATURATED_SHARE = 0.02, 0.6  # the slope is relative to its peak
 DEAD_SHARE, DEAD_BY_BIAS_SHARE = 0.8, 0.4
 VANISHING, EXPLODING = 1e-4, 1e3  # a layer's gradient, relative to the last layer's
 SHRINKING, SHRUNK = 0.5, 0.02  # it also vanishes if most layers halve it, down to this
-BLOWN_UP = 1e3  # the loss, relative to that of the best constant answer
+BLOWN_UP, BLOWN_UP_CLASSIFIER, BLOWN_UP_OTHER = 1e3, 50, 1e12  # see `blown_up_loss`
 
 
 def identical_neurons(net: Network) -> Iterator[Finding]:
     """Hidden neurons with the same weights. Output neurons differ by their targets."""
-    for layer in {layer.weight: layer for layer in net.layers if layer.is_hidden}.values():
+    for layer in {
+        layer.weight: layer for layer in net.layers if layer.z in net.hidden
+    }.values():
         rows = layer.rows
         if layer.bias is not None:
             rows = np.column_stack([rows, layer.bias.value.ravel()])
@@ -56,39 +56,29 @@ def inputs_off_scale(net: Network) -> Iterator[Finding]:
         worst = int(np.argmax(sizes))
         too_small = 0 < sizes[worst] < SMALLEST_INPUT and not x.tracked  # else it may grow
         if too_small or (sizes[worst] > LARGEST_INPUT and is_finite(x.value)):
-            name, values = net.names[x], features[worst]
             yield Finding(
                 "inputs off scale",
-                name,
-                f"Its largest feature, number {worst}, runs from {number(values.min())} to "
-                f"{number(values.max())} (rms {number(sizes[worst])}). Starting weights and "
-                "learning rates are made for a scale of about 1.",
+                net.names[x],
+                f"Its largest feature, number {worst}, {span(features[worst])}. Starting "
+                "weights and learning rates are made for a scale of about 1.",
                 "Standardise the inputs, (X - X.mean(0)) / X.std(0), or divide pixels by 255.",
             )
 
 
 def blown_up_loss(net: Network) -> Iterator[Finding]:
     """A finite loss that is far above that of an untrained model."""
-    fit, root = net.fit, net.graph.root
-    if fit is None or not fit.constant:  # no targets to compare with
-        node, is_blown, constant = root, root.value.size == 1 and root.value > 1e12, ""
-    else:
+    fit, loss, limit = net.fit, net.root.value.max(initial=0), BLOWN_UP_OTHER
+    evidence = f"The loss is {number(loss)}."
+    if fit is not None:
         # An untrained model answers about 0 ± 1, however small or far from 0 the targets are.
-        usual = max(fit.constant, rms(fit.targets.value) ** 2, 1)
-        is_classifier = fit.node.op not in (ops.MSE, ops.SQUARED_ERROR, ops.SUBTRACT)
-        node, is_blown = (
-            fit.node,
-            fit.loss > usual * (BLOWN_UP / 20 if is_classifier else BLOWN_UP),
-        )
-        constant = (
-            f" The predictions have an rms of {number(rms(fit.predictions.value))}, and the "
-            f"best constant answer has an error of {number(fit.constant)}."
-        )
-    if is_blown:
+        untrained = max(rms(fit.targets.value) ** 2, 1)
+        loss, limit = fit.loss, BLOWN_UP * untrained if fit.is_squared else BLOWN_UP_CLASSIFIER
+        evidence += f" The prediction {span(fit.predictions.value)}."
+    if loss > limit:
         yield Finding(
             "loss blown up",
-            net.place(node),
-            f"The loss is {number(root.value.mean())}.{constant}",
+            net.place(net.root),
+            evidence,
             "Start again from fresh weights, with a learning rate ten times lower. If the loss "
             "starts this high, standardise the inputs and use smaller weights.",
         )
@@ -99,7 +89,7 @@ def dead_relus(net: Network) -> Iterator[Finding]:
     for node in net.activations(ops.RELU, ops.MAXIMUM):
         if node.op is ops.MAXIMUM and not any(np.array_equal(v, 0) for v in node.values):
             continue
-        z = net.graph.sources(node)[0]
+        z = net.sources(node)[0]
         layer, values = net.layer_of.get(z), net.by_neuron(z)
         if layer is not None and not np.any(layer.x.value):
             continue  # its input is all zeros
@@ -131,14 +121,14 @@ def share_out_of_reach(layer: Layer | None) -> float:
 def saturated_units(net: Network) -> Iterator[Finding]:
     """Sigmoids and tanhs that are in the flat parts of their curves."""
     for node in net.activations(ops.TANH, ops.SIGMOID):
-        assert node.op is not None
-        z, peak = net.graph.sources(node)[0], run_rule(node, 0, 1.0, node.op(0.0), 0.0)
-        share = np.mean(run_rule(node, 0, 1.0) < FLAT_SLOPE * peak)
+        z, edge = net.sources(node)[0], net.inputs[node][0]
+        peak = edge.apply(1.0, edge.op(np.float64(0)), 0.0)
+        share = np.mean(edge.apply(1.0) < FLAT_SLOPE * peak)
         if share >= SATURATED_SHARE:
             yield Finding(
                 "saturated units",
                 net.place(node),
-                f"{share:.0%} of its values lie where {node.op.name} is flat, with under "
+                f"{share:.0%} of its values lie where {edge.op.name} is flat, with under "
                 f"{FLAT_SLOPE:.0%} of its greatest slope (the rms of {net.names[z]} is "
                 f"{number(rms(z.value))}), so hardly any gradient passes.",
                 "Standardise the inputs, use smaller weights, or lower the learning rate.",
@@ -148,10 +138,8 @@ def saturated_units(net: Network) -> Iterator[Finding]:
 def uneven_gradients(net: Network) -> Iterator[Finding]:
     """Gradients that shrink or grow by orders of magnitude on their way through the layers."""
     stages = net.stages()
-    norms = [
-        math.hypot(*(rms(net.grads[z]) * math.sqrt(z.value.size) for z in stage))
-        for stage in stages
-    ]
+    norm_at = lambda z: rms(net.grads[z]) * math.sqrt(z.value.size)
+    norms = [math.hypot(*map(norm_at, stage)) for stage in stages]
     sizes = [(norm, i) for i, norm in enumerate(norms) if 0 < norm < math.inf]
     if len(sizes) < 2:
         return
@@ -160,10 +148,7 @@ def uneven_gradients(net: Network) -> Iterator[Finding]:
     is_steady = len(factors) >= 4 and np.median(factors) < SHRINKING
     if min(sizes)[0] < (SHRUNK if is_steady else VANISHING) * last:
         kind, (norm, start) = "vanishing gradients", min(sizes)
-        cure = (
-            "Use relu or tanh rather than sigmoid, the starting weights of nn.Linear, fewer "
-            "layers, BatchNorm or skip connections."
-        )
+        cure = "Use relu or tanh and not sigmoid, fewer layers, BatchNorm or skip connections."
     elif max(sizes)[0] > EXPLODING * last:
         kind, (norm, start) = "exploding gradients", max(sizes)
         cure = "Use the starting weights of nn.Linear, a lower learning rate, or BatchNorm."

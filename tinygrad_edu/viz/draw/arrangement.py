@@ -10,21 +10,21 @@ from .folding import Box, Link
 from .labels import BACKWARD, FORWARD, text
 from .picture import Picture
 
-FONT = "Arial"
-FRAME = {
-    "style": "rounded,filled",
-    "fillcolor": "#F5F7FA",
-    "color": "#C5CED8",
-    "labeljust": "r",
-    "labelloc": "b",
-    "margin": "16",
+FONT = {"fontname": "Arial", "tooltip": " "}
+SPACING = {
+    "nodesep": "0.25",
+    "ranksep": "0.25",
+    "pad": "0.15",
+    "labelloc": "t",
+    "newrank": "true",
 }
+FRAME = {"style": "rounded,filled", "fillcolor": "#F5F7FA", "color": "#C5CED8", "margin": "16"}
 
 
 def companions(links: list[Link]) -> dict[Box, list[Box]]:
     """The leaves that stand beside the box that uses them: the first left, the second right.
 
-    That leaves the computed tensors in one straight column.
+    That leaves the computed tensors in one straight column. Parallel branches have no room.
     """
     uses = Counter(tail for tail, _, _ in links)
     fed = {head for _, head, _ in links}
@@ -40,28 +40,19 @@ def companions(links: list[Link]) -> dict[Box, list[Box]]:
         parameters = [leaf for leaf in leaves[head] if leaf.nodes[0].tracked]
         data = [leaf for leaf in leaves[head] if leaf not in parameters]
         in_full = all(is_small(leaf.nodes[0].value.shape) for leaf in parameters)
-        leaves[head] = data if in_full or not data or len(tops) > 1 else parameters
-    for beside in leaves.values():
-        beside.sort(key=lambda leaf: leaf.kind == "repeat")
-    return {head: beside[:2] for head, beside in leaves.items() if beside}
+        leaves[head] = [] if len(tops) > 1 else data if in_full or not data else parameters
+    return {
+        h: sorted(row, key=lambda box: box.kind == "repeat")[:2] for h, row in leaves.items()
+    }
 
 
 def arrange(painter: Painter) -> Picture:
     """Build the picture."""
     folding, across = painter.folding, painter.across
     picture = Picture(
-        graph_attr={
-            "rankdir": "LR" if across else "TB",
-            "newrank": "true",
-            "nodesep": "0.25",
-            "ranksep": "0.25",
-            "pad": "0.15",
-            "fontname": FONT,
-            "labelloc": "t",
-            "tooltip": " ",
-        },
-        node_attr={"shape": "plain", "fontname": FONT, "tooltip": " "},
-        edge_attr={"fontname": FONT, "arrowsize": "0.7", "tooltip": " "},
+        graph_attr={"rankdir": "LR" if across else "TB", **SPACING, **FONT},
+        node_attr={"shape": "plain", **FONT},
+        edge_attr={"arrowsize": "0.7", **FONT},
     )
     links = folding.links
     beside = {} if across else companions(links)
@@ -74,16 +65,17 @@ def arrange(painter: Painter) -> Picture:
                 inner.setdefault(box.scopes[level], []).append(box)
                 continue
             parent.node(box.id, painter.label(box), id=box.id)
-            if box in beside:
+            if beside.get(box):
                 row = "; ".join(member.id for member in (*beside[box], box))
                 parent.body.append(f"\t{{rank=same; {row}}}\n")
         for scope, members in inner.items():
-            is_whole_model = not level and len(inner) == 1 and not scope.is_layer
+            is_whole_model = not level and len(inner) == 1 and not scope.layer
             if is_whole_model and any(len(m.scopes) > 1 or m.is_folded for m in members):
                 place(parent, members, level + 1)  # a frame around everything tells nothing
                 continue
             with parent.subgraph(name=f"cluster_{scope.start}") as frame:
-                frame.attr(label=f"<{text(scope.label, 13, '#44505C', bold=True)}>", **FRAME)
+                label = f"<{text(scope.label, 13, '#44505C', bold=True)}>"
+                frame.attr(label=label, labeljust="l", labelloc="b", **FRAME)
                 place(frame, members, level + 1)
 
     place(picture, folding.boxes, 0)

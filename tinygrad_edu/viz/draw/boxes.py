@@ -1,42 +1,36 @@
-"""What each box of a picture says."""
+"""What each box and each arrow of a picture says."""
 
 import textwrap
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...core.node import Node
 from ...tensor.values import Array
-from ..non_finite import NonFinite
+from ..graph import Edge
 from ..text import Grid, counted, grid, listing, number, rms
 from .folding import SMALL_GRAPH, Box, Folding, Link
-from .labels import ALARM, BACKWARD, COLOURS, FAINT, INK, cell, minus, table, text
+from .labels import ALARM, BACKWARD, COLOURS, FAINT, INK, cell, minus, rule_table, table, text
 
 TALL = 10  # boxes on the longest path; in a taller picture, a large tensor gets one line
+MOST_RULES = 4  # on one arrow
 
 
-@dataclass
 class Painter:
     """Writes the labels of the boxes and arrows."""
-
-    folding: Folding
-    digits: int
-    grads: dict[Node, Array]
-    non_finite: NonFinite | None = None
-    blank: bool = False
 
     widest_side_by_side = 4  # with more columns than this, the gradient goes below the value
     longest_heading = 72  # characters in a line
 
-    def __post_init__(self) -> None:
-        self.graph, self.formulas = self.folding.graph, self.folding.formulas
-        self.heights = heights = dict.fromkeys(self.folding.boxes, 0)
-        for tail, head, _ in self.folding.links:
-            heights[head] = max(heights[head], heights[tail] + 1)
-        self.is_tall = max(heights.values()) > TALL
+    def __init__(self, folding: Folding, blank: bool = False, with_rules: bool = True) -> None:
+        self.folding, self.graph, self.digits = folding, folding.graph, folding.graph.digits
+        self.blank, self.with_rules = blank, with_rules
+        self.heights = dict.fromkeys(folding.boxes, 0)
+        for tail, head, _ in folding.links:
+            self.heights[head] = max(self.heights[head], self.heights[tail] + 1)
+        self.is_tall = max(self.heights.values()) > TALL
         self.scalars_only = not any(node.value.shape for node in self.graph.nodes)
         # A short formula of scalars runs from left to right, and all else down the page.
-        self.across = self.scalars_only and max(heights.values()) <= SMALL_GRAPH
+        self.across = self.scalars_only and max(self.heights.values()) <= SMALL_GRAPH
 
     def role(self, box: Box, node: Node) -> str:
         """Which of the colours `node` has in `box`."""
@@ -50,11 +44,9 @@ class Painter:
 
     def cells(self, box: Box, value: Array) -> Grid:
         """The numbers that `box` shows of a value or a gradient."""
-        if box.is_folded:
-            return Grid([[number(rms(value) if value.shape else value, self.digits)]])
         cells = grid(value, self.digits)
-        if self.is_tall and cells.captions and np.isfinite(value).all():
-            return Grid([[number(rms(value), self.digits)]], ("rms",))
+        if box.is_folded or (self.is_tall and cells.captions and np.isfinite(value).all()):
+            return Grid([[number(rms(value) if value.shape else value, self.digits)]], ("rms",))
         return cells
 
     def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
@@ -62,131 +54,133 @@ class Painter:
         if is_gradient and self.blank and node.tracked:
             empty = cell(" ", border=1, color=BACKWARD, width=52, height=24)
             return [empty * len(row) for row in self.cells(box, node.value).rows]
-        if is_gradient and node not in self.grads:
+        if is_gradient and node not in self.graph.grads:
             return [cell(" ")]
-        shown = self.cells(box, self.grads[node] if is_gradient else node.value)
-        return ["".join(self.number(x, is_gradient) for x in row) for row in shown.rows]
+        shown = self.cells(box, self.graph.grads[node] if is_gradient else node.value)
+        return ["".join(self.entry(x, is_gradient) for x in row) for row in shown.rows]
 
-    def number(self, digits: str, is_gradient: bool, **settings: object) -> str:
-        """The cell for one number. The infinities of a mask are no cause for alarm."""
-        alarming = self.non_finite is not None and ("NaN" in digits or "inf" in digits)
+    def entry(self, digits: str, is_gradient: bool, **settings: object) -> str:
+        """The cell for one number. The infinities of a mask are not marked."""
+        alarming = bool(self.graph.non_finite) and ("NaN" in digits or "inf" in digits)
         colour = ALARM if alarming else BACKWARD if is_gradient else INK
-        content = text(f"  {minus(digits)} ", 14 if self.scalars_only else 12, colour, alarming)
+        content = text(f" {minus(digits)}", 14 if self.scalars_only else 12, colour, alarming)
         return cell(content, align="right", **settings)
 
-    def label(self, box: Box) -> str:
-        """The whole label of a box."""
-        outline = COLOURS[self.role(box, box.nodes[-1])][1]
-        frame: dict[str, object] = {"border": 1, "color": outline, "bgcolor": "white"}
-        rows = self.contents(box)
-        rows += [
-            cell(text(f" {remark} ", 11, FAINT), cellpadding=2) for remark in self.remarks(box)
-        ]
-        if box.kind in ("gap", "repeat"):
-            frame["style"] = "dashed"
-        if self.non_finite and self.folding.box_of[self.non_finite.node] is box:
-            node, kind, edge, is_discarded = self.non_finite
-            place = self.formulas.names[node]
-            place = (
-                place if edge is None else f"the gradient {self.formulas.gradient_name(node)}"
-            )
-            words = f" first {kind}: in {place}{', but discarded later' * is_discarded} "
-            rows.insert(
-                0, cell(text(words, 13, "white", bold=True), bgcolor=ALARM, cellpadding=3)
-            )
-            frame |= {"border": 3, "color": ALARM}
-        return f"<{table(rows, cellpadding=0, **frame)}>"
+    def rules(self, head: Box, edges: list[Edge]) -> str:
+        """The rules of `edges` into `head`, if that box shows the formulas that they use."""
+        edges = [edge for edge in edges if edge.carries_gradient]
+        if not self.with_rules or not head.spelled_out() or not 0 < len(edges) <= MOST_RULES:
+            return ""
+        return rule_table(self.graph.rule(edge, typeset=True) for edge in edges)
 
     def arrow(self, link: Link) -> dict[str, str]:
         """The label and other attributes of an arrow."""
-        raise NotImplementedError
+        rules = link.tail.kind != "repeat" and self.rules(link.head, link.edges)
+        return {"label": f"<{rules}>"} if rules else {}
 
-    def remarks(self, box: Box) -> list[str]:
-        """What a folded box holds but does not show."""
-        if not box.is_folded:
-            return []
-        hidden = [self.formulas.names[n] for n in box.parameters()[len(box.listed()) - 1 :]]
-        terms = len(set(box.nodes[:-1]).intersection(self.folding.terms))
-        remarks = [f"parameters not shown: {listing(hidden)}"] * bool(hidden)
-        return remarks + [f"{counted(terms, 'term')} of the loss not shown"] * bool(terms)
-
-    def contents(self, box: Box) -> list[str]:
-        """The heading, and below it the numbers."""
-        node = box.nodes[-1]
-        heading = self.folded_heading(box) if box.is_folded else self.heading(node)
-        body = self.folded_body(box) if box.is_folded else self.body(box, node)
-        return [
-            cell(heading, bgcolor=COLOURS[self.role(box, node)][0], cellpadding=4),
-            cell(body),
+    def label(self, box: Box) -> str:
+        """The whole label of a box."""
+        node, first = box.nodes[-1], self.graph.non_finite
+        fill, outline = COLOURS[self.role(box, node)]
+        frame: dict[str, object] = {"border": 1, "color": outline, "bgcolor": "white"}
+        heading, *body = self.folded(box) if box.is_folded else self.tensor(box, node)
+        rows = self.repeat(box) or [
+            cell(heading, bgcolor=fill, cellpadding=4),
+            *map(cell, body),
         ]
+        if box.kind in ("gap", "repeat"):
+            frame["style"] = "dashed"
+        if first and self.folding.box_of[first.node] is box:
+            gradient = f"the gradient {self.graph.gradient_name(first.node)}"
+            place = gradient if first.edge else self.graph.names[first.node]
+            words = (
+                f"first {first.kind}: in {place}{', but discarded later' * first.is_discarded}"
+            )
+            rows.insert(0, cell(text(words, 13, "white", True), bgcolor=ALARM, cellpadding=3))
+            frame |= {"border": 3, "color": ALARM}
+        return f"<{table(rows, cellpadding=0, **frame)}>"
 
-    def heading(self, node: Node) -> str:
-        """The formula and the shape."""
-        definition = self.formulas.definition(node, typeset=True)
+    def repeat(self, box: Box) -> list[str]:
+        """The names and rules of leaves that are used again; nothing for other boxes."""
+        rows = []
+        for _, head, edges in (
+            k for k in self.folding.links if k.tail is box and k.tail.kind == "repeat"
+        ):
+            for node in box.nodes:
+                name, fill = self.graph.names[node], COLOURS[self.role(box, node)][0]
+                rules = self.rules(head, [edge for edge in edges if edge.source is node])
+                row = cell(text(name, 14, bold=True), bgcolor=fill, cellpadding=3)
+                rows.append(row + cell(rules, align="left") * bool(rules))
+        return rows
+
+    def remarks(self, leaf: Node) -> list[str]:
+        """A remark for a leaf whose `.grad` is not the gradient that the picture shows."""
+        total, shown = leaf.total, self.graph.grads.get(leaf)
+        if shown is None or total is None or total.grad is None:
+            return []
+        held = f"{self.graph.names[leaf]}.grad"
+        held += "" if leaf.value.shape else f" = {minus(number(total.grad, self.digits))}"
+        words = f"this graph only;\n{held} differs"
+        if total.passes > 1:
+            words = f"this pass only; {held}\nhas added up over {total.passes} passes"
+        is_same = total.passes <= 1 and np.array_equal(total.grad, shown, equal_nan=True)
+        return [] if is_same else [text(words, 11, FAINT)]
+
+    def tensor(self, box: Box, node: Node) -> list[str]:
+        """The formula and the shape, and then the value and the gradient."""
+        definition = self.graph.definition(node, typeset=True)
         if node.op is not None and self.longest_heading < len(definition) < 1000:
             definition = textwrap.fill(definition, self.longest_heading, break_long_words=False)
-        heading = text(f" {definition} ", 14, bold=True)
-        shape = text(f" {node.value.shape or 'scalar'} ", 12, "#333333")
-        return heading if self.scalars_only else heading + shape
-
-    def body(self, box: Box, node: Node) -> str:
-        """The value and the gradient: side by side, or one below the other."""
-        shown, name = self.cells(box, node.value), self.formulas.gradient_name(node)
+        shape = "" if self.scalars_only else text(str(node.value.shape or "scalar"), 12, FAINT)
+        shown, name = self.cells(box, node.value), self.graph.gradient_name(node)
         is_narrow = not shown.captions and len(shown.rows[0]) <= self.widest_side_by_side
-        side_by_side = is_narrow and not self.scalars_only
-        measure = " rms" * (shown.captions == ("rms",))
-        parts = {text(f" value{measure} ", 11, FAINT): self.rows(box, node, False)}
+        side_by_side, is_rms = is_narrow and not self.scalars_only, shown.captions == ("rms",)
+        parts = {text("value" + " rms" * is_rms, 11, FAINT): self.rows(box, node, False)}
         if node.tracked:
-            caption = (
-                f" {'gradient' if measure else 'gradient ' * side_by_side + name}{measure} "
-            )
+            caption = "gradient rms" if is_rms else "gradient " * side_by_side + name
             parts[text(caption, 11 + self.scalars_only, BACKWARD)] = self.rows(box, node, True)
-        spacing = 2 * self.blank
-        if side_by_side:
-            tables = (table(rows, cellspacing=spacing) for rows in parts.values())
-            both = [map(cell, parts), (cell(numbers, valign="top") for numbers in tables)]
-            outline = COLOURS[self.role(box, node)][1]
-            return table(map("<vr/>".join, both), cellpadding=2, color=outline)
         rows = [
             cell(" " if i else caption, align="left") + row
             for caption, numbers in parts.items()
             for i, row in enumerate(numbers)
         ]
-        if measure:
-            rows = ["".join(rows)]
+        if side_by_side:
+            tables = (cell(table(numbers), valign="top") for numbers in parts.values())
+            rows = ["<vr/>".join(map(cell, parts)), "<vr/>".join(tables)]
         elif shown.captions:
-            heads = (
-                cell(text(f"{head} ", 11, FAINT), align="right") for head in shown.captions
-            )
-            rows.insert(0, cell(" ") + "".join(heads))
-        return table(rows, cellpadding=2, cellspacing=spacing)
+            rows = ["".join(rows)] if is_rms else [captions(shown.captions), *rows]
+        body = table(rows, cellpadding=2, color=COLOURS[self.role(box, node)][1])
+        return [text(definition, 14, bold=True) + shape, body, *self.remarks(node)]
 
-    def folded_heading(self, box: Box) -> str:
-        """The module's name and its formulas, or what a gap leaves out."""
-        ops = [node for node in box.nodes if node.op is not None]
-        scopes = (scope for node in ops for scope in self.graph.scopes[node])
-        layers = list(dict.fromkeys(scope for scope in scopes if scope.is_layer))
+    def folded(self, box: Box) -> list[str]:
+        """A module or a gap: a line for each parameter and the output, and what it hides."""
+        graph, listed, parameters = self.graph, box.listed(), box.parameters()
+        scopes = dict.fromkeys(scope for node in box.nodes for scope in graph.scopes[node])
+        layers = [scope.layer for scope in scopes if scope.layer]
         title = box.label or f"{counted(len(box.nodes), 'tensor')} left out"
         if box.kind == "gap" and len(layers) > 1:
-            title = f"{len(layers):,} layers left out: {layers[0].name} to {layers[-1].name}"
-        details = [self.formulas.definition(node, typeset=True) for node in box.spelled_out()]
-        if not details:
-            counts = {"op": len(ops), "parameter": sum(n.value.size for n in box.parameters())}
-            details = [", ".join(counted(n, noun) for noun, n in counts.items() if n)]
-        details_text = text(f" {';  '.join(details)} ", 12, "#333333")
-        return f"{text(f' {title} ', 14, bold=True)}<br/>{details_text}"
-
-    def folded_body(self, box: Box) -> str:
-        """A line for each parameter, and one for the output."""
-        measure = ", rms " if any(node.value.shape for node in box.listed()) else " "
-        captions = (
-            text(f" value{measure}", 11, FAINT),
-            text(f" gradient{measure}", 11, BACKWARD),
-        )
-        rows = [cell(" ") + "".join(cell(caption, align="right") for caption in captions)]
-        for node in box.listed():
-            name = text(f" {self.formulas.names[node]} ", bold=True)
-            name += text(f"{node.value.shape or ''} ", 11, FAINT)
+            title = f"{len(layers):,} layers left out: {layers[0]} to {layers[-1]}"
+        details = ";  ".join(graph.definition(node, typeset=True) for node in box.spelled_out())
+        size = counted(sum(node.value.size for node in parameters), "parameter")
+        details = details or f"{counted(sum(bool(n.op) for n in box.nodes), 'op')}, {size}"
+        measure = ", rms" * any(node.value.shape for node in listed)
+        rows = [captions([f"value{measure}", f"gradient{measure}"])]
+        for node in listed:
+            name = text(graph.names[node], bold=True) + text(
+                f"{node.value.shape or ''}", 11, FAINT
+            )
             numbers = self.rows(box, node, False) + self.rows(box, node, True)
             rows.append(cell(name, align="left") + "".join(numbers))
-        return table(rows, cellspacing=2 * self.blank)
+        parts = [f"{text(title, 14, bold=True)}<br/>{text(details)}", table(rows)]
+        parts += [remark for node in listed for remark in self.remarks(node)]
+        parts.append(self.rules(box, [edge for p in parameters for edge in graph.users[p][:1]]))
+        if hidden := [graph.names[node] for node in parameters[len(listed) - 1 :]]:
+            parts.append(text(f"parameters not shown: {listing(hidden)}", 11, FAINT))
+        if terms := len(set(box.nodes[:-1]).intersection(self.folding.terms)):
+            parts.append(text(f"{counted(terms, 'term')} of the loss not shown", 11, FAINT))
+        return list(filter(None, parts))
+
+
+def captions(words: tuple[str, ...] | list[str]) -> str:
+    """The row above columns of numbers."""
+    return "".join(cell(text(word, 11, FAINT), align="right") for word in ["", *words])

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ..text import visible
 
@@ -21,9 +21,9 @@ LONGEST_LINE = 60  # characters
 
 
 def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> str:
-    """`words`, letter for letter. Graphviz reads backslashes here, and fails on no text."""
+    """`words`, letter for letter, with room around. Graphviz reads backslashes even here."""
     escaped = html.escape(visible(words).replace("\\", "\\\\")).replace("]", "&#93;")
-    inside = "<br/>".join(line or " " for line in escaped.split("\n"))
+    inside = "<br/>".join(f" {line} " for line in escaped.split("\n"))
     inside = f"<b>{inside}</b>" if bold else inside
     return f'<font point-size="{size}" color="{colour}">{inside}</font>'
 
@@ -56,17 +56,5 @@ def rule_table(lines: Iterable[str]) -> str:
     for line in lines:
         if LONGEST_LINE < len(line) < 3 * LONGEST_LINE:
             line = textwrap.fill(line, len(line) // 2 + 8, break_long_words=False)
-        rows.append(cell(text(f" {line} ", 13, BACKWARD), align="left"))
+        rows.append(cell(text(line, 13, BACKWARD), align="left"))
     return table([cell(table(rows))], cellpadding=2)
-
-
-def legend(title: str, kinds: Sequence[str], remarks: str, notes: Sequence[str]) -> str:
-    """What stands above a picture."""
-    keys = [
-        cell(text(f" {kind} "), border=1, bgcolor=COLOURS[kind][0], color=COLOURS[kind][1])
-        for kind in kinds
-    ]
-    row = table(["".join(keys) + cell(remarks)], cellspacing=4, cellpadding=2)
-    rows = [cell(text(title, 17, bold=True)), cell(table([cell(row)]))]
-    rows += [cell(text(note, 12, FAINT), cellpadding=5) for note in notes]
-    return f"<{table(rows)}>"

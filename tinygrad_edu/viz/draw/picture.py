@@ -45,19 +45,12 @@ def use_layout(function: Layout | None) -> None:
 class Picture(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` that renders without a system install of Graphviz."""
 
-    def pipe(
-        self,
-        format: str | None = None,
-        *,
-        engine: str | None = None,
-        encoding: str | None = None,
-        **ignored: Any,
-    ) -> Any:
+    def pipe(self, format: Any = None, *, encoding: Any = None, **options: Any) -> Any:
         """The rendered picture, as bytes; as text if given an `encoding`."""
         format, picture = format or self.format, self.copy()
         if format == "png":
             picture.graph_attr.setdefault("dpi", str(PNG_DPI))
-        data = layout(picture.source, format, engine or self.engine)
+        data = layout(picture.source, format, options.get("engine") or self.engine)
         data = data.encode() if isinstance(data, str) else data
         return data if encoding is None else data.decode(encoding)
 
@@ -76,11 +69,8 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
 
 def ending_of(path: str | os.PathLike[str], known: tuple[str, ...]) -> str:
-    """The ending of `path`, which must be a `known` one."""
+    """The ending of `path`, which chooses the format. It must be a `known` one."""
     ending = Path(path).suffix.lower()
     if ending not in known:
-        raise ValueError(
-            f"The ending of {os.fspath(path)!r} chooses the format. "
-            f"Use one of: {', '.join(known)}."
-        )
+        raise ValueError(f"{os.fspath(path)!r} must end in one of: {', '.join(known)}.")
     return ending

@@ -1,10 +1,11 @@
-"""The walk-through as a web page: the scenes, and pictures whose numbers change with them."""
+"""The walk-through as a web page: scenes, and pictures whose numbers change with them."""
 
 import html
 import json
 import math
 import re
 from collections import defaultdict
+from functools import partial
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -15,56 +16,125 @@ from ..draw.arrangement import arrange
 from ..draw.boxes import Painter
 from ..draw.folding import Box, Folding, Link
 from ..draw.labels import minus, rule_table
-from ..non_finite import NonFinite
 from ..text import Grid, number, summary, visible
-from .scenes import Scenes
 from .steps import BackwardStep
+from .terms import Term, as_html, enough_digits, paragraph
 
-SMALLEST_TYPE = 14  # the page never scales the picture down by itself
+MOST_INPUTS, MOST_RESULTS = 4, 24  # terms in a forward scene, and in the last one
 LARGEST_SIDE = 4  # of a tensor that a box shows in full; the panel has room for more
+OPENED = 12  # the opened picture may have this many times `max_boxes`
 
 
-class PagePicture(Painter):
-    """A picture, with the positions of the slider at which each of its parts changes."""
+class Page:
+    """A scene for each op and for each backward step: the positions of the page's slider."""
+
+    def __init__(self, folding: Folding, steps: list[BackwardStep]) -> None:
+        self.graph = graph = folding.graph
+        self.foldings, self.steps = [folding], {step.edge: step for step in steps}
+        if any(box.is_folded for box in folding.boxes):
+            self.foldings.append(
+                Folding(graph, len(graph.nodes), OPENED * folding.max_boxes, False)
+            )
+        left_out = {
+            n for box in self.foldings[-1].boxes if box.is_folded for n in box.nodes[:-1]
+        }
+        # The position at which each value and each step's result is first known.
+        self.position: dict[Node | BackwardStep, int] = dict.fromkeys(graph.leaves, 0)
+        words = "Each op computes its value from the inputs. Press Next or → to begin."
+        self.scenes = [("start", "the inputs", paragraph(words))]  # address, title and panel
+        for i, node in enumerate(graph.ops, 1):
+            self.position[node] = len(self.scenes)
+            if node not in left_out:
+                self.add("forward", i, len(graph.ops), self.forward(node))
+        self.turn = len(self.scenes)
+        panel = self.gradients(f"From here on, {graph.key()}.", [graph.root])
+        self.scenes.append(("backward-0", "the backward pass begins", panel))
+        self.totals = defaultdict(dict, {graph.root: {self.turn: graph.grads[graph.root]}})
+        for step in steps:
+            self.position[step] = len(self.scenes)
+            self.totals[step.edge.source][len(self.scenes)] = step.total
+            if step.edge.node not in left_out:
+                self.add("backward", step.number, len(steps), step.html())
+        leaves = [leaf for leaf in graph.leaves if leaf in graph.grads]
+        panel = self.gradients("These are the gradients that backward() gives.", leaves)
+        self.scenes.append(("end", "the backward pass is finished", panel))
+
+    def add(self, phase: str, i: int, count: int, panel: str) -> None:
+        """Append a numbered scene. It says so if steps before it are left out."""
+        if i > 1 and self.scenes[-1][0] != f"{phase}-{i - 1}":
+            gap = "The steps before this one are left out. A larger max_boxes shows them."
+            panel = paragraph(gap, "role") + panel
+        self.scenes.append((f"{phase}-{i}", f"{phase} pass, step {i:,} of {count:,}", panel))
+
+    def forward(self, node: Node) -> str:
+        """The panel for an op that computes its value."""
+        graph, op = self.graph, self.graph.inputs[node][0].op
+        digits = enough_digits(partial(op.forward, **node.constants), node.values, graph.digits)
+        sources = list(dict.fromkeys(graph.sources(node)))[:MOST_INPUTS]
+        terms = [Term("", "input", graph.names[s], s.value, digits) for s in sources]
+        terms.append(Term("→", "value", graph.names[node], node.value, graph.digits))
+        return paragraph(graph.definition(node, typeset=True), "lead") + as_html(terms)
+
+    def gradients(self, words: str, nodes: list[Node]) -> str:
+        """The panel for the finished gradients of `nodes`."""
+        graph, more = self.graph, len(nodes) - MOST_RESULTS
+        terms = [
+            Term("", "gradient", graph.gradient_name(node), graph.grads[node], graph.digits)
+            for node in nodes[:MOST_RESULTS]
+        ]
+        rest = paragraph(f"{more:,} more are left out.") if more > 0 else ""
+        return paragraph(words, "lead") + as_html(terms) + rest
+
+    def html(self) -> str:
+        """The whole page."""
+        pictures = [PagePainter(folding, self) for folding in self.foldings]
+        sources = [arrange(picture) for picture in pictures]
+        for source in sources:  # the page does not scale down, so its smallest type is 14 px
+            source.body = [
+                re.sub('(?<=point-size=")1[0-3]', "14", line) for line in source.body
+            ]
+        svgs = (source.pipe("svg", encoding="utf-8") for source in sources)
+        data = {
+            "scenes": self.scenes,
+            "turn": self.turn,
+            "pictures": [p.data for p in pictures],
+        }
+        return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
+            title=html.escape(visible(self.graph.whole())),
+            direction="across" if pictures[0].across else "down",
+            digits=self.graph.digits,
+            opens_itself=int(not self.foldings[0].has_depth),
+            templates="".join(
+                f"<template>{svg[svg.index('<svg') :]}</template>" for svg in svgs
+            ),
+            data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the script
+        )
+
+
+class PagePainter(Painter):
+    """Paints a picture, and notes in `data` at which positions each of its parts changes."""
 
     widest_side_by_side, longest_heading = 2, 30  # so that a box fits across a phone
 
-    def __init__(
-        self,
-        folding: Folding,
-        scenes: Scenes,
-        steps: list[BackwardStep],
-        found: NonFinite | None,
-    ) -> None:
-        super().__init__(folding, scenes.digits, scenes.grads, found)
-        self.is_tall, self.position = False, scenes.position
-        self.steps = {step.edge: step for step in steps}
-        self.totals: dict[Node, dict[int, Array]] = defaultdict(dict)
-        self.totals[self.graph.root][scenes.turn] = self.grads[self.graph.root]
-        for step in steps:
-            self.totals[step.edge.source][self.position[step]] = step.total
-        self.parts: dict[str, dict[str, Any]] = {}  # boxes and arrows, by their ids
-        self.texts: dict[str, dict[int, str]] = {}  # what each cell says, by position
+    def __init__(self, folding: Folding, page: Page) -> None:
+        super().__init__(folding, with_rules=False)
+        self.is_tall, self.page, at = False, page, page.position
+        self.data: dict[str, Any] = {"parts": {}, "texts": {}, "note": folding.note}
         for box in folding.boxes:
-            forward = {self.position[node] for node in box.nodes if node.op is not None}
-            backward = {at for node in box.nodes for at in self.totals.get(node, ())}
+            forward = {at[node] for node in box.nodes if node.op is not None}
             edges = (edge for node in box.nodes for edge in self.graph.inputs[node])
-            inside = forward | {self.position[self.steps[e]] for e in edges if e in self.steps}
-            self.parts[box.id] = {
+            inside = forward | {at[page.steps[edge]] for edge in edges if edge in page.steps}
+            self.data["parts"][box.id] = {
                 "forward": sorted(forward),
-                "backward": sorted(backward),
+                "backward": sorted({i for node in box.nodes for i in page.totals[node]}),
                 "hidden": sorted(inside) if box.is_folded else [],
             }
 
-    def svg(self) -> str:
-        """The picture. Making it fills `texts`, and adds the arrows to `parts`."""
-        picture = arrange(self)
-        small = re.compile(r'point-size="1[0-3]"')
-        picture.body = [
-            small.sub(f'point-size="{SMALLEST_TYPE}"', line) for line in picture.body
-        ]
-        svg = picture.pipe("svg", encoding="utf-8")
-        return f"<template>{svg[svg.index('<svg') :]}</template>"
+    def repeat(self, box: Box) -> list[str]:
+        return []  # a repeated leaf shows its numbers, since its first use may be out of view
+
+    def remarks(self, leaf: Node) -> list[str]:
+        return []
 
     def cells(self, box: Box, value: Array) -> Grid:
         sides = math.prod(value.shape[:-1]), math.prod(value.shape[-1:])
@@ -75,69 +145,34 @@ class PagePicture(Painter):
 
     def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
         """Cells that the page can rewrite, each with room for the longest thing it will say."""
-        if is_gradient and node not in self.grads:
-            return super().rows(box, node, is_gradient)
-        values = self.totals[node] if is_gradient else {self.position[node]: node.value}
-        grids = {at: self.cells(box, value).rows for at, value in values.items()}
-        rows = []
-        for i, last in enumerate(grids[max(grids)]):
-            rows.append("")
-            for j in range(len(last)):
-                texts = {
-                    at: minus(cells[i][j]) for at, cells in grids.items() if j < len(cells[i])
-                }
-                slot = f"c{len(self.texts)}"
-                self.texts[slot] = texts
-                longest = max(texts.values(), key=len)
-                rows[-1] += self.number(
-                    longest, is_gradient, bgcolor="white", id=slot, tooltip=" "
-                )
-        return rows
+        values = (
+            self.page.totals[node] if is_gradient else {self.page.position[node]: node.value}
+        )
+        texts: dict[tuple[int, int], dict[int, str]] = defaultdict(dict)  # by cell and position
+        for at, value in values.items():
+            for i, row in enumerate(self.cells(box, value).rows):
+                for j, entry in enumerate(row):
+                    texts[i, j][at] = minus(entry)
+        rows: dict[int, str] = defaultdict(str)
+        for (i, _), entries in texts.items():
+            slot, longest = f"c{len(self.data['texts'])}", max(entries.values(), key=len)
+            self.data["texts"][slot] = entries
+            rows[i] += self.entry(longest, is_gradient, bgcolor="white", id=slot, tooltip=" ")
+        return list(rows.values()) or super().rows(box, node, is_gradient)
 
     def arrow(self, link: Link) -> dict[str, str]:
         """An arrow, with the calculation that will run along it."""
-        steps = [self.steps[edge] for edge in link.edges if edge in self.steps]
-        settings = {"id": f"e{len(self.parts)}"}
-        self.parts[settings["id"]] = {
-            "forward": sorted({self.position[edge.node] for edge in link.edges}),
-            "backward": sorted({self.position[step] for step in steps}),
+        steps = [self.page.steps[edge] for edge in link.edges if edge in self.page.steps]
+        settings = {"id": f"e{len(self.data['parts'])}"}
+        self.data["parts"][settings["id"]] = {
+            "forward": sorted({self.page.position[edge.node] for edge in link.edges}),
+            "backward": sorted({self.page.position[step] for step in steps}),
             "ends": [link.tail.id, link.head.id],
         }
         if len(steps) == 1 and link.head.spelled_out():
-            step = steps[0]
-            words = step.rule(typeset=True)
+            step, words = steps[0], steps[0].rule(typeset=True)
             if self.scalars_only and step.local is not None:
                 a, b = (number(x, step.needed_digits) for x in (step.upstream, step.local))
                 words = minus(f"{a} × {b} = {number(step.contribution, self.digits)}")
             settings["label"] = f"<{rule_table([f'step {step.number:,}', words])}>"
         return settings
-
-
-def page(
-    foldings: list[Folding],
-    steps: list[BackwardStep],
-    grads: dict[Node, Array],
-    non_finite: NonFinite | None,
-    digits: int,
-) -> str:
-    """The whole page. `foldings` has the first picture, and an opened one if that is folded."""
-    first, formulas = foldings[0], foldings[0].formulas
-    left_out = {node for box in foldings[-1].boxes if box.is_folded for node in box.nodes[:-1]}
-    scenes = Scenes(formulas, steps, grads, digits, left_out)
-    pictures = [PagePicture(folding, scenes, steps, non_finite) for folding in foldings]
-    templates = "".join(picture.svg() for picture in pictures)
-    data = {
-        "scenes": [scene._asdict() for scene in scenes],
-        "turn": scenes.turn,
-        "pictures": [
-            {"parts": p.parts, "texts": p.texts, "note": p.folding.note} for p in pictures
-        ],
-        "opensItself": not first.has_depth,
-    }
-    return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
-        title=html.escape(visible(formulas.whole())),
-        direction="across" if pictures[0].across else "down",
-        digits=digits,
-        templates=templates,
-        data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the script
-    )

@@ -1,7 +1,8 @@
 """A calculation as a row of terms, with enough digits to redo it. As text, and as HTML."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,7 @@ class Term(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def enough_digits(
-    function: Callable[..., Array], operands: Sequence[Array], digits: int
-) -> int:
+def enough_digits(function: Callable[..., Array], operands: Array, digits: int) -> int:
     """How many digits `operands` need, so that `function` of them is right to `digits`."""
     if not all(is_small(np.shape(x)) for x in operands):
         return digits
@@ -50,26 +49,21 @@ def rounded(x: Array, digits: int) -> Array:
 def as_lines(terms: list[Term]) -> list[str]:
     """The terms side by side. Summaries of large tensors go one below the other."""
     if not all(is_small(np.shape(term.value)) for term in terms):
-        return [
-            line
-            for sign, role, name, value, digits in terms
-            for line in labelled(f"  {sign or ' '} {role} {name}: ", value, digits)
-        ]
+        rows = (
+            labelled(f"  {t.sign or ' '} {t.role} {t.name}: ", t.value, t.digits) for t in terms
+        )
+        return "\n".join(rows).split("\n")
     columns = []
     for sign, role, name, value, digits in terms:
         columns += [["", "", sign], [role, name, *lines(value, digits)]]
-    height = max(map(len, columns), default=0)
-    padded = [
-        [line.ljust(max(map(len, column))) for line in column + [""] * (height - len(column))]
-        for column in columns
-    ]
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    widths = [max(map(len, column)) for column in columns]
+    side_by_side = zip_longest(*columns, fillvalue="")
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in side_by_side]
 
 
-def labelled(label: str, value: Array, digits: int) -> list[str]:
+def labelled(label: str, value: Array, digits: int) -> str:
     """`value` behind `label`, with the rows of a matrix below one another."""
-    first, *rest = lines(value, digits)
-    return [label + first, *(" " * len(label) + line for line in rest)]
+    return label + f"\n{' ' * len(label)}".join(lines(value, digits))
 
 
 def paragraph(words: str, style: str = "") -> str:

@@ -2,30 +2,25 @@
 
 import html
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ...console import printable
 from ...core.node import Node
-from ...core.sweep import backpropagate
 from ...tensor.errors import describe
 from ...tensor.tensor import starting_gradient
 from ...tensor.values import Array, read_only
 from ..draw.folding import MAX_BOXES, Folding
 from ..draw.picture import ending_of
-from ..formulas import Formulas
-from ..graph import Edge, Graph, root_of
-from ..non_finite import find_non_finite
-from ..text import check_digits, visible
-from .page import page
+from ..graph import Edge
+from ..named_graph import NamedGraph
+from ..text import visible
+from .page import Page
 from .steps import BackwardStep
 from .terms import labelled
 
-T = TypeVar("T")
-
 MOST_PRINTED = 300  # entries in each part of the text
-OPENED = 12  # the page's opened picture may have this many times `max_boxes`
 
 
 class Explanation:
@@ -35,56 +30,47 @@ class Explanation:
     """
 
     def __init__(
-        self, formulas: Formulas, seed: Array, digits: int, depth: int | None, max_boxes: int
+        self, graph: NamedGraph, seed: Array, depth: int | None, max_boxes: int
     ) -> None:
-        graph, self.formulas, self.digits = formulas.graph, formulas, digits
+        self.graph = graph
         self.steps: list[BackwardStep] = []
         latest: dict[Node, BackwardStep] = {}
 
-        def watch(node: Node, position: int, *arrays: Array) -> None:
-            source = node.inputs[position]
-            assert source is not None
-            upstream, contribution, total = map(read_only, arrays)
-            before = latest[source].total if source in latest else None
-            edge, number = Edge(source, node, position), len(self.steps) + 1
-            latest[source] = BackwardStep(
-                formulas, edge, digits, number, upstream, contribution, before, total
-            )
-            self.steps.append(latest[source])
+        def watch(edge: Edge, *arrays: Array) -> None:
+            upstream, part, total = map(read_only, arrays)
+            before = latest[edge.source].total if edge.source in latest else None
+            step = BackwardStep(graph, edge, len(self.steps) + 1, upstream, part, before, total)
+            latest[edge.source] = step
+            self.steps.append(step)
 
-        self.grads = backpropagate({graph.root: seed}, watch=watch)
+        graph.run_backward(seed, watch)
         for step in latest.values():
             step.is_last = True
-        self.gradients = {formulas.names[node]: read_only(g) for node, g in self.grads.items()}
-        self.non_finite = find_non_finite(graph, self.grads)
-        self.keep = [self.non_finite.node] if self.non_finite else []
-        self.folding, self.max_boxes = Folding(formulas, depth, max_boxes, self.keep), max_boxes
+        self.gradients = {graph.names[node]: read_only(g) for node, g in graph.grads.items()}
+        self.folding = Folding(graph, depth, max_boxes, merge=False)
 
     def __repr__(self) -> str:
         return printable(self.text())
 
     def text(self) -> str:
         """The forward pass, the steps and the result."""
-        formulas, graph, digits = self.formulas, self.formulas.graph, self.digits
+        graph = self.graph
 
         def value(node: Node) -> str:
-            return "\n".join(labelled(f"   {formulas.definition(node)} = ", node.value, digits))
+            return labelled(f"   {graph.definition(node)} = ", node.value, graph.digits)
 
         def gradient(node: Node) -> str:
-            label = f"   {formulas.gradient_name(node)} = "
-            return "\n".join(labelled(label, self.grads[node], digits))
+            return labelled(
+                f"   {graph.gradient_name(node)} = ", graph.grads[node], graph.digits
+            )
 
-        leaves = [leaf for leaf in graph.leaves if leaf in self.grads]
+        leaves = [leaf for leaf in graph.leaves if leaf in graph.grads]
         parts = [
             "Forward pass",
-            "\n".join(abridged(graph.leaves + graph.ops, value, "tensors")),
-            f"\nBackward pass ({formulas.key(self.grads)}). It starts from",
+            *abridged(graph.leaves + graph.ops, value, "tensors"),
+            f"\nBackward pass ({graph.key()}). It starts from",
             gradient(graph.root),
-            *abridged(
-                self.steps,
-                lambda step: f"\n{step.text()}",
-                "steps; print(walk.steps[i]) shows any",
-            ),
+            *abridged(self.steps, lambda s: f"\n{s.text()}", "steps; walk.steps has them all"),
             "\nResult",
             *abridged(leaves, gradient, "gradients; walk.gradients has them all"),
         ]
@@ -92,13 +78,7 @@ class Explanation:
 
     def html(self) -> str:
         """The walk as one page, which needs no network."""
-        foldings = [self.folding]
-        if any(box.is_folded for box in self.folding.boxes):
-            every_level = len(self.formulas.names)
-            foldings.append(
-                Folding(self.formulas, every_level, OPENED * self.max_boxes, self.keep)
-            )
-        return page(foldings, self.steps, self.grads, self.non_finite, self.digits)
+        return Page(self.folding, self.steps).html()
 
     def _repr_html_(self) -> str:
         # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
@@ -110,12 +90,11 @@ class Explanation:
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the page as .html, or the text as .txt."""
         is_text = ending_of(path, (".html", ".htm", ".txt")) == ".txt"
-        Path(path).expanduser().write_text(
-            f"{self.text()}\n" if is_text else self.html(), "utf-8"
-        )
+        text = f"{self.text()}\n" if is_text else self.html()
+        Path(path).expanduser().write_text(text, "utf-8")
 
 
-def abridged(items: Sequence[T], show: Callable[[T], str], what: str) -> list[str]:
+def abridged(items: list[Any], show: Callable[[Any], str], what: str) -> list[str]:
     """Each of `items` as text; of very many, only those at both ends."""
     if len(items) <= MOST_PRINTED:
         return [show(item) for item in items]
@@ -156,15 +135,13 @@ def explain(
         from ..working import working  # it loads the models, which a graph does not need
 
         return working(t, path)
-    check_digits(digits)
-    root = root_of(t, "explain")
-    if not root.tracked:
+    graph = NamedGraph(t, names, digits)
+    if not (root := graph.root).tracked:
         raise RuntimeError(
             f"There is no backward pass to explain, as {describe(root)} has no graph. Create "
             "its inputs with requires_grad=True, and compute it outside no_grad()."
         )
-    seed = starting_gradient(root, gradient)
-    walk = Explanation(Formulas(Graph(root), names), seed, digits, depth, max_boxes)
+    walk = Explanation(graph, starting_gradient(root, gradient), depth, max_boxes)
     if path is not None:
         walk.write(path)
     return walk

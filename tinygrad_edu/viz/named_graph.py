@@ -1,0 +1,172 @@
+"""A graph with names: the definition of each tensor, and the rule on each edge."""
+
+import ast
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from inspect import unwrap
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from ..core.node import Node
+from ..core.sweep import conform
+from ..expressions import subscript
+from ..tensor.values import read_only
+from . import notation
+from .graph import Edge, Graph, agree, probe
+from .names import given_names, invented_names
+from .notation import PLACEHOLDER, as_text, length, written
+from .op_kinds import LINEAR, MATMUL, SCATTER
+from .symbols import Symbol, plain, unbroadcast
+
+LONGEST_RULE = 100  # characters
+
+
+class NamedGraph(Graph):
+    """Writes the formulas of a graph.
+
+    A node in `merged` is written as its own formula, inside that of the one node that uses it.
+    """
+
+    def __init__(self, tensor: Any, variables: Any = None, digits: int = 3) -> None:
+        if variables is not None and not isinstance(variables, Mapping):
+            raise TypeError("names must map names to tensors, as locals() does.")
+        if not isinstance(digits, int | np.integer) or not 1 <= digits <= 17:
+            raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
+        super().__init__(tensor)
+        self.digits, self.given = digits, given_names(self, variables or {})
+        self.merged: set[Node] = set()
+        self.placeholders = {f"_v{node.number}_": node for node in self.nodes} | self.arrays
+        self.number_the_unnamed(first=())
+        # "dx" is the gradient of x, unless another tensor is called that.
+        taken = set(self.names.values())
+        prefixes = chain(("d", "δ"), ("∇" * n for n in count(1)))
+        self.prefix = next(p for p in prefixes if not any(p + n in taken for n in taken))
+
+    def number_the_unnamed(self, first: Container[Node]) -> None:
+        """Invent the missing names. Those in `first` get the lowest numbers."""
+        unnamed = [node for node in self.nodes if node not in self.given]
+        unnamed.sort(key=lambda node: node not in first)
+        self.names = self.given | invented_names(unnamed, self.given.values())
+
+    def gradient_name(self, node: Node) -> str:
+        """Such as dW1."""
+        return self.prefix + self.names[node]
+
+    def key(self) -> str:
+        """Such as "dW1 means ∂L/∂W1"."""
+        root = self.root
+        leaf = next((leaf for leaf in self.leaves if leaf.tracked), root)
+        # The pass may have begun further on, or with a gradient of the user's choosing.
+        began_here = root.value.size == 1 and not np.any(abs(self.grads.get(root, 1) - 1) > 0)
+        result = self.names[root] if began_here else "loss"
+        return f"{self.gradient_name(leaf)} means ∂{result}/∂{self.names[leaf]}"
+
+    # Expressions, with placeholders for the names
+
+    def symbol(self, node: Node) -> Symbol:
+        """The value of `node`."""
+        tree = self.formula(node) if node in self.merged else ast.Name(f"_v{node.number}_")
+        return Symbol(tree, read_only(node.value))
+
+    def operands(self, node: Node) -> list[Any]:
+        """The inputs of `node` as symbols. Plain numbers stay as they are."""
+        symbols = {edge.position: self.symbol(edge.source) for edge in self.inputs[node]}
+        return [symbols.get(i, value) for i, value in enumerate(node.values)]
+
+    def formula(self, node: Node) -> ast.expr:
+        """How `node` was computed."""
+        return notation.formula(node.op, self.operands(node), node.constants)
+
+    def upstream(self, node: Node) -> Any:
+        """The gradient of `node`."""
+        if node in self.merged:
+            return self.contribution(self.users[node][0])
+        return Symbol(ast.Name(f"_g{node.number}_"), probe(node))
+
+    @np.errstate(all="ignore")
+    def applied_rule(self, edge: Edge, g: Symbol) -> Any:
+        """The symbol for what the rule of `edge` makes of `g`; None if it has no short one."""
+        op, node, position = edge.op, edge.node, edge.position
+        out, inputs, expected = self.symbol(node), self.operands(node), edge.apply(g.value)
+        pattern = dict(enumerate(op.rule_formulas)).get(position)
+        if tree := notation.filled_in(pattern, inputs, {"g": g, "out": out, **node.constants}):
+            return Symbol(notation.simplified(tree), expected, None, g)
+        with suppress(Exception):  # a rule may do anything, and the symbols follow only NumPy
+            if op in (MATMUL, LINEAR) and g.ndim == 1 and expected.ndim == 2:
+                return np.outer(*((inputs[0], g) if position else (g, inputs[1])))
+            result = unwrap(op.rules[position])(g, out, *inputs, **node.constants)
+            if not isinstance(result, Symbol):
+                return None if np.any(expected) else Symbol(ast.Name("0"), edge.source.value)
+            arrays = {p for p in PLACEHOLDER.findall(ast.unparse(result.tree)) if p[1] != "g"}
+            is_short = (
+                length(result.tree) <= LONGEST_RULE and arrays <= self.placeholders.keys()
+            )
+            return result if is_short and agree(plain(result), expected) else None
+        return None
+
+    def contribution(self, edge: Edge) -> Any:
+        """The symbol for what goes back along `edge`; None if it has no short one."""
+        g, shape = self.upstream(edge.node), edge.source.value.shape
+        if g is None or (result := self.applied_rule(edge, g)) is None:
+            return None
+        if result.ndim == len(shape) and result.shape != shape:
+            axes = [i for i, size in enumerate(shape) if size != result.shape[i]]
+            return result.sum(axes, keepdims=True)
+        return conform(result, edge.node, edge.source)
+
+    def general_rule(self, edge: Edge) -> ast.expr:
+        """The chain rule in general form, such as `dy * gelu′(x)` or `dy @ ∂y/∂x`."""
+        source, node, _ = edge
+        g, y, x = f"_g{node.number}_", f"_v{node.number}_", f"_v{source.number}_"
+        if source.value.shape != node.value.shape or edge.local_derivative() is None:
+            return ast.Name(f"{g} @ ∂{y}/∂{x}")
+        return ast.Name(
+            f"{g} * ∂{y}/∂{x}" if node.inputs[1:] else f"{g} * {edge.op.name}′({x})"
+        )
+
+    def mentioned(self, tree: ast.expr) -> list[Node]:
+        """The tensors whose values `tree` uses."""
+        found = dict.fromkeys(PLACEHOLDER.findall(ast.unparse(tree)))
+        return [self.placeholders[key] for key in found if key in self.placeholders]
+
+    # Text
+
+    def text(self, tree: ast.expr, typeset: bool = False) -> str:
+        """`tree`, with the names in it."""
+
+        def name(found: Any) -> str:
+            node = self.placeholders.get(found[0].replace("_g", "_v"))
+            return "…" if node is None else self.prefix * ("g" in found[0]) + self.names[node]
+
+        text = as_text(tree)
+        return PLACEHOLDER.sub(name, notation.typeset(text) if typeset else text)
+
+    def definition(self, node: Node, typeset: bool = False) -> str:
+        """Such as `z1 = x @ W1 + b1`; for a leaf, its name."""
+        name = self.names[node]
+        return f"{name} = {self.text(self.formula(node), typeset)}" if node.op else name
+
+    def whole(self) -> str:
+        """The graph as one formula, such as `L = (a * b + c)²`; or else the result's name."""
+        if len(self.ops) > 10 or any(self.scopes.values()):
+            return self.names[self.root]
+        merged, self.merged = self.merged, set(self.ops)
+        is_short = not self.ops or length(self.formula(self.root)) <= 80
+        text, self.merged = self.definition(self.root, typeset=True), merged
+        return text if is_short else self.names[self.root]
+
+    def rule(self, edge: Edge, typeset: bool = False) -> str:
+        """Such as `dW1 = x.T @ dz1`. It has `+=` where paths meet, or for a part: `dx[0]`."""
+        target: ast.expr = ast.Name(f"_g{edge.source.number}_")
+        shared = any(e != edge and e.carries_gradient for e in self.users[edge.source])
+        result, remark = self.contribution(edge), ""
+        if result is not None and result.function is SCATTER:
+            target, shared = subscript(target, result.options["index"], written), True
+            hits = SCATTER(np.ones(result.operands[0].shape), **result.options)
+            remark = "  (repeats add up)" * bool(np.any(hits > 1))  # NumPy's += drops them
+            result = result.operands[0]
+        right = self.general_rule(edge) if result is None else written(unbroadcast(result))
+        sign = "+=" if shared else "="
+        return f"{self.text(target, typeset)} {sign} {self.text(right, typeset)}{remark}"
