@@ -38,7 +38,7 @@ plot.boundary(svm, X, d).figure.savefig("figures/09_hard_margin.png")
 
 # The soft margin minimises ½ ‖w‖² + C Σ slack, with slack = max(0, 1 − d f(x)). Then α ≤ C.
 X, y = datasets.blobs(60, noise=1.3, seed=0)
-figure, panels = plt.subplots(1, 3, figsize=(11, 4.2), layout="constrained")
+figure, panels = plt.subplots(1, 3, figsize=(11, 4.8), layout="constrained")
 soft = {C: LinearSVM(C=C).fit(X, y) for C in (0.01, 0.1, 10)}
 for panel, (C, model) in zip(panels, soft.items(), strict=True):
     facts = f"margin {model.margin_:.1f}, total slack {model.slack_.sum():.1f}"

@@ -10,6 +10,7 @@ import pytest
 from helpers import no_warnings
 from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
+from mpl_toolkits.mplot3d import Axes3D
 from numpy.testing import assert_allclose
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -276,14 +277,20 @@ def test_input_space_beside_feature_space(worked):
         plot.boundary(KernelSVM().fit(X, given["d"]), X, given["d"], feature_map=phi)
 
 
-def test_three_features_are_cut_by_the_plane():
+def test_three_features_are_cut_by_the_plane(monkeypatch):
+    drawn, draw = [], Axes3D.plot_surface
+
+    def spy(ax, *xyz, **look):
+        drawn.extend(p for p in np.reshape(xyz, (3, -1)).T if np.isfinite(p).all())
+        return draw(ax, *xyz, **look)
+
+    monkeypatch.setattr(Axes3D, "plot_surface", spy)
     phi = lambda X: np.column_stack([X, (X**2).sum(axis=1)])
     svm = LinearSVM().fit(phi(X), y)
     _, box = plot.boundary(svm, X, y, feature_map=phi, resolution=20)
-    slices = [c for c in box.collections if isinstance(c, ContourSet)]
-    on_plane = np.concatenate([points for c in slices for points, _ in c._3dverts_codes])
-    assert len(slices) > 10
-    assert_allclose(svm.decision_function(on_plane), 0, atol=1e-9)
+    assert sum(type(c).__name__ == "Poly3DCollection" for c in box.collections) == 1
+    assert len(drawn) > 100
+    assert_allclose(svm.decision_function(drawn), 0, atol=1e-9)
     box.figure.canvas.draw()
 
 

@@ -147,16 +147,19 @@ class Picture:
         style.show_plane(ax, view)
 
     def box(self, view: Array) -> None:
-        """For three features: the border, as its lines in many slices of the box."""
-        ax, grid = self.ax, style.grid_over(view, 30)
+        """For three features: the examples, and if f is linear, the plane of the border."""
+        ax, probe = self.ax, style.flat(style.grid_over(view, 3))
         self.examples(self.points.X)
-        if (scores := self.f(style.flat(grid))).ndim == 1:
-            f = scores.reshape(grid.shape[:3]) - self.scorer.threshold
-            for k, z in enumerate(grid[0, 0, :, 2]):
-                if f[..., k].min() < 0 < f[..., k].max():
-                    ax.contour(*grid[:, :, k, :2].T, f[..., k].T, [0], offset=z, colors="0.7")
-            along_y, along_x, _ = np.mean(np.gradient(f), axis=(1, 2, 3))
-            ax.view_init(12, np.degrees(np.arctan2(along_y, along_x)) + 80)  # from the side
+        scores, affine = self.f(probe), np.column_stack([probe, np.ones(len(probe))])
+        *w, b = fitted = np.linalg.lstsq(affine, scores)[0]
+        if scores.ndim == 1 and np.allclose(affine @ fitted, scores, atol=1e-6) and any(w):
+            slope = w * np.ptp(view, axis=1)
+            k = abs(slope).argmax()  # solve for this feature, on a grid of the other two
+            grid = np.insert(style.grid_over(np.delete(view, k, 0), 100), k, 0, axis=2)
+            grid[..., k] = (self.scorer.threshold - b - grid @ w) / w[k]
+            grid[(grid[..., k] < view[k, 0]) | (grid[..., k] > view[k, 1])] = np.nan
+            ax.plot_surface(*grid.T, color=GREY, alpha=0.3, shade=False, linewidth=0)
+            ax.view_init(12, np.degrees(np.arctan2(slope[1], slope[0])) + 80)  # from the side
         ax.set(xlim=tuple(view[0]), ylim=tuple(view[1]), zlim=tuple(view[2]))
         ax.set_box_aspect((1, 1, 1), zoom=0.88)
         ax.locator_params(nbins=4)

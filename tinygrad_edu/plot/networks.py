@@ -128,12 +128,12 @@ def draw_weights(
     ax: Axes, sources: Array, targets: Array, weight: Array, largest: float, values: bool
 ) -> None:
     """Join two columns of neurons, with the strongest weights on top."""
-    thickest = 3.5 if values else 2.5
-    along = 0.3 if len(targets) < 3 else 0.22  # there the lines have not yet crossed
+    # The numbers go near the larger layer, where the lines are furthest apart.
+    along = 0.3 if weight.size <= 4 else 0.78 if len(targets) > len(sources) else 0.22
     for (i, j), w in sorted(np.ndenumerate(weight), key=lambda entry: abs(entry[1])):
         strength = min(1, abs(w) / largest)
         shade = BLUE if w > 0 else ORANGE if w < 0 else GREY
-        look: Any = {"linewidth": 0.3 + thickest * strength, "alpha": 0.3 + 0.6 * strength}
+        look: Any = {"linewidth": 0.3 + 3 * strength, "alpha": 0.3 + 0.6 * strength}
         ax.plot(*np.transpose([sources[i], targets[j]]), color=shade, zorder=1, **look)
         if values:
             x, y = sources[i] + along * (targets[j] - sources[i])

@@ -97,7 +97,7 @@ def view_of(points: Array, limits: Any = None, margin: float = 0.15) -> Array:
     """A row (low, high) for each column of `points`: the user's `limits`, or room for all."""
     if limits is None:
         view = np.array([span(column, margin) for column in points.T])
-        return squarish(view) if is_to_scale(view) else view
+        return square(view) if is_to_scale(view) else view
     view = np.atleast_2d(numbers(limits))
     if view.shape not in ((1, 2), (points.shape[1], 2)) or not (view[:, 0] < view[:, 1]).all():
         raise ValueError(f"limits must be (low, high), or such a pair for each axis: {limits}.")
@@ -110,11 +110,9 @@ def is_to_scale(view: Array) -> bool:
     return len(sides) == 2 and bool(sides.max() < 3 * sides.min())
 
 
-def squarish(view: Array) -> Array:
-    """`view` with its shorter side widened to at least 0.8 times the longer."""
-    sides = np.ptp(view, axis=1)
-    reach = np.maximum(sides, 0.8 * sides.max()) / 2
-    return view.mean(axis=1, keepdims=True) + np.outer(reach, [-1, 1])
+def square(view: Array) -> Array:
+    """`view` with its shorter side widened to the length of the longer."""
+    return view.mean(axis=1, keepdims=True) + np.ptp(view, axis=1).max() * np.array([-0.5, 0.5])
 
 
 def grid_over(view: Array, n: int) -> Array:

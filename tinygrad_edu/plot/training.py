@@ -141,7 +141,7 @@ def descent(
     routes = {label: route.reshape(len(route), -1) for label, route in routes.items()}
     view = style.view_of(np.concatenate(list(routes.values())), limits, margin=0.2)
     if limits is None:
-        view = style.squarish(view)  # a straight path would give a very thin picture
+        view = style.square(view)  # a straight path would give a very thin picture
 
     def heights(points: Array) -> Array:
         with no_grad(), np.errstate(all="ignore"):

@@ -80,7 +80,7 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
         yield f"b = y{ids[s]} - Σ αi·yi·Ki,{ids[s]} = {show(y[s])} - [{parts}] = {show(b)}"
     else:
         limits, is_lower = tidy(y - f + b, 1e3), below_C == (y > 0)
-        yield f"No point has 0 < α < C, so b is not unique. The model takes b = {show(b)}."
+        yield f"No point has 0 < α < C, so no equation gives b. The model takes b = {show(b)}."
         low = np.where(is_lower, limits, -np.inf).argmax()
         high = np.where(is_lower, np.inf, limits).argmin()
         yield f"Point {ids[low]} needs b ≥ {show(limits[low])}."
