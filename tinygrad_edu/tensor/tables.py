@@ -1,7 +1,9 @@
 """Data from pandas, which is never imported here."""
 
+import re
 import sys
 from functools import cache, wraps
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,25 @@ import numpy as np
 from ..core.op import Array
 from ..core.variable import Variable
 
+NUMERAL = re.compile(r"[-+.\deE ]*\d")
+
 
 def from_table(cells: Array, columns: Any) -> Array:
     """Convert pandas data that mixes types, such as booleans and floats."""
-    array = np.array(cells.tolist())
-    if array.dtype.kind not in "fiub":
-        for (row, column), cell in np.ndenumerate(cells.reshape(len(cells), -1)):
-            if not isinstance(cell, int | float | np.number | np.bool_):
-                raise TypeError(
-                    f"Column {columns[column]!r} holds {cell!r} in row {row}, which is no "
-                    "number. Encode text (pd.get_dummies), and fill in missing values."
-                )
-    return array
+    from decimal import Decimal  # as databases give; its import is slow
+
+    number = Real | Decimal | np.bool_
+    if all(issubclass(kind, number) for kind in set(map(type, cells.flat))):
+        array = np.array(cells.tolist())
+        return array.astype(float) if array.dtype == object else array
+    table = np.ndenumerate(cells.reshape(len(cells), -1))
+    others = [(place, cell) for place, cell in table if not isinstance(cell, number)]
+    # One "?" makes a whole column of a CSV file text. Name it, and not a "3" above it.
+    (row, column), cell = min(others, key=lambda other: bool(NUMERAL.fullmatch(str(other[1]))))
+    raise TypeError(
+        f"Column {columns[column]!r} holds {cell!r} in row {row}, which is no number. "
+        "Encode text (pd.get_dummies), and fill in missing values."
+    )
 
 
 def allow_products_with_pandas() -> None:

@@ -17,7 +17,6 @@ from .tables import from_table
 Seed: TypeAlias = "int | np.random.Generator | None"
 
 FIXED = NUMBERS | {type(None), type(...), str}  # values of these types never change
-BASIC = frozenset({int, slice, type(None), type(...)})
 
 
 def to_array(data: Any, dtype: Any = None, copy: bool | None = True) -> Array:
@@ -87,7 +86,7 @@ def read_only(array: Array) -> Array:
 
 def is_basic(index: Any) -> bool:
     """Whether `index` holds only integers and slices, so that NumPy would give a view."""
-    parts = index if isinstance(index, tuple) else (index,)
-    if BASIC.issuperset(map(type, parts)):
-        return True
-    return all(type(part) in BASIC or isinstance(part, int | np.integer) for part in parts)
+    for part in index if isinstance(index, tuple) else (index,):
+        if not (isinstance(part, (slice, int, np.integer)) or part is None or part is ...):
+            return False
+    return True
