@@ -34,4 +34,4 @@ def test_wrong_answers_get_useful_feedback(name):
         assert old in solution
         passed, text = feedback(name, solution.replace(old, new) + NUMPY)
         assert not passed and words in text and "Hint: " in text, text
-        assert len(text.splitlines()) <= 12 and "tinygrad_edu" not in text, text
+        assert len(text.splitlines()) <= 13 and "tinygrad_edu" not in text, text

@@ -95,6 +95,15 @@ def test_any_mistake_gives_feedback(answer, words):
     assert not passed and words in text and "tinygrad_edu" not in text
 
 
+def test_a_missing_part_is_shown_with_the_line_that_calls_it():
+    starter = exercises.EXERCISES["add_multiply"].starter
+    answer = starter.replace(
+        "other):\n        raise NotImplementedError", "other): return 1 + self", 1
+    )
+    text = feedback("add_multiply", answer).text
+    assert "missing in __radd__" in text and "return 1 + self" in text
+
+
 def test_an_answer_that_is_wrong_only_at_times_fails():
     rng = np.random.default_rng(0)
     assert not feedback("relu", lambda g, x: g * (x > 0) + (rng.random() < 0.01)).passed

@@ -124,7 +124,8 @@ part(
     title="A Value with + and *",
     given=VALUE,
     text="""Return a new Value, as __neg__ does. `other` is a Value too. Each rule gets the
-    gradient g of the result, and returns g times the derivative for its input.""",
+    gradient g of the result, and returns g times the derivative for its input.
+    Rules compute with plain numbers, such as other.data, and not with Values.""",
     write="Value.__add__(self, other); Value.__mul__(self, other)",
     test=for_all(check_rules, "(),()", None, lambda x, y: {"x": x, "y": y + 2, "g": 4}, 24),
     hint="Give two inputs and two rules, in the same order. In a * b, the slope for a is b.",

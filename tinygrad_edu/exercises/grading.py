@@ -56,7 +56,8 @@ def feedback(name: str, answer: Any) -> Feedback:
         with quietly(), redirect_stdout(io.StringIO()):  # it is called hundreds of times
             exercise.test(answer)
     except NotImplementedError as error:
-        text = f"not started.\nWrite the code that is missing{place(error)}."
+        called_from = "\nIt is called".join(places(error)[:-3:-1])
+        text = f"not started.\nWrite the code that is missing{called_from}"
     except (Exception, SystemExit) as error:
         text = f"wrong.\n{explain(error)}" + f"\nHint: {exercise.hint}" * bool(exercise.hint)
     else:
@@ -80,17 +81,15 @@ def explain(error: BaseException) -> str:
     if isinstance(error, WrongAnswer):
         return str(error)
     summary = "".join(traceback.format_exception_only(error)[-4:]).rstrip()
-    where = place(error)
-    return f"Error{where}:\n{summary}" if where else summary
+    return f"Error{where[-1]}\n{summary}" if (where := places(error)) else summary
 
 
-def place(error: BaseException) -> str:
-    """The last line of a traceback that is not in a library, or "" if there is none."""
-    found = ""
+def places(error: BaseException) -> list[str]:
+    """The lines of a traceback that are the student's, the innermost last."""
+    found = []
     for frame, number in traceback.walk_tb(error.__traceback__):
         if frame.f_globals.get("__name__", "builtins").split(".")[0] not in LIBRARIES:
-            code = frame.f_code
-            line = linecache.getline(code.co_filename, number).strip()
-            found = f" in {code.co_name}, at line {number} of {Path(code.co_filename).name}"
-            found += f" ({line})" if line and "NotImplementedError" not in line else ""
+            name, file = frame.f_code.co_name, frame.f_code.co_filename
+            line = linecache.getline(file, number).strip()
+            found.append(f" in {name}, at line {number} of {Path(file).name}:\n    {line}")
     return found

@@ -61,7 +61,7 @@ rule(
     test=backward_of(
         lambda s, y: np.maximum(0, 1 - y * s).mean(), "(N),(N)", [None, range(-1, 2, 2)]
     ),
-    hint="Only examples with y * s below 1 have a gradient. The mean divides by N.",
+    hint="Only y * s below 1 has a gradient. The mean divides by N, so ds must hold floats.",
 )
 rule(
     "embedding",
