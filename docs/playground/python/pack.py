@@ -8,14 +8,15 @@ import json
 import pkgutil
 import py_compile
 import shutil
+import site
 import sys
 from contextlib import suppress
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 HERE = Path("/project/docs/playground")
-PACKAGES, STDLIB = Path("/packages"), Path("/stdlib")
+PACKAGES, STDLIB = Path(site.getsitepackages()[0]), Path("/stdlib")
 UNUSED = ("tests/**", "f2py/**", "*.pyi", "*.a", "*.h")
 
 
@@ -52,7 +53,7 @@ def pack(folder, name):
 
 
 stdlib_archive = unpack()
-sys.path.append(str(PACKAGES))
+invalidate_caches()
 for package in ("tinygrad_edu", "playground"):
     for found in pkgutil.walk_packages([str(PACKAGES / package)], f"{package}."):
         if not found.name.endswith("__main__"):

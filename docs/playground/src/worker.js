@@ -28,13 +28,14 @@ function download() {
 async function start() {
   const graphviz = import("@viz-js/viz").then((module) => module.instance());
   const [pyodide, packages] = await download();
-  pyodide.unpackArchive(packages, "zip", { extractDir: "/packages" });
+  const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
+  pyodide.unpackArchive(packages, "zip", { extractDir });
   const viz = await graphviz;
   pyodide.registerJsModule("page", {
     layout: (dot, format, engine) => viz.renderString(dot, { format, engine }),
     send: (item) => postMessage({ item: { kind: item.get("kind"), text: item.get("text") } }),
   });
-  pyodide.runPython(`import sys; sys.path.append("/packages")`);
+  pyodide.pyimport("importlib").invalidate_caches();
   return pyodide.pyimport("playground.calls").call;
 }
 

@@ -39,7 +39,7 @@ def test_a_saved_picture_is_shown(app):
 )
 def test_an_error_shows_its_line(app, code, line, words):
     text = app.run(code)
-    assert words in text and f"line {line}" in text.lower() and "/packages" not in text
+    assert words in text and f"line {line}" in text.lower() and "site-packages" not in text
     marked = app.editor.locator(".cm-line:has(.cm-lintRange-error)")
     expect(marked).to_have_text(code.split("\n")[line - 1])
 
