@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ...core.node import Total
 from ...core.op import Op
 from ...tensor.ledger import Pass
@@ -80,7 +82,7 @@ def graph_input(copier: Any, value: Any, place: str, name: str) -> Tracer:
     """A tracer for an array of a graph, which never changes. It may be a NumPy scalar."""
     code = copier.script.read(place, name)
     copier.script.require_layout(value, code, name)
-    tracer: Tracer = copier.input(value if value.shape else value[()], code, name)
+    tracer: Tracer = copier.input(np.asarray(value)[()], code, name)
     return tracer
 
 
