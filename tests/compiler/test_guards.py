@@ -32,6 +32,7 @@ from jit_helpers import agrees, both_backends, compare, must_compile
 import tinygrad_edu as te
 from tinygrad_edu import nn, optim
 from tinygrad_edu.compiler import NotCompiledWarning
+from tinygrad_edu.core.op import Op
 
 pytestmark = must_compile
 
@@ -222,6 +223,12 @@ def by_globals_call(v):
     return lambda: globals()["SCALE"], in_global(v)[1]
 
 
+def in_a_core_op(v):
+    read, put = in_closure(v)
+    op = Op("scaled", lambda x: x * np.asarray(read()), None)
+    return lambda: op(A(1)), put
+
+
 def in_dict(v):
     return in_container({"k": v}, "k")
 
@@ -247,7 +254,7 @@ PLACES = {
     **dict.fromkeys([by_computed_name, behind_a_property, in_long_list, in_nested_tuple]),
     **dict.fromkeys([in_default, in_partial, in_an_op, behind_a_class_from_exec]),
     **dict.fromkeys([behind_getattr, behind_super, under_no_grad, in_another_jit]),
-    in_replaced_function: None,
+    **dict.fromkeys([in_replaced_function, in_a_core_op]),
     in_slot: "box, a Box",
     in_deque: "box, a deque",
     in_default_dict: "box, a defaultdict",
@@ -459,15 +466,16 @@ def test_a_refusal_holds_only_for_that_kind_of_call():
 def test_a_method_of_a_class_of_your_own(jit):
     class Trainer:
         def __init__(self):
-            self.k, self.lock = 2.0, threading.Lock()
+            self.k, self.lock, self.history = 2.0, threading.Lock(), []
 
         @jit
         def predict(self, x):
             return self.k * x
 
     first, second = Trainer(), Trainer()
-    for first.k in (1.0, 2.0, 3.0):
-        yield first.predict(X), second.predict(X)
+    for first.k in range(70):
+        first.history.append(first.predict(X))
+    yield first.history, second.predict(X)
 
 
 @agrees

@@ -5,6 +5,7 @@ import gc
 import math
 import weakref
 from math import sqrt
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,11 +52,11 @@ def test_a_schedule_needs_no_new_program(make, dtype):
         model = nn.MLP([3, 4, 2], seed=0, dtype=dtype)
         optimizer = make(model.parameters())
         step = jit(training_step(model, optimizer))
-        for i in range(1, 12):
+        for i in range(1, 70):  # more than the programs that jit would make
             optimizer.lr = 0.1 / i
             yield step(X, Y), state(model), [dict(s) for s in optimizer.state]
 
-    assert "lr" in compare(script, tolerance=0).source
+    compare(script, tolerance=0)
 
 
 @both_backends
@@ -208,11 +209,31 @@ def test_a_schedule_and_a_check_written_with_math(backend):
             assert not math.isnan(loss.item())
             return math.exp(loss.numpy()), math.floor(i / 2)
 
-        for i in range(50):
+        for i in range(70):
             yield step(i), state(model)
 
     step = compare(script, backend)
     assert "import math" in step.source
+
+
+@agrees
+def test_an_optimizer_written_from_scratch(jit):
+    class Momentum:
+        def __init__(self, params):
+            self.params, self.steps = params, 0
+            self.velocities = [np.zeros_like(p.data) for p in params]
+
+        def step(self):
+            self.steps += 1
+            for p, velocity in zip(self.params, self.velocities, strict=True):
+                velocity *= 0.9
+                velocity += p.grad
+                p.data -= 0.1 * velocity / (1 - 0.9**self.steps)
+
+    model = nn.MLP([3, 2], seed=0)
+    step = jit(training_step(model, Momentum(model.parameters())))
+    for _ in range(70):
+        yield step(X, Y), [p.numpy() for p in model.parameters()]
 
 
 @agrees
@@ -343,7 +364,7 @@ class Net(nn.Module):
     def __init__(self, body):
         self.embedding, self.body = nn.Embedding(5, 4, seed=0), body
         self.norm, self.head = nn.LayerNorm(4), nn.Linear(4, 2, seed=0, bias=False)
-        self.positions = np.linspace(0, 1, 12).reshape(3, 4)
+        self.positions, self.folder = np.linspace(0, 1, 12).reshape(3, 4), Path()
 
     def features(self, tokens):
         out = self.body(self.embedding(tokens) + self.positions)

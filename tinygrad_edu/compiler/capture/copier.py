@@ -85,12 +85,12 @@ class Copier:
     def copy(self, thing: Any, code: str, path: str) -> Any:
         """The twin of `thing`."""
         script, kind = self.script, type(thing)
-        known = script.bind(thing) if is_value(thing) else None
-        if code == known or (known and not self.is_changing(thing, path)):
+        if is_value(thing) and (
+            code == script.bind(thing) or not self.is_changing(thing, path)
+        ):
+            known, is_same = script.bind(thing), script.bind(contract.is_same)
             if code != known:
-                is_same = f"{script.bind(contract.is_same)}({code}, {known})"
-                is_unique = thing is None or kind is bool
-                script.require(f"{code} is {known}" + f" or {is_same}" * (not is_unique), path)
+                script.require(f"{code} is {known} or {is_same}({code}, {known})", path)
             return thing
         if id(thing) in self.twins:
             script.require_same(code, self.codes[id(self.twins[id(thing)])], path)
@@ -167,6 +167,10 @@ class Copier:
     def sequence(self, real: Any, code: str, path: str) -> Any:
         twin: list[Any] = []
         if type(real) is list:
+            lengths = self.numbers.setdefault(f"len({path})", set())
+            lengths.add(len(real))
+            if len(lengths) > 3 and "." in path:  # a log in an attribute, which may go unused
+                return self.know(Foreign(f"{path}, a growing list"), code, real, True)
             self.know(twin, code, real, is_distinct=True)
         places = self.script.unpack(code, len(real), path)
         twin += [self.copy(part, places[i], f"{path}[{i}]") for i, part in enumerate(real)]
