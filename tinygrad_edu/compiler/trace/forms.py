@@ -165,7 +165,7 @@ FORMS["mT"] = lambda x: transpose(x, (*range(x.ndim - 2), -1, -2))
 
 @form(Method("copy"))
 def copy(x: Array, order: str = "C") -> Array:
-    return x.as_array(copy=True) if isinstance(x, np.ndarray) else x
+    return x.as_array(copy=True) if x.symbol.kind is np.ndarray else x
 
 
 @form(ASTYPE, np.astype)
