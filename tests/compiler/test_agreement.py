@@ -89,13 +89,13 @@ def test_reductions_of_many_rows(shape):
 
 
 def twice(function, *inputs):
-    """A script with two calls, since the loops serve only the second."""
+    """A script with two calls."""
     return lambda jit: [f(*inputs) for f in [jit(function)] * 2]
 
 
 @both_backends
 def test_whole_powers(backend):
-    x = np.float32([-np.inf, -1.5, -0.0, 0, 0.3, 2, np.inf, np.nan])
+    x = np.float32([-np.inf, -1.5, -0.0, 0, 0.3, 2, np.inf, np.nan] * 50)
     powers = lambda x: [x**p for p in (-8, -3, -2, -1, 0, 1, 2, 3, 3.0, 8, 9)]
     with np.errstate(all="ignore"):
         compare(twice(powers, x), backend, 1e-6)
@@ -150,6 +150,13 @@ def test_a_loop_of_writes_copies_its_array_once_each_way():
     assert peak < 8 * 21 * x.nbytes
 
 
-def test_a_stack_times_a_matrix():
-    a, b = np.random.default_rng(0).normal(size=(2, 3, 4, 4))
-    compare(lambda jit: [jit(lambda a, b: (a @ b[0], a.T @ b[0, :3], a[0] @ b))(a, b)])
+def test_tuned_functions_on_large_arrays():
+    def function(a, b):
+        powers, products = (a**3, a**-2), (a @ b, a.T[:, :, :4] @ b[:4], b.T @ a.mT)
+        sums = [a.sum(axis, keepdims=True) for axis in (0, 2, (0, 1), (0, 2))]
+        return powers, products, sums, a.max(-1), te.relu(a), te.softmax(a)
+
+    rng = np.random.default_rng(0)
+    compiled = compare(twice(function, rng.normal(size=(9, 70, 8)), rng.normal(size=(8, 5))))
+    exec(compiled.source, namespace := {})
+    namespace["function"](np.ones((9, 70, 8)), np.ones((8, 5)))

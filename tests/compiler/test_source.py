@@ -58,7 +58,7 @@ def test_it_has_the_users_names_and_a_comment_per_layer():
     source = compiled_step([2, 4, 2], 4)[0].source
     for text in (
         "def step(x, y, W1, b1, W2, b2, lr):",
-        "# Layer 1 · relu\n    z1 = x.dot(W1) + b1\n    a1 = np.maximum(z1, 0)",
+        "# Layer 1 · relu\n    z1 = x.dot(W1) + b1\n    a1 = np.maximum(z1, ZERO)",
         "# Backward: Layer 2\n    da1 = dz2.dot(W2.T)\n    dW2 = a1.T.dot(dz2)",
         "# optimizer.step()",
     ):

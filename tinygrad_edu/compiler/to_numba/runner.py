@@ -132,8 +132,11 @@ class Turn:
     def __init__(
         self, stages: list[Stage], inputs: Any, results: Any, workspace: Workspace, threads: int
     ) -> None:
-        self.workspace, self.threads = workspace, threads
-        self.formats = [view.dtype for view in inputs.values()], [x.order for x in inputs]
+        self.workspace, self.threads, self.others = workspace, threads, [*range(1, threads)]
+        self.dtypes, self.orders = (
+            [view.dtype for view in inputs.values()],
+            [x.order for x in inputs],
+        )
         self.results = [(x.shape, x.dtype, x.order) for x in results]
         self.stages = [stage for stage in stages for _ in stage.calls]  # one for each call
         positions = {None: 2} | {var: i for i, var in enumerate([*inputs, *results], 3)}
@@ -157,9 +160,9 @@ class Turn:
         count, results = len(self.stages), [*starmap(np.empty, self.results)]
         # For the threads: how many calls are done, and which are taken
         done = np.zeros(1 + count, np.int64) if self.threads > 1 else self.table
-        given = map(np.asarray, inputs, *self.formats)
+        given = map(np.asarray, inputs, self.dtypes, self.orders)
         arrays = (self.table, done, self.workspace.memory, *given, *results)
-        for thread in range(1, self.threads):
+        for thread in self.others:
             helpers(os.getpid()).submit(self.help, arrays, thread)
         if (failed := self.run(id(arrays), count, 0, self.threads)) >= 0:
             raise AssertionError(self.stages[failed].message)

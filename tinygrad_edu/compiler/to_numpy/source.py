@@ -1,6 +1,7 @@
 """The NumPy back end: a program as a Python function that a person can read."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
@@ -98,7 +99,10 @@ class Source:
         speller, target = self.speller, self.targets.get(step)
         if step.function is expect:
             test = speller.text(step.args[0])
-            return [f"assert {test if step.args[1] else f'not {test}'}, {step.check!r}"]
+            if not step.args[1]:  # only for != is the opposite sign right with NaN too
+                is_simple = re.fullmatch(r"[\w.()]+ != \w+", test)
+                test = test.replace("!=", "==") if is_simple else f"not {test}"
+            return [f"assert {test}, {step.check!r}"]
         if target is None:
             name = speller.name(step.out, self.wishes.get(step.out))
             lines = [f"{name} = {ast.unparse(speller.expression(step))}"]

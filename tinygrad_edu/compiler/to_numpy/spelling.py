@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from ...expressions import OPERATORS, call, nested, operation, subscript
+from ..passes import update
 from ..trace.labels import PACKAGE
-from ..trace.program import TRANSPOSE, Instruction, Method, Program, Untraceable, Var
+from ..trace.program import TRANSPOSE, Instruction, Method, Program, Untraceable, Var, expect
 from .helpers import definitions
 
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
@@ -37,7 +38,7 @@ class Speller:
         self.definitions: dict[str, str] = {}  # what the source needs before its function
         self.objects: dict[str, Any] = {}  # the constants, and functions without a source
         for step in program.steps:
-            if is_ours(function := step.function):
+            if is_ours(function := step.function) and function not in (expect, update):
                 self.definitions.update(definitions(function.__module__, function.__name__))
         self.taken = {
             "np",
@@ -140,6 +141,8 @@ def is_ours(function: Any) -> bool:
 def usual(step: Instruction) -> dict[str, Any]:
     """The options of a method, as a person would write them."""
     options = {key: x for key, x in step.options.items() if (key, x) != ("keepdims", False)}
+    if isinstance(options.get("initial"), np.floating):
+        options["initial"] = shortest(options["initial"])
     if isinstance(axes := options.get("axis"), tuple) and step.check is None:
         if len(axes) == len(step.args[0].shape):
             del options["axis"]
