@@ -16,6 +16,7 @@ import numpy as np
 
 from ...core.op import Op
 from ...tensor.data import Data
+from ...tensor.nests import find
 from ...tensor.tensor import Tensor
 from ..trace.labels import PACKAGE
 from ..trace.program import Var
@@ -85,12 +86,9 @@ class Copier:
     def copy(self, thing: Any, code: str, path: str) -> Any:
         """The twin of `thing`."""
         script, kind = self.script, type(thing)
-        if is_value(thing) and (
-            code == script.bind(thing) or not self.is_changing(thing, path)
-        ):
+        if is_value(thing) and not self.is_changing(thing, path):
             known, is_same = script.bind(thing), script.bind(contract.is_same)
-            if code != known:
-                script.require(f"{code} is {known} or {is_same}({code}, {known})", path)
+            script.require(f"{code} is {known} or {is_same}({code}, {known})", path)
             return thing
         if id(thing) in self.twins:
             script.require_same(code, self.codes[id(self.twins[id(thing)])], path)
@@ -191,11 +189,11 @@ class Copier:
         for name in PARTS[type(real)]:
             part = getattr(real, name)
             place = self.script.bind(part) if is_fixed else f"{code}.{name}"
-            parts.append(self.copy(part, place, path))
+            parts.append(part if is_fixed and is_value(part) else self.copy(part, place, path))
         return self.know(type(real)(*parts), code)
 
     def instance(self, real: Any, code: str, path: str) -> Any:
-        kind = self.copy(type(real), self.script.bind(type(real)), type(real).__name__)
+        kind = self.fixed(type(real), type(real).__name__)
         twin = self.know(kind.__new__(kind), code, real, is_distinct=True)
         self.changing += tuple(f"{path}.{name}" for name in getattr(kind, "jit_inputs", ()))
         self.attributes(twin, real, code, path)
@@ -217,6 +215,14 @@ class Copier:
         return twin
 
     # Things that are guarded by their identity
+
+    def fixed(self, thing: Any, path: str) -> Any:
+        """The twin of something that is never replaced. A library's table needs none."""
+        is_ours = file_of(type(thing).__module__).startswith(PACKAGE)
+        parts = find(object, getattr(thing, "__dict__", thing) if is_ours else thing)
+        if all(map(is_value, parts)):
+            return thing
+        return self.copy(thing, self.script.bind(thing), path)
 
     def unique(self, real: Any, path: str) -> Any:
         kind = type(real)
@@ -275,19 +281,18 @@ class Copier:
     def kind(self, real: type) -> type:
         """A class with copies of the methods, and of the base classes."""
         script, name = self.script, real.__name__
-        bases = tuple(self.copy(base, script.bind(base), name) for base in real.__bases__)
+        bases = tuple(self.fixed(base, name) for base in real.__bases__)
         if id(real) in self.twins:  # a base class has led here already
             return self.twins[id(real)]  # type: ignore[no-any-return]
         twin = self.know(type(name, bases, {}), script.bind(real), real)
-        is_fixed, code = file_of(real.__module__).startswith(PACKAGE), script.bind(vars(real))
-        if not is_fixed:
+        is_ours, code = file_of(real.__module__).startswith(PACKAGE), script.bind(vars(real))
+        if not is_ours:
             script.require(f"len({code}) == {len(vars(real))}", f"the attributes of {name}")
         for key, part in contract.behaviour(real).items():
-            if is_fixed and type(part) in (tuple, dict):
-                setattr(twin, key, part)
-            else:
-                place = script.bind(part) if is_fixed else f"{code}[{script.bind(key)}]"
-                setattr(twin, key, self.copy(part, place, f"{name}.{key}"))
+            place, path = f"{code}[{script.bind(key)}]", f"{name}.{key}"
+            setattr(
+                twin, key, self.fixed(part, path) if is_ours else self.copy(part, place, path)
+            )
         self.watch(vars(twin), code, name)
         return twin  # type: ignore[no-any-return]
 
@@ -299,11 +304,11 @@ class Copier:
         is_ours = str(real.get("__file__")).startswith(PACKAGE)
 
         def load(name: str) -> Any:
-            key = script.bind(name)
-            if name not in real and not is_ours:
-                script.require(f"{key} not in {code}", name)
-            place = script.bind(real[name]) if is_ours else f"{code}[{key}]"
-            return self.copy(real[name], place, name)
+            if is_ours:
+                return self.fixed(real[name], name)
+            if name not in real:
+                script.require(f"{script.bind(name)} not in {code}", name)
+            return self.copy(real[name], f"{code}[{script.bind(name)}]", name)
 
         twin = self.scopes[id(real)] = Globals(load)
         allowed = contract.OUR_BUILTINS if is_ours else contract.BUILTINS
@@ -315,8 +320,7 @@ class Copier:
         """An attribute of a module. Those of libraries are taken to stay as they are."""
         path = f"{module.__name__}.{name}"
         if module.__name__.partition(".")[0] in ("numpy", "math", __name__.partition(".")[0]):
-            thing = getattr(module, name)
-            return self.copy(thing, self.script.bind(thing), path)
+            return self.fixed(getattr(module, name), path)
         if name not in vars(module):
             refuse(f"looks for {path}")
         return self.scope(vars(module))[name]
