@@ -57,7 +57,7 @@ def total(x: Array, axis: Any, keepdims: bool) -> Array:
         k = len(axes)
         if 0 < k < x.ndim and axes == (0, 1, 2)[:k] and (n := math.prod(x.shape[:k])) <= 4096:
             return ones[:n].dot(x.reshape(n, -1)).reshape((1,) * k * keepdims + x.shape[k:])
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def greatest(x: Array, axis: Any, **options: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Never, Self
 
@@ -291,7 +292,7 @@ class View(Tensor):
 
 NODE = vars(Variable)["node"]  # the slot that `View.node` hides
 FOUND = Tensor(0)  # stands for the unknown owner of a node from `find`, so that writes raise
-wrap = FOUND._wrap  # makes a tensor that points to a node
+wrap: Callable[[Node], Tensor] = FOUND._wrap  # makes a tensor that points to a node
 
 
 def as_view(tensor: Tensor, origin: Slice | Alias) -> Tensor:

@@ -58,7 +58,7 @@ def release(node: Node) -> None:
 
 def watchable(array: Array) -> Array:
     """A copy whose views keep it alive. NumPy's would refer only to the owner of the memory."""
-    return np.asarray(memoryview(np.array(array)))
+    return np.asarray(np.array(array).data)
 
 
 def write_into(x: Array, value: Array, index: Any) -> tuple[Array, Version]:
