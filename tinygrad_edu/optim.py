@@ -51,17 +51,17 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter that has a gradient not yet applied."""
-        ledgers = [unapplied(param) for param in self.params]
-        for param, ledger in zip(self.params, ledgers, strict=True):
+        ledgers = list(map(unapplied, self.params))
+        for i, ledger in enumerate(ledgers):  # check them all before any of them moves
             if ledger and ledger.leftover:
-                ledger.refuse_leftover(param.name)
-        for param, ledger, state in zip(self.params, ledgers, self.state, strict=True):
+                ledger.refuse_leftover(self.params[i].name)
+        for i, ledger in enumerate(ledgers):
             if ledger:
-                w = param.node.value
-                new = w + self.change(w, ledger.grad, state)
+                w = self.params[i].node.value
+                new = w + self.change(w, ledger.grad, self.state[i])
                 ledger.use()
                 ledger.applied = True
-                assign(param, new if new.dtype == w.dtype else new.astype(w.dtype))
+                assign(self.params[i], new if new.dtype == w.dtype else new.astype(w.dtype))
         if not any(ledgers):
             warnings.warn(
                 "step() has no new gradient to apply. Call loss.backward() first, and if you "

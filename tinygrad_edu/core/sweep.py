@@ -1,6 +1,7 @@
 """Backpropagation: the chain rule, applied to a graph from its newest node to its oldest."""
 
 from collections.abc import Callable, Container
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any
 
@@ -64,11 +65,15 @@ def conform(g: Array, node: Node, source: Node) -> Array:
         return g
     if g.shape != value.shape:
         # Broadcasting copied the input, and each copy sends a gradient back: add them up.
-        added = len(g.shape) - len(value.shape)
-        stretched = [i for i, size in enumerate(value.shape, added) if size != g.shape[i]]
-        g = SUM(g, axis=(*range(added), *stretched), keepdims=False)
+        g = SUM.forward(g, broadcast_axes(value.shape, g.shape), keepdims=False)
         g = g.reshape(value.shape) if g.shape != value.shape else g
     return g if g.dtype == value.dtype else g.astype(value.dtype)
+
+
+@lru_cache(1024)
+def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...]:
+    padded = (None,) * (len(large) - len(small)) + small
+    return tuple(axis for axis, size in enumerate(padded) if size != large[axis])
 
 
 def backpropagate(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:

@@ -19,13 +19,10 @@ ONES = {np.dtype(dtype): np.ones(4096, dtype) for dtype in (np.float32, np.float
 np.empty(31 << 20, np.uint8)
 
 
-def is_large(x: Array) -> bool:
-    return type(x) is np.ndarray and x.size > SMALL and x.dtype in ONES
-
-
 def power(x: Array, p: Array) -> Array:
     """x ** p. For a small whole p, multiplying is up to 100 times as quick."""
-    if type(p) not in (int, float) or p not in WHOLE_POWERS or not is_large(x):
+    is_whole = type(p) in (int, float) and p in WHOLE_POWERS
+    if not (is_whole and type(x) is np.ndarray and x.size > SMALL and x.dtype in ONES):
         return x**p
     base = x if p > 0 else 1 / x
     result = base * base
@@ -50,8 +47,10 @@ def total(x: Array, axis: Any, keepdims: bool) -> Array:
     """x.sum(axis). Over the last axis or the first ones, a product with ones is quicker."""
     if type(x) is not np.ndarray:
         return x.sum(axis, keepdims=keepdims)
-    if x.ndim > 1 and is_large(x) and x.flags.c_contiguous:
+    if x.size > SMALL and x.ndim > 1 and x.dtype in ONES and x.flags.c_contiguous:
         ones, axes = ONES[x.dtype], axis if type(axis) is tuple else (axis,)
+        if axes == (0,) and x.ndim == 2 and len(x) <= 4096 and not keepdims:  # a bias
+            return ones[: len(x)].dot(x)
         if axes in ((-1,), (x.ndim - 1,)) and (n := x.shape[-1]) <= SMALL:
             return x.reshape(-1, n).dot(ones[:n]).reshape(x.shape[:-1] + (1,) * keepdims)
         k = len(axes)
@@ -62,14 +61,14 @@ def total(x: Array, axis: Any, keepdims: bool) -> Array:
 
 def greatest(x: Array, axis: Any, **options: Any) -> Array:
     """x.max(axis). Stored by columns, many short rows take only a few long passes."""
-    if axis == -1 and is_large(x) and x.shape[-1] <= SHORT and x.size >= 4096:
+    if type(x) is np.ndarray and x.size >= 4096 and axis == -1 and x.shape[-1] <= SHORT:
         x = np.moveaxis(np.ascontiguousarray(np.moveaxis(x, -1, 0)), 0, -1)
     return np.maximum.reduce(x, axis, **options)
 
 
 def rectify(x: Array) -> Array:
     """max(x, 0). NumPy compares two arrays three times as fast as an array and a number."""
-    if not is_large(x) or x.size < 4096:
+    if type(x) is not np.ndarray or x.size < 4096 or x.dtype not in ONES:
         return np.maximum(x, 0)
     out = np.zeros_like(x)
     return np.maximum(x, out, out=out)

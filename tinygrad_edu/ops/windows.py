@@ -264,9 +264,12 @@ def share_out(
     share = arranged(g) / ties.astype(g.dtype)
     whole, inside = framed(x.shape, padding, share.dtype)
     places = offsets(slide(whole, size, PIXELS, stride, writeable=True))
-    multiply = np.multiply if np.isfinite(share).all() else plain_times
+    is_simple = stride[0] >= size[0] and stride[1] >= size[1] and np.isfinite(share).all()
     for place, won in zip(places, winners, strict=True):
-        place += multiply(share, won)
+        if is_simple:  # no windows overlap, and there is no 0 * inf to repair
+            np.multiply(share, won, out=place)
+        else:
+            place += plain_times(share, won)
     return inside
 
 
