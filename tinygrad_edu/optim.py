@@ -80,7 +80,8 @@ class Optimizer:
 
     def zero_grad(self, **others: Never) -> None:
         """Forget the parameters' gradients."""
-        refuse_keywords("zero_grad", others)
+        if others:
+            refuse_keywords("zero_grad", others)
         for param in self.params:
             param.zero_grad()
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import T, close
 
 import tinygrad_edu as te
-from tinygrad_edu import Tensor
+from tinygrad_edu import Tensor, nn
 from tinygrad_edu.core.sweep import sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -112,3 +112,10 @@ def test_a_loop_that_writes_needs_memory_in_proportion_to_its_length():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 12 * peaks[0]
+
+
+@pytest.mark.parametrize("rows", [3, 3000])
+@pytest.mark.parametrize("masked", [0.0, -np.inf])
+def test_cross_entropy_of_few_and_many_rows(rows, masked):
+    z = np.random.default_rng(0).normal(size=(rows, 4)) + np.array([0, 0, 0, masked])
+    close(nn.cross_entropy(z, np.ones(rows, int)).item(), -te.log_softmax(z)[:, 1].mean())

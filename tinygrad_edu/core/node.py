@@ -16,10 +16,11 @@ recording = ContextVar("recording", default=True)
 class Total:
     """The gradient that a leaf adds up. The leaf keeps it when it gets a new value."""
 
-    grad: Array = None
-    handed_out: Array = None  # see `Variable.grad`
-    passes = 0  # how many backward passes `grad` sums; at 0 the next one starts again
-    moved = -1  # training has replaced the leaf's nodes with a lower number than this
+    def __init__(self) -> None:
+        self.grad: Array = None
+        self.handed_out: Array = None  # see `Variable.grad`
+        self.passes = 0  # how many backward passes `grad` sums; at 0 the next one starts again
+        self.moved = -1  # training has replaced the leaf's nodes with a lower number than this
 
     def add(self, g: Array) -> None:
         self.grad = self.grad + g if self.passes else g

@@ -69,7 +69,7 @@ def left_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     if b.ndim == 1:
         return times(g if a.ndim == 1 else g[..., None], b)
     if b.ndim == 2:
-        return MATMUL(g, b.T)
+        return MATMUL.forward(g, b.T)
     return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
 
 
@@ -82,7 +82,7 @@ def right_rule(g: Array, out: Array, a: Array, b: Array, *bias: Array) -> Array:
     if a.ndim > 2:  # the whole stack shares one b, so treat it as one tall matrix
         rows = math.prod(a.shape[:-1])
         a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, *b.shape[1:])
-    return MATMUL(a.T, g)
+    return MATMUL.forward(a.T, g)
 
 
 def keep_axes(reduced: Array, x: Array, axis: Any) -> Array:
@@ -128,7 +128,7 @@ EXP = unary("exp", np.exp, lambda g, out, x: times(g, out))
 LOG = unary("log", np.log, lambda g, out, x: QUOTIENT(g, x), domain=POSITIVE)
 TANH = unary("tanh", np.tanh, lambda g, out, x: times(g, 1 - out**2))
 RELU = unary("relu", lambda x: np.maximum(x, 0), lambda g, out, x: times(g, x > 0))
-MATMUL = Op("matmul", operator.matmul, left_rule, right_rule, formula="{0} @ {1}")
+MATMUL: Op = Op("matmul", operator.matmul, left_rule, right_rule, formula="{0} @ {1}")
 SUM = Op("sum", lambda x, axis, keepdims: x.sum(axis, keepdims=keepdims), sum_rule)
 
 # Rules use these two, so they are ops as well: that gives the higher derivatives.

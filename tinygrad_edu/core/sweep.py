@@ -1,6 +1,8 @@
 """Backpropagation: the chain rule, applied to a graph from its newest node to its oldest."""
 
+import math
 from collections.abc import Callable, Container
+from contextvars import copy_context
 from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 from .node import Node
 from .op import Array
-from .ops import SUM, overflowed
+from .ops import NUMBERS, SUM, overflowed
 
 
 @np.errstate(all="ignore")  # rules meet 0 * inf on purpose; see `times`
@@ -47,7 +49,7 @@ def sweep(
                 continue
             if wanted is not None and source not in wanted:
                 continue
-            part = conform(rule(*arguments, **keywords), node, source)
+            part = conform(rule(*arguments, **keywords), source.value)
             if source in grads:  # where paths meet, their gradients add
                 grads[source] = grads[source] + part
             else:
@@ -58,9 +60,8 @@ def sweep(
     return grads
 
 
-def conform(g: Array, node: Node, source: Node) -> Array:
-    """Give what a rule of `node` returned the shape and dtype of its input `source`."""
-    value = source.value
+def conform(g: Array, value: Array) -> Array:
+    """Give what a rule returned the shape and dtype of its input `value`."""
     if type(g) is type(value) is np.float64:  # the usual case in a graph of scalars
         return g
     if g.shape != value.shape:
@@ -81,15 +82,13 @@ def backpropagate(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
 
     After an overflow, rules give zeros such as 1 / inf, and `times` would believe them.
     """
-    bad = [node for node in seeds if not is_finite(node.value)]
-    nans = {n: np.where(np.isfinite(n.value) | (seeds[n] == 0), seeds[n], np.nan) for n in bad}
-    token = overflowed.set(bool(bad))
-    try:
-        return sweep(seeds | nans, **options)
-    finally:
-        overflowed.reset(token)
+    if all(is_finite(node.value) for node in seeds):
+        return sweep(seeds, **options)
+    nans = {n: np.where(np.isfinite(n.value) | (g == 0), g, np.nan) for n, g in seeds.items()}
+    (context := copy_context()).run(overflowed.set, True)  # set it for this one sweep
+    return context.run(sweep, nans, **options)
 
 
 def is_finite(value: Array) -> bool:
     """Whether `value` holds no NaN and no infinity."""
-    return bool(np.isfinite(value).all() if getattr(value, "ndim", 0) else abs(value) < np.inf)
+    return math.isfinite(value) if type(value) in NUMBERS else bool(np.isfinite(value).all())

@@ -119,23 +119,23 @@ class Variable(Operand):
         return np.array(array)  # a copy, which later writes to the array cannot reach
 
 
-def backward(root: Node, seed: Array) -> list[Total]:
-    """Store the gradients behind `root`, and return the totals of the leaves among them."""
+def backward(root: Node, seed: Array) -> dict[Node, Array]:
+    """Store the gradients behind `root`, and return them."""
     grads = backpropagate({root: seed}, use_work=True)
-    leaves = [(node, node.total) for node in grads if node.total is not None]
-    for node, total in leaves:
-        if node.number < total.moved:
+    for node in grads:
+        if node.total is not None and node.number < node.total.moved:
             raise RuntimeError(OLD_GRAPH.format(repr(node.name) if node.name else "a leaf"))
     for node, g in grads.items():
         node.grad = g
-    for node, total in leaves:
-        total.add(node.grad)
-    return [total for _, total in leaves]
+        if node.total is not None:
+            node.total.add(g)
+    return grads
 
 
 def successor(old: Node, value: Array) -> Node:
     """The node for a leaf's new value. Graphs that were built from `old` keep that."""
-    new = Node(value, old.tracked, total=old.total, name=old.name)
-    if new.total is not None and (new.total.passes or old.grad is not None):
-        new.total.passes, new.total.moved = 0, new.number  # that gradient was the old value's
+    new, total = Node(value, old.tracked), old.total
+    new.total, new.name = total, old.name
+    if total is not None and (total.passes or old.grad is not None):
+        total.passes, total.moved = 0, new.number  # that gradient belonged to the old value
     return new

@@ -1,6 +1,7 @@
 """Activation functions, written so that large inputs do not overflow."""
 
 import math
+from functools import cache
 from typing import Any, Never
 
 import numpy as np
@@ -110,15 +111,20 @@ ufunc(
 implements(np.logaddexp2)(lambda a, b: np.logaddexp(a * LN2, b * LN2) / LN2)
 
 
+@cache
+def lowest(dtype: Any) -> Array:
+    return np.finfo(dtype).min
+
+
 def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
     """Shift the largest entry to 0, where exp is safe. Return that, its exp, and the sum.
 
     The sum is at least exp(0) = 1, except in a row that is all -inf. The two floors make
     such a row come out as probability 0, and not as NaN.
     """
-    if not hasattr(x, "dtype") or x.dtype.kind != "f":
+    if x.dtype.kind != "f":
         x = np.multiply(x, 1.0)
-    shifted = x - greatest(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
+    shifted = x - greatest(x, axis, keepdims=True, initial=lowest(x.dtype))
     e = np.exp(shifted)
     return shifted, e, np.maximum(total(e, axis, keepdims=True), 1)
 

@@ -51,4 +51,4 @@ def ufunc(function: Any, *rules: Rule | None, **facts: Any) -> Op:
 
 def operand(x: Any) -> Array:
     """A tensor as it is, and anything else as an array, so that it has a shape."""
-    return x if isinstance(x, Tensor | np.floating) else to_array(x, copy=None)
+    return x if isinstance(x, (Tensor, np.floating)) else to_array(x, copy=None)

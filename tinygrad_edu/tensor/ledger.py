@@ -19,28 +19,26 @@ class Ledger(Total):
     other. If that is not zeroed, the other's own pass is added to it.
     """
 
-    applied = False  # whether an optimizer has used `grad`
-    frozen = False  # whether `requires_grad` was on, and has been switched off
-    last_pass: Pass | None = None
-    unzeroed = False  # whether the leaf has been updated, and not zeroed since
-    leftover = False  # whether `grad` includes a pass that was made for another update
+    def __init__(self) -> None:
+        Total.__init__(self)
+        self.applied = False  # whether an optimizer has used `grad`
+        self.frozen = False  # whether `requires_grad` was on, and has been switched off
+        self.last_pass: Pass | None = None
+        self.unzeroed = False  # whether the leaf has been updated, and not zeroed since
+        self.leftover = False  # whether `grad` includes a pass that was made for another update
 
     def add(self, g: Array) -> None:
         if not self.passes:
-            self.leftover = False
-        elif self.unzeroed and self.last_pass and self.last_pass.used:
+            self.grad, self.passes, self.applied, self.leftover = g, 1, False, False
+            return
+        if self.unzeroed and self.last_pass and self.last_pass.used:
             self.leftover = bool(np.any(self.grad))  # it may have been zeroed in place
-        self.applied = False
         super().add(g)
 
     def set(self, g: Array, zeroed: bool) -> None:
         """Replace the gradient by `g`, which may be None."""
-        self.grad, self.handed_out, self.passes, self.applied = (
-            g,
-            None,
-            int(g is not None),
-            False,
-        )
+        self.grad, self.handed_out, self.applied = g, None, False
+        self.passes = 0 if g is None else 1
         if zeroed:
             self.unzeroed = self.leftover = False
 

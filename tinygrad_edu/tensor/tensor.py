@@ -54,7 +54,8 @@ class Tensor(NumPyInterface):
             value = value.astype(np.float64)
         if type(value) is np.ndarray and not value.ndim:
             value = value[()]  # NumPy's scalars compute far faster than its arrays of no axes
-        self.node = Node(value, bool(requires_grad), total=Ledger(), name=name)
+        node = self.node = Node(value, bool(requires_grad))
+        node.total, node.name = Ledger(), name
         self.origin = self.memory = None
 
     def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
@@ -82,7 +83,8 @@ class Tensor(NumPyInterface):
 
         `gradient` weighs the elements of a tensor that is not a single number.
         """
-        refuse_keywords("backward", others)
+        if others:
+            refuse_keywords("backward", others)
         root = self.node
         if not root.tracked:
             raise RuntimeError(
@@ -93,9 +95,9 @@ class Tensor(NumPyInterface):
         seed = starting_gradient(root, gradient)
         errors.warn_if_not_finite(root, stacklevel=2)
         this_pass = Pass()
-        for total in backward(root, seed):
-            if isinstance(total, Ledger):
-                total.last_pass = this_pass
+        for node in backward(root, seed):
+            if isinstance(node.total, Ledger):
+                node.total.last_pass = this_pass
 
     @property
     def grad(self) -> Array:
@@ -128,7 +130,7 @@ class Tensor(NumPyInterface):
     def zero_grad(self) -> None:
         """Forget the gradient: `.grad` becomes None."""
         if isinstance(self.node.total, Ledger):
-            self.node.total.set(None, zeroed=True)
+            self.node.total.set(None, True)
         else:
             self.grad = None
 
@@ -257,7 +259,8 @@ class Tensor(NumPyInterface):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         value, tracked, name, total, attributes = state
         Tensor.__init__(self, value, tracked, name)
-        vars(self.node.total).update(vars(total or Total()))
+        for key, field in vars(total or Total()).items():
+            setattr(self.node.total, key, field)
         for key, attribute in (attributes or {}).items():
             setattr(self, key, attribute)
 

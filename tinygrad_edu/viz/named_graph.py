@@ -114,7 +114,7 @@ class NamedGraph(Graph):
         if result.ndim == len(shape) and result.shape != shape:
             axes = [i for i, size in enumerate(shape) if size != result.shape[i]]
             return result.sum(axes, keepdims=True)
-        return conform(result, edge.node, edge.source)
+        return conform(result, edge.source.value)
 
     def general_rule(self, edge: Edge) -> ast.expr:
         """The chain rule in general form, such as `dy * gelu′(x)` or `dy @ ∂y/∂x`."""

@@ -44,7 +44,7 @@ class BackwardStep:
     def needed_digits(self) -> int:
         """The digits that the step's inputs need, to give its result to `digits`."""
         source, node, _ = self.edge
-        redo = lambda *operands: conform(self.edge.apply(*operands), node, source)
+        redo = lambda *operands: conform(self.edge.apply(*operands), source.value)
         return enough_digits(redo, [self.upstream, node.value, *node.values], self.graph.digits)
 
     def title(self, typeset: bool = False) -> str:
@@ -124,7 +124,7 @@ class BackwardStep:
         if not is_small((node.value.size, source.value.size)):
             return None
         units = np.eye(node.value.size, dtype=node.value.dtype).reshape(-1, *node.value.shape)
-        rows = [conform(self.edge.apply(g), node, source) for g in units]
+        rows = [conform(self.edge.apply(g), source.value) for g in units]
         matrix = np.reshape(rows, (node.value.size, -1))
         product = np.ravel(self.upstream) @ matrix
         return matrix if agree(product, np.ravel(self.contribution)) else None
