@@ -9,7 +9,7 @@ import tinygrad_edu
 ROOT = Path(tinygrad_edu.__file__).parent
 LEVELS = [
     "core",
-    "console extras",
+    "console expressions extras",
     "tensor",
     "ops",
     "transforms",

@@ -157,10 +157,11 @@ def test_a_gradient_penalty_and_a_meta_learning_step():
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))])
 def test_a_copy_holds_no_node_number(clone):
-    w = T(1)
-    (w * w).backward()
-    sgd(w).step()
-    assert b"moved" not in pickle.dumps(w)
+    w, later = T(1), T(1)
+    for leaf in (w, later):
+        (leaf * leaf).backward()
+        sgd(leaf).step()
+    assert pickle.dumps(w) == pickle.dumps(later)
     twin = clone(w)
     (twin * twin).backward()
     assert twin.grad == 1.6

@@ -9,7 +9,6 @@ from ..core.ops import times
 from ..tensor.values import Array
 from .activations import log_softmax, shifted_exp, sigmoid, softmax, softplus
 from .registry import Builtin
-from .tuning import inner
 
 PAIRS = "(m,n),(m,n)"
 
@@ -24,10 +23,11 @@ def total(x: Array) -> Array:
     return np.add.reduce(x, None)
 
 
+@np.errstate(invalid="ignore")  # 0 * inf, for a class that is masked out
 def cross_entropy(z: Array, t: Array) -> tuple[Array, tuple[Array, Array]]:
     """The loss, and the two parts of softmax(z), which the rule needs again."""
     shifted, e, sums = shifted_exp(z, -1)
-    return inner(t, np.log(sums) - shifted) / examples(z), (e, sums)
+    return total(times(t, np.log(sums) - shifted)) / examples(z), (e, sums)
 
 
 def logits_rule(g: Array, out: Array, z: Array, t: Array, work: Any = None) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array
-from ..core.ops import MATMUL, POWER, QUOTIENT, RELU, SUM, TIMES, times
+from ..core.ops import MATMUL, POWER, QUOTIENT, RELU, SUM, TIMES
 from ..tensor.stand_in import interceptable
 
 SMALL = 256  # up to this many elements, NumPy's own way is quick enough
@@ -57,16 +57,6 @@ def total(x: Array, axis: Any, keepdims: bool) -> Array:
         if 0 < k < x.ndim and axes == (0, 1, 2)[:k] and (n := math.prod(x.shape[:k])) <= 4096:
             return ones[:n].dot(x.reshape(n, -1)).reshape((1,) * k * keepdims + x.shape[k:])
     return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
-
-
-def inner(a: Array, b: Array) -> Array:
-    """The sum of `times(a, b)`, for arrays of one shape."""
-    if type(a) is type(b) is np.ndarray and a.size <= 4096 and a.shape == b.shape:
-        result = np.vdot(a, b)
-        if result == result:  # a NaN may come from 0 * inf
-            return result
-    with np.errstate(invalid="ignore"):
-        return np.add.reduce(times(a, b), None)
 
 
 def greatest(x: Array, axis: Any, **options: Any) -> Array:
