@@ -1,7 +1,7 @@
 // Reads a table, and takes two columns of numbers and one of labels from it.
 import Papa from "papaparse";
 import { greatest, mode } from "d3";
-import { MOST_POINTS } from "./settings.js";
+import { MOST_CLASSES, MOST_POINTS } from "./settings.js";
 
 export const LARGEST_FILE = 20e6;
 const MISSING = /^(|na|n\/a|#n\/a|nan|null|\?)$/i;
@@ -73,7 +73,7 @@ export function guessColumns(table) {
   const used = all.filter(({ cells }) => cells.length);
   const kinds = ({ cells }) => new Set(cells).size;
   const few = used.filter(
-    (c) => kinds(c) > 1 && kinds(c) <= Math.min(COLOURS.length, c.cells.length - 1),
+    (c) => kinds(c) > 1 && kinds(c) <= Math.min(MOST_CLASSES, c.cells.length - 1),
   );
   const label = few.findLast((c) => !c.cells.some(isNumber)) ?? few.at(-1) ?? all.at(-1);
   const numeric = used.filter(
@@ -123,9 +123,9 @@ export function takeColumns(table, chosen) {
       ? `${parseInt(cells[label])}`
       : cells[label].normalize();
   const classes = [...new Set(rows.map(labelOf))].sort((p, q) => p - q || p.localeCompare(q, "en"));
-  if (classes.length < 2 || classes.length > COLOURS.length) {
+  if (classes.length < 2 || classes.length > MOST_CLASSES) {
     refuse(
-      `The label “${table.names[label]}” needs 2 to ${COLOURS.length} different values, but has ${classes.length}.`,
+      `The label “${table.names[label]}” needs 2 to ${MOST_CLASSES} different values, but has ${classes.length}.`,
     );
   }
   if (classes.join().includes("\ufffd"))

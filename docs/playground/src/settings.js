@@ -1,6 +1,7 @@
 // The settings of the Train tab. Python checks their values, and words what is wrong.
 
 export const MOST_POINTS = 5000;
+export const MOST_CLASSES = 10;
 
 export const DEFAULTS = {
   model: "network",
@@ -37,11 +38,15 @@ const listOf =
 const SHAPES = {
   model: (name) => ["network", "perceptron", "svm"].includes(name),
   standardise: (value) => typeof value === "boolean",
-  points: listOf((p) => listOf(isNumber, 3)(p) && p[2] in COLOURS, 0, MOST_POINTS),
+  points: listOf(
+    (p) => listOf(isNumber, 3)(p) && p[2] in COLOURS && p[2] < MOST_CLASSES,
+    0,
+    MOST_POINTS,
+  ),
   view: (view) =>
     !view || listOf((ends) => listOf(isNumber, 2)(ends) && ends[0] < ends[1], 2)(view),
   columns: listOf(isText, 2),
-  classes: listOf(isText, 0, COLOURS.length),
+  classes: listOf(isText, 0, MOST_CLASSES),
   hidden: listOf(isNumber, 0, 6),
 };
 
