@@ -386,7 +386,7 @@ CASES = {
     "float": (lambda x, s: float(x.sum()), "write .item() for float()"),
     "format": (lambda x, s: f"{x.sum():.1f}", "formats a value"),
     "print": (lambda x, s: print("step"), "uses print"),
-    "warn": (lambda x, s: warnings.warn("old", FutureWarning, stacklevel=1), "uses warn"),
+    "warn": (lambda x, s: warnings.warn("old", FutureWarning, stacklevel=1), "warns: 'old'"),
     "clock": (lambda x, s: x * (time.time() > 0), "uses time"),
     "environment": (lambda x, s: x * len(os.environ.get("JIT", "")), "environ"),
     "random": (lambda x, s: x + random.random(), "random"),

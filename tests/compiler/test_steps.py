@@ -253,8 +253,8 @@ def test_momentum_kept_by_parameter_and_a_copy_of_a_parameter(jit):
         yield twin, twin.grad, state(model)
 
 
-@pytest.mark.filterwarnings("ignore:.*no new gradient")
-@agrees(gives_up="uses warn")
+@pytest.mark.filterwarnings("ignore:step.. has no new gradient")
+@agrees(gives_up="no new gradient")
 def test_backward_inside_and_the_update_outside(jit):
     model = nn.MLP([3, 2], seed=0)
     optimizer = optim.SGD(model.parameters(), lr=0.1)

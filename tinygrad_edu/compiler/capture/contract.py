@@ -14,6 +14,7 @@ import os
 import site
 import sys
 import typing
+import warnings
 from abc import ABC, ABCMeta
 from collections.abc import Callable
 from functools import partial, reduce
@@ -112,6 +113,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     **{id(f): partial(as_step, f) for f in (*members(np, MAKERS), *members(math))},
     **{id(f): partial(new_array, f) for f in (np.array, np.asarray, np.asanyarray)},
     **{id(f): partial(ask, f) for f in QUESTIONS},
+    id(warnings.warn): lambda message, *args, **options: refuse(f"warns: {message!r}"),
     id(np.empty): partial(record, np.zeros),
 }
 
