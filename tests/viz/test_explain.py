@@ -201,3 +201,9 @@ def test_bad_arguments():
         te.explain(leaf(3) * 2)
     with pytest.raises(TypeError, match="takes a Tensor"):
         te.explain(np.ones(3))
+
+
+def test_the_page_of_a_recurrent_layer_has_every_step():
+    walk = te.explain(nn.GRU(1, 2, seed=0)(np.ones((1, 12, 1)))[0].sum())
+    page = walk.html()
+    assert all(f'"backward-{step.number}"' in page for step in walk.steps)

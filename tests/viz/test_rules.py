@@ -83,7 +83,7 @@ def check_rules(out, merged=False):
         rule = step.rule(typeset=True)
         assert not re.search(r"rule of|scatter\(|slice\(|…", rule)
         target, text = re.split(r" \+?= ", rule.removesuffix("  (repeats add up)"), maxsplit=1)
-        if re.search(r"[∂′]| with | the |U @", text):
+        if re.search(r"[∂′]| with | the | its |U @", text):
             in_words.add(step.edge.node.op.name)
             continue
         index = evaluate("s_" + (re.search(r"\[.*", target) or ["[...]"])[0], graph, {})

@@ -87,7 +87,9 @@ def arrange(painter: Painter) -> Picture:
         if any(edge.carries_gradient for edge in edges):
             colours, direction = [FORWARD, BACKWARD], "both"
         settings = painter.arrow(link)
-        settings["minlen"] = "1" if "label" in settings else "2"
+        settings["minlen"] = (
+            "2" if "label" not in settings and (tail in row or tail in fed) else "1"
+        )
         if tail in fed:  # the longest path is kept straight, and shortcuts go round it
             is_next = painter.heights[head] == painter.heights[tail] + 1
             settings["weight"] = "50" if is_next else "1"

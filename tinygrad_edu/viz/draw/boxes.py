@@ -86,7 +86,7 @@ class Painter:
         heading, *body = self.folded(box) if box.is_folded else self.tensor(box, node)
         rows = self.repeat(box) or [
             cell(heading, bgcolor=fill, cellpadding=4),
-            *map(cell, body),
+            *(cell(x, cellpadding=1) for x in body),
         ]
         if box.kind in ("gap", "repeat"):
             frame["style"] = "dashed"
@@ -161,8 +161,9 @@ class Painter:
         if box.kind == "gap" and len(layers) > 1:
             title = f"{len(layers):,} layers left out: {layers[0]} to {layers[-1]}"
         details = ";  ".join(graph.definition(node, typeset=True) for node in box.spelled_out())
-        size = counted(sum(node.value.size for node in parameters), "parameter")
-        details = details or f"{counted(sum(bool(n.op) for n in box.nodes), 'op')}, {size}"
+        size = sum(node.value.size for node in parameters)
+        counts = {"op": sum(bool(node.op) for node in box.nodes), "parameter": size}
+        details = details or ", ".join(counted(n, noun) for noun, n in counts.items() if n)
         measure = ", rms" * any(node.value.shape for node in listed)
         rows = [captions([f"value{measure}", f"gradient{measure}"])]
         for node in listed:

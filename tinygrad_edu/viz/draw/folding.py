@@ -17,6 +17,7 @@ from ..symbols import unbroadcast
 from ..text import counted
 
 MAX_BOXES = 50
+FAR = 50  # boxes; an arrow past more would slow the layout, so its tensor is repeated
 SMALL_GRAPH = 6  # with up to this many ops, each op and each path is drawn as it is
 MOST_FORMULAS, MOST_PARAMETERS = 2, 8  # what the box of a folded module has room for
 MOST_MERGED, LONGEST_MERGED = 6, 44  # the ops in one box, and the characters of their formulas
@@ -24,7 +25,7 @@ MOST_MERGED, LONGEST_MERGED = 6, 44  # the ops in one box, and the characters of
 
 @dataclass(eq=False)
 class Box:
-    """A tensor, a folded module, a gap that is left out, or leaves that are shown again."""
+    """A tensor, a folded module, a gap that is left out, or tensors that are shown again."""
 
     kind: Literal["tensor", "module", "gap", "repeat"]
     id: str
@@ -157,11 +158,15 @@ class Folding:
             self.box_of[node].nodes.append(node)
         links: dict[Hashable, Link] = {}
         first_use: dict[Box, Box] = {}
+        place = {box: i for i, box in enumerate(self.boxes)}
         for edge in (edge for node in graph.ops for edge in graph.inputs[node]):
             source, tail, head = edge.source, self.box_of[edge.source], self.box_of[edge.node]
             key: Hashable = (tail, head) if tail.is_folded or head.is_folded else edge
             may_repeat = source.op is None and len(graph.ops) > SMALL_GRAPH and tail is not head
-            if may_repeat and (tail.is_folded or first_use.setdefault(tail, head) is not head):
+            is_again = may_repeat and (
+                tail.is_folded or first_use.setdefault(tail, head) is not head
+            )
+            if is_again or (key is edge and place[head] - place[tail] > FAR):
                 if head.kind == "gap" or (head.is_folded and not source.tracked):
                     continue
                 key = head if graph.merged else (head, source)  # a merged box uses many leaves
@@ -181,7 +186,7 @@ class Folding:
     def leave_out(self, budget: int) -> None:
         """Keep about `budget` boxes: both ends, the first NaN and the loss's first terms."""
         graph = self.graph
-        steps = [box for box in self.boxes if box.nodes[-1].op is not None]
+        steps = [box for box in self.boxes if box.nodes[-1].op and box.kind != "repeat"]
         steps.sort(key=lambda box: box.nodes[-1].number)
         shown = {self.box_of[graph.root]}
         for node in self.keep + self.terms[: budget // 8]:
