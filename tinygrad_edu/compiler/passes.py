@@ -128,12 +128,12 @@ def unchanged_input(step: Instruction) -> Var | None:
     function, args, candidate = step.function, step.args, None
     if step.check or step.options:
         return None
-    is_one = lambda arg: isinstance(arg, int | float | np.number) and arg == 1
+    is_one = [isinstance(arg, int | float | np.number) and arg == 1 for arg in args]
     keeps_axes = function is TRANSPOSE and list(args[1]) == sorted(args[1])
-    is_by_one = function in (np.multiply, np.divide, operator.pow) and is_one(args[1])
+    is_by_one = function in (np.multiply, np.divide, operator.pow) and is_one[1]
     if function in (RESHAPE, np.broadcast_to) or keeps_axes or is_by_one:
         candidate = args[0]
-    elif function is np.multiply and is_one(args[0]):
+    elif function is np.multiply and is_one[0]:
         candidate = args[1]
     return candidate if isinstance(candidate, Var) and candidate.is_like(step.out) else None
 

@@ -95,6 +95,11 @@ def add_windows(
     return work.scatter(total, total.seen(ops.windows, size, axis, stride), parts, overlap)
 
 
-LOWERINGS: dict[Any, Any] = {ops.convolve: convolve, ops.convolve_back: convolve_back}
-LOWERINGS |= {ops.filter_sums: filter_sums, ops.overlap_add: overlap_add}
-LOWERINGS |= {ops.largest: largest, ops.share_out: share_out}
+LOWERINGS: dict[Any, Any] = {
+    ops.convolve: convolve,
+    ops.filter_sums: filter_sums,
+    ops.convolve_back: convolve_back,
+    ops.largest: largest,
+    ops.share_out: share_out,
+    ops.overlap_add: overlap_add,
+}

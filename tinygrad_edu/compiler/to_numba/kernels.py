@@ -17,7 +17,7 @@ from .runner import THREADS, Turn, Workspace
 from .schedule import allocate, stages_of
 from .values import Unsupported, View
 
-WORTH_THREADS = 16  # with fewer parts to share, the work is done before a thread has woken
+WORTH_THREADS = 8_000_000  # work that costs less is done before another thread has started
 
 
 class Plan(Lowering):
@@ -79,8 +79,8 @@ def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., 
         inputs = {x: view for x, view in arrays.items() if x in known or x.constant is not None}
         results = {x: view for x, view in arrays.items() if x not in inputs}
         known.update(results)
-        parts = sum(len(stage.calls) for stage in stages if len(stage.calls) > 1)
-        threads = 1 if plan.uses_blas or parts < WORTH_THREADS else THREADS
+        shared = sum(stage.cost for stage in stages if len(stage.calls) > 1)
+        threads = 1 if plan.uses_blas or shared < WORTH_THREADS else THREADS
         turn = Turn(stages, inputs, results, workspace, threads)
         made = Var([], "results")  # with a name, it keeps its place in the source
         made.size = sum(var.size for var in results)

@@ -148,12 +148,14 @@ class Lowering(Builder):
 
     def elementwise(self, function: Any, args: Any, dtype: Any) -> Any:
         if function in (operator.pow, np.power):
+            if function is np.power and repr(args[1]) == "0.5":
+                raise Unsupported  # NumPy's versions disagree on whether that is a root
             function, (base, exponent) = np.power, args
             if isinstance(exponent, Var) and exponent.size == 1 < np.size(base):
                 raise Unsupported  # only the call tells whether NumPy takes a shortcut
-            if np.isscalar(exponent) and exponent in SHORTCUTS:
+            if isinstance(exponent, int | float) and exponent in SHORTCUTS:
                 return self.map(SHORTCUTS[exponent], cast(self.value(base), dtype))
-            if np.isscalar(exponent) and exponent in WHOLE_POWERS:
+            if isinstance(exponent, int | float) and exponent in WHOLE_POWERS:
                 x = cast(self.value(base), dtype)
                 x = x if exponent > 0 else self.map(np.reciprocal, x)
                 return reduce(partial(self.map, np.multiply), [x] * abs(int(exponent)))

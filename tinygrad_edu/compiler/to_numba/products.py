@@ -29,7 +29,9 @@ def tile(builder: Any, *args: Any) -> None:
     vector = ir.VectorType(number, lanes)
     name = f"llvm.fmuladd.v{lanes}{number.intrinsic_name}"
     fma = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [vector] * 3))
-    moved = lambda p, table, i: builder.gep(p, [builder.load(builder.gep(table, [i]))])
+
+    def moved(pointer: Any, table: Any, i: Any) -> Any:
+        return builder.gep(pointer, [builder.load(builder.gep(table, [i]))])
 
     def halves(matrix: Any, row: Any, pitch: Any) -> list[Any]:
         starts = (builder.add(builder.mul(row, pitch), index(j)) for j in (0, lanes))

@@ -48,7 +48,7 @@ def increase(builder: Any, counter: Any, amount: Any) -> Any:
 @instruction(lambda counter: types.int64)
 def current(builder: Any, counter: Any) -> Any:
     """Read a counter that other threads change."""
-    return builder.load_atomic(counter, "acquire", 8, typ=ir.IntType(64))
+    return builder.load_atomic(counter, "acquire", 8)
 
 
 @instruction(lambda address, args: types.int64)
@@ -80,11 +80,10 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
             for i in range(call[2]):
                 array, offset = call[3 + 2 * i], call[4 + 2 * i]
                 args[i] = offset if array == NUMBER else pointer(arrays[array])[DATA] + offset
-            failed = invoke(call[1], args)
-            if threads > 1:
-                increase(done, -1 - first if failed else 1)  # below 0, it stops the others
-            if failed:
+            if invoke(call[1], args):
                 return number
+            if threads > 1:
+                increase(done, 1)
         first += parts
         waited = 0
         while threads > 1 and 0 <= current(done) < first:
@@ -106,6 +105,7 @@ class Stage:
 
     address: int
     calls: list[list[Any]]
+    cost: int
     message: str = ""  # what it means if the kernel fails
     source: str = ""
 
@@ -132,7 +132,7 @@ class Turn:
     def __init__(
         self, stages: list[Stage], inputs: Any, results: Any, workspace: Workspace, threads: int
     ) -> None:
-        self.workspace, self.threads, self.others = workspace, threads, [*range(1, threads)]
+        self.workspace, self.threads = workspace, threads
         self.dtypes, self.orders = (
             [view.dtype for view in inputs.values()],
             [x.order for x in inputs],
@@ -162,9 +162,16 @@ class Turn:
         done = np.zeros(1 + count, np.int64) if self.threads > 1 else self.table
         given = map(np.asarray, inputs, self.dtypes, self.orders)
         arrays = (self.table, done, self.workspace.memory, *given, *results)
-        for thread in self.others:
-            helpers(os.getpid()).submit(self.help, arrays, thread)
-        if (failed := self.run(id(arrays), count, 0, self.threads)) >= 0:
+        if self.threads == 1:
+            failed = self.run(id(arrays), count, 0, 1)
+        else:
+            try:
+                for thread in range(1, self.threads):
+                    helpers(os.getpid()).submit(self.help, arrays, thread)
+                failed = self.run(id(arrays), count, 0, self.threads)
+            finally:
+                done[0] = -count - 1  # so that no thread waits on, after a failure or Ctrl-C
+        if failed >= 0:
             raise AssertionError(self.stages[failed].message)
         return results
 

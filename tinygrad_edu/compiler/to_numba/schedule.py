@@ -31,13 +31,14 @@ def nest_kernel(source: str) -> Any:
 
 def address_of(kernel: Any, args: list[Any]) -> int:
     """Compile a kernel for `args`, which are integers or arrays, and find its machine code."""
-    number = lambda dtype: numba.uint8 if dtype == BOOL else numba.from_dtype(dtype)
-    types = tuple(
-        numba.int64 if type(x) is int else numba.types.CPointer(number(x.dtype)) for x in args
-    )
+    types = tuple(numba.int64 if type(x) is int else pointer_to(x.dtype) for x in args)
     kernel.compile(types)
     compiled = kernel.overloads[types]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def pointer_to(dtype: Any) -> Any:
+    return numba.types.CPointer(numba.uint8 if dtype == BOOL else numba.from_dtype(dtype))
 
 
 def cut(length: int, cost: int, unit: int = 1) -> list[tuple[int, int]]:
@@ -75,7 +76,7 @@ def nest_stages(
 ) -> Iterator[Stage]:
     """Cut a nest along its outer loop. A reduction along that loop needs a second stage."""
     (length, axis), *_ = *loops_of(group), (1, None)
-    step = lambda view: 0 if axis is None else view.strides[axis]
+    step: Any = lambda view: 0 if axis is None else view.strides[axis]
     size = math.prod(group[0].out.shape)
     cost = size * sum(getattr(x.value, "cost", 0) + LOAD * (1 + len(x.reads)) for x in group)
     whole = whole or size < SHORT or any(x.may_fail or x.adds for x in group)
@@ -94,7 +95,7 @@ def nest_stages(
         for i, (start, n) in enumerate(parts)
     ]
     address = address_of(nest_kernel(source := nest.source()), calls[0])
-    yield Stage(address, calls, group[0].message or "an index", source)
+    yield Stage(address, calls, cost, group[0].message or "an index", source)
     for item in totals:
         yield from nest_stages([item], set(), whole=True)
 
@@ -126,7 +127,7 @@ def product_stage(product: Store) -> Stage:
         calls = [call(i=part) for part in cut(m, cost, ROWS)]
     else:
         calls = [call(j=part) for part in cut(n, cost, 2 * VECTOR // c.dtype.itemsize)]
-    return Stage(address_of(product_kernel(c.dtype), calls[0]), calls)
+    return Stage(address_of(product_kernel(c.dtype), calls[0]), calls, cost)
 
 
 def allocate(stages: list[Stage]) -> tuple[dict[Buffer, int], int]:

@@ -175,8 +175,10 @@ def plain_numbers(step: Instruction) -> tuple[Any, ...]:
     if not isinstance(step.function, np.ufunc) or step.options:
         return step.args
     dtypes = [var.dtype for var in step.inputs if var.is_numpy and var.dtype.char in "fd"]
-    is_implied = lambda arg: isinstance(arg, np.floating) and arg.dtype in dtypes
-    return tuple(shortest(arg) if is_implied(arg) else arg for arg in step.args)
+    return tuple(
+        shortest(x) if isinstance(x, np.floating) and x.dtype in dtypes else x
+        for x in step.args
+    )
 
 
 def shortest(x: Any) -> Any:
