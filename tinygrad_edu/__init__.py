@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .compiler import jit
     from .viz import diagnose, draw, explain
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Op",

@@ -1,7 +1,7 @@
 """Optimizers, with PyTorch's formulas and defaults."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, Never
 
 import numpy as np
@@ -52,6 +52,10 @@ class Optimizer:
     def step(self) -> None:
         """Move each parameter that has a gradient not yet applied."""
         ledgers = list(map(unapplied, self.params))
+        if not all(ledgers):
+            # Another optimizer that shares a parameter may have used the same pass before us.
+            passes = {ledger.last_pass for ledger in ledgers if ledger} - {None}
+            ledgers = [unapplied(param, passes) for param in self.params]
         for i, ledger in enumerate(ledgers):  # check them all before any of them moves
             if ledger and ledger.leftover:
                 ledger.refuse_leftover(self.params[i].name)
@@ -232,12 +236,14 @@ def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> float:
     return length
 
 
-def unapplied(param: Tensor) -> Ledger | None:
-    """The parameter's ledger, if it holds a gradient that no optimizer has used."""
+def unapplied(param: Tensor, passes: Container[Any] = ()) -> Ledger | None:
+    """The parameter's ledger, if its gradient is unused or comes from one of `passes`."""
     node = param.node
     ledger: Any = node.total
-    is_new = ledger and ledger.grad is not None and not ledger.applied and node.tracked
-    return ledger if is_new else None
+    has_gradient = ledger and ledger.grad is not None and node.tracked
+    return (
+        ledger if has_gradient and (not ledger.applied or ledger.last_pass in passes) else None
+    )
 
 
 def listed(params: Iterable[Tensor]) -> list[Tensor]:

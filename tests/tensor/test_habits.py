@@ -24,6 +24,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         (lambda t: t.flatten(1), r"len\(t\), -1"),
         (lambda t: t.flatten(start_dim=1), r"len\(t\), -1"),
         (lambda t: t.masked_fill(t > 0, 0), r"np\.where"),
+        (lambda t: t.data.mul_(2), r"t\.data \+= x"),
         (lambda t: t.sum(dim=0), "axis="),
         (lambda t: t.argmax(dim=0), "axis="),
         (lambda t: t.mean(0, keepdim=True), "keepdims="),

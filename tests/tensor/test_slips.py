@@ -141,6 +141,24 @@ def test_two_optimizers_can_share_summed_batches_without_zero_grad():
     close(A([a.item(), b.item()]), [-0.6, -0.6])
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_parameter_in_two_optimizers_takes_both_steps(compiled):
+    shared, own, unused = T(0), T(0), T(0)
+    first, second = sgd(shared, unused), sgd(shared, own, unused)
+    unused.backward()
+    first.step()
+
+    def step():
+        (shared + own).backward()
+        first.step()
+        second.step()
+
+    step = te.jit(step) if compiled else step
+    for _ in range(3):
+        step()
+    close(A([shared.item(), own.item(), unused.item()]), [-0.6, -0.3, -0.1])
+
+
 def test_a_gradient_penalty_and_a_meta_learning_step():
     w = T(2)
     optimizer = sgd(w)
@@ -230,6 +248,8 @@ def test_scipys_line_search_may_step_into_an_overflow():
         lambda w: np.power((w @ w) ** 0.5, 2),
         lambda w: (np.linalg.norm(w[:, None], axis=1) ** 2).sum(),
         lambda w: np.hypot(*w) ** 2,
+        lambda w: np.linalg.norm(w) * np.linalg.norm(w),
+        lambda w: (3 * np.linalg.norm(w) / 6) ** 2 * 4,
         lambda w: (abs(w) ** 2).sum(),
         lambda w: 2 * np.std(np.concatenate([w, -w])) ** 2,
     ],

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.node import Node
 from ..core.op import Op
-from ..core.ops import MULTIPLY, POSITIVE, POWER
+from ..core.ops import DIVIDE, MULTIPLY, POSITIVE, POWER
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array
 from .arithmetic import ABS, HYPOT, SQRT, SQUARE
@@ -39,20 +39,22 @@ UNDER_THE_ROOT: dict[Op | None, Callable[..., Array]] = {
 }
 
 
-def squared_root(root: Node) -> Array:
-    """The square of `root` as one op. None if the chain rule does as well, as away from 0."""
-    if type(root.value) in (np.ndarray, np.float64, np.float32) and root.value.all():
-        return None
-    args = [wrap(n) if n else value for n, value in zip(root.inputs, root.values, strict=True)]
-    inside = UNDER_THE_ROOT[root.op](*args, **root.constants)
-    return None if inside is None else ROOT_SQUARED(inside)
+def is_root(node: Node | None, depth: int = 3) -> bool:
+    """Whether `node` is a root, or a few factors times a root, as in norm(x - c) / sigma."""
+    if node is None or node.op not in (MULTIPLY, DIVIDE):
+        return node is not None and node.op in UNDER_THE_ROOT
+    return depth > 0 and any(is_root(source, depth - 1) for source in node.inputs)
 
 
 def squaring(op: Op, x: Any, *other: Any) -> Array:
     """`op(x, *other)`, which is known to be the square of `x`."""
-    is_root = isinstance(x, Tensor) and x.node.op in UNDER_THE_ROOT
-    square = squared_root(x.node) if is_root else None
-    return op(x, *other) if square is None else square
+    if not isinstance(x, Tensor) or not is_root(root := x.node) or root.value.all():
+        return op(x, *other)  # away from 0, the chain rule does as well
+    args = [wrap(n) if n else value for n, value in zip(root.inputs, root.values, strict=True)]
+    if root.op is MULTIPLY or root.op is DIVIDE:
+        return root.op(*(arg**2 for arg in args))
+    inside = UNDER_THE_ROOT[root.op](*args, **root.constants)
+    return op(x, *other) if inside is None else ROOT_SQUARED(inside)
 
 
 @implements(np.power)
@@ -60,8 +62,17 @@ def power(x: Any, p: Any) -> Array:
     return squaring(POWER, x, p) if type(p) in (int, float) and p == 2 else POWER(x, p)
 
 
-POWER.rule_formulas = [None, "{g} * ({out} * log({0}))"]
+@implements(np.multiply)
+def multiply(a: Any, b: Any) -> Array:
+    return squaring(MULTIPLY, a, b) if a is b or are_twins(a, b) else MULTIPLY(a, b)
 
 
-implements(np.multiply)(lambda a, b: squaring(MULTIPLY, a, b) if a is b else MULTIPLY(a, b))
+def are_twins(a: Any, b: Any) -> bool:
+    """Whether `a` and `b` are the same root of the same tensor."""
+    if not (isinstance(b, Tensor) and b.node.op in (SQRT, LENGTH) and isinstance(a, Tensor)):
+        return False
+    m, n = a.node, b.node
+    return (m.op, m.inputs, m.constants) == (n.op, n.inputs, n.constants)
+
+
 implements(np.square)(lambda x: squaring(SQUARE, x))

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from .habits import no_attribute
 from .values import Array, read_only
 
 
@@ -91,6 +92,9 @@ class Data(np.ndarray[Any, Any]):
         mine, whole = self.__array_interface__, self.link.mirror.buffer.__array_interface__
         same_start = mine["data"][0] == whole["data"][0]
         return same_start and all(mine[k] == whole[k] for k in ("shape", "strides", "typestr"))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        no_attribute("tensor", name)  # such as PyTorch's p.data.clamp_(-c, c)
 
     def __repr__(self) -> str:
         return repr(plain(self))

@@ -20,7 +20,7 @@ HABITS = {
         "softmax log_softmax logsumexp": "`te.softmax(t, axis)` and so on",
         "matmul mm bmm": "`a @ b`",
         "pow square sin cos norm": "`t ** p`, `np.sin(t)`, `np.linalg.norm(t)` and so on",
-        "clamp clamp_": "`t.clip(low, high)`",
+        "clamp clamp_": "`t.clip(low, high)`, or `t.data = t.data.clip(low, high)`",
         "float double long type": "`t.astype(np.float32)` and so on",
         "clone": "`t.copy()`",
         "add_ sub_ mul_ copy_ zero_ fill_": "`t.data += x` or `t.data = x`",
@@ -37,6 +37,8 @@ HABITS = {
         "set_to_none": "nothing, because `zero_grad()` always sets None",
         "in_features out_features": "the sizes by position, as in `nn.Linear(2, 8)`",
         "batch_first": "nothing, because the batch is always the first axis",
+        "padding_idx": "a mask, such as `x * (tokens != 0)[..., None]`",
+        "bidirectional": "a second layer on `x[:, ::-1]`",
         "num_layers": "one layer after another, each called in `forward`",
     },
     "te": {
@@ -66,6 +68,7 @@ HABITS = {
     "model": {
         "state_dict load_state_dict": "`nn.save(path, model)` and `nn.load(path, model)`",
         "to cpu cuda float double": "`dtype=np.float32` on the layers; there is only the CPU",
+        "children modules named_modules": "`model.parts(nn.Module)`, a dict by path",
         "register_buffer": "a plain attribute; arrays and tensors there are saved",
         "requires_grad_": "`p.requires_grad = False` for each `p` in `model.parameters()`",
     },
@@ -106,13 +109,13 @@ def is_being_called() -> bool:
 
 
 class Missing:
-    """A method that a tensor lacks. A `__getattr__` would slow down all other attributes."""
+    """A method that `owner` lacks. A `__getattr__` would slow down all other attributes."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, owner: str = "tensor") -> None:
+        self.name, self.owner = name, owner
 
     def __get__(self, tensor: Any, kind: Any) -> NoReturn:
-        no_attribute("tensor", self.name)
+        no_attribute(self.owner, self.name)
 
 
 class TensorHabits:
