@@ -1,5 +1,8 @@
 """Right answers pass, and the starter and wrong answers fail with feedback that helps."""
 
+import re
+from pathlib import Path
+
 import pytest
 from exercises.solutions import SOLUTIONS
 
@@ -23,6 +26,7 @@ def test_the_starter_is_not_started(name):
     starter = EXERCISES[name].starter
     passed, text = feedback(name, starter)
     assert not passed and text.startswith(f"{name}: not started.")
+    assert set(re.findall(r"\w+\.py", text)) == {Path(EXERCISES[name].file).name}
     assert starter.isascii() and max(map(len, starter.splitlines())) <= 96
 
 

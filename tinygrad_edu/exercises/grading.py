@@ -88,8 +88,10 @@ def places(error: BaseException) -> list[str]:
     """The lines of a traceback that are the student's, the innermost last."""
     found = []
     for frame, number in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "builtins").split(".")[0] not in LIBRARIES:
-            name, file = frame.f_code.co_name, frame.f_code.co_filename
+        name, file = frame.f_code.co_name, frame.f_code.co_filename
+        module = frame.f_globals.get("__name__", "builtins").split(".")[0]
+        # Hypothesis wraps our test in a module of its own, but gives it our file's name.
+        if module not in LIBRARIES and not Path(file).is_relative_to(Path(__file__).parents[1]):
             line = linecache.getline(file, number).strip()
             found.append(f" in {name}, at line {number} of {Path(file).name}:\n    {line}")
     return found
