@@ -16,5 +16,9 @@ exclude_patterns = ["_build", "playground"]
 default_role = "literal"  # `x` in a docstring is code, as in Markdown
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-html_theme_options = {"page_width": "1100px"}
+autodoc_preserve_defaults = True  # dtype=np.float64, and not the repr of the class
 napoleon_use_ivar = True
+strip_signature_backslash = True  # makes napoleon keep the last underscore of `coef_`
+add_module_names = False
+html_theme = "furo"
+html_title = f"{project} {release}"
