@@ -4,6 +4,7 @@ import enum
 import pickle
 import subprocess
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -118,7 +119,15 @@ def test_labels_of_any_type(classifier, pair):
 def test_containers_agree(classifier):
     expected = classifier.fit(X, y).decision_function(X)
     frame = pd.DataFrame(X, index=[3, 2, 1, 0])
-    for data in [X.tolist(), X.astype(np.uint8), frame, frame.astype("Int64"), te.Tensor(X)]:
+    exact = [[Fraction(x)] for (x,) in X]
+    for data in [
+        X.tolist(),
+        X.astype(np.uint8),
+        exact,
+        frame,
+        frame.astype("Int64"),
+        te.Tensor(X),
+    ]:
         classifier.fit(data, pd.Series(y, dtype="category"))
         assert_allclose(classifier.decision_function(data), expected)
 
@@ -144,7 +153,7 @@ def test_other_columns_are_never_misread(classifier, names):
     [
         ([[0, 1], [2, np.nan]], [0, 1], "NaN in row 1, column 1"),
         (pd.DataFrame({"age": [1, np.inf]}), [0, 1], "infinity in row 1, column 'age'"),
-        (pd.DataFrame({"a": [1, 2], "b": [3, "n/a"]}), [0, 1], "'b' holds 'n/a' in row 1"),
+        (pd.DataFrame({"a": [1, 2], "b": ["3", "n/a"]}), [0, 1], "'b' holds 'n/a' in row 1"),
         (pd.DataFrame({"a": [1, 2], "b": [1, pd.NA]}), [0, 1], "'b'.*row 1.*missing"),
         (pd.DataFrame({"a": [1, 2], "b": pd.Timestamp(0)}), [0, 1], "'b'.*row 0"),
         ([[1, 2], [3, "x"]], [0, 1], "1 holds 'x' in row 1"),

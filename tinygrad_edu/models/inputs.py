@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tensor.values import from_table
+from ..tensor.tables import from_table
 from .errors import DataConversionWarning, NotNumericError, warn
 
 Array: TypeAlias = NDArray[Any]
