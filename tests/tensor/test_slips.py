@@ -288,6 +288,8 @@ def test_a_slice_has_numpys_value_and_its_gradient():
         "v = y[0]; w = y[:, 0]; w[0] = 7",
         "v = y[0]; w = y[:, 0]; w *= 3",
         "v = y[0, 0]; y[0] = 7",
+        "v = y[0][..., 0]; y[0] = 7",
+        "v = y; w = y[0][..., 0]; w += 1",
         "v = y[0].copy(); y[0] = 7",
         "v, _ = y; y[y > 1] = 0",
         "a, b = y[0], y[1]; y[0] = b; y[1] = a; v = y",

@@ -69,7 +69,7 @@ class Slice:
         if not isinstance(stamps, int):
             is_base = self.parent is self.memory.base()
             stamps = stamps[self.index].max(initial=0) if is_base else self.memory.writes
-        if stamps > self.seen and node.value.shape:  # one number is a copy, in NumPy too
+        if stamps > self.seen and not is_scalar(node, self):
             with set_recording(node.tracked or recording.get()):
                 name, node = node.name, self.parent[self.index].node
             node.name = name
@@ -106,10 +106,7 @@ class Alias:
         while isinstance(parent.origin, Slice):
             parent = parent.origin.parent
         older = parent.origin.owners if isinstance(parent.origin, Alias) else []
-        self.owners = [
-            *(ref for ref in older if ref() is not None),
-            weakref.ref(parent),
-        ]
+        self.owners = [*(ref for ref in older if ref() is not None), weakref.ref(parent)]
 
     def catch_up(self, node: Node) -> Node:
         raise ValueError(
@@ -133,6 +130,12 @@ class Detached(Alias):
     )
 
 
+def is_scalar(node: Node, origin: Any) -> bool:
+    """Whether NumPy would have a scalar here, which is a copy. `x[..., 0]` is always a view."""
+    index = origin.index if isinstance(origin, Slice) else ()
+    return not node.value.shape and ... not in (index if type(index) is tuple else (index,))
+
+
 def current(tensor: Any) -> Any:
     """What a write starts from: for a slice, the values that its parent holds by now."""
     origin = tensor.origin
@@ -149,7 +152,7 @@ def set_item(tensor: Writable, index: Any, value: Any) -> None:
 
 def update(tensor: Any, change: Callable[[Any], Any]) -> Any:
     """Carry out `+=` and the other augmented assignments."""
-    if tensor.node.total is None and not tensor.shape:
+    if tensor.node.total is None and is_scalar(tensor.node, tensor.origin):
         return change(tensor)  # NumPy's scalars do not change in place either
     write(tensor, change(current(tensor)))
     return tensor
