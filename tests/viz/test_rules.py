@@ -172,6 +172,7 @@ def rule_of(function, value=(1.0, 2.0)):
         (lambda x: x[1:], "dx[1:] += dy"),
         (lambda x: x[[1, 0]], "dx[[1, 0]] += dy"),
         (lambda x: x[[1, 1]], "dx[[1, 1]] += dy  (repeats add up)"),
+        (lambda x: x[[0, 1] * 20], "dx[data₁] += dy  (repeats add up)"),
         (lambda x: np.tile(x, 2), "dx = dy, with each element added back where it came from"),
         (lambda x: x**3, "dx = dy * 3 * x²"),
         (lambda x: x * x, "dx += dy * x"),

@@ -14,7 +14,7 @@ from ..tensor.errors import first_non_finite
 from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .notation import fingerprint, written_array
+from .notation import fingerprint, with_arrays, written_array
 
 
 @dataclass(eq=False)
@@ -99,7 +99,7 @@ class Graph:
             for position, value in enumerate(node.values)
             if node.inputs[position] or np.ndim(value)
         ]
-        for constant in node.constants.values():
+        for constant in with_arrays(node.constants).values():
             for part in constant if isinstance(constant, tuple) else [constant]:
                 is_array = isinstance(part, np.ndarray) and part.ndim
                 if is_array and isinstance(written_array(part), ast.Name):  # too long to write

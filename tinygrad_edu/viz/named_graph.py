@@ -16,7 +16,7 @@ from ..tensor.values import read_only
 from . import notation
 from .graph import Edge, Graph, agree, probe
 from .names import given_names, invented_names
-from .notation import PLACEHOLDER, as_text, length, written
+from .notation import PLACEHOLDER, as_text, length, with_arrays, written
 from .op_kinds import LINEAR, MATMUL, SCATTER
 from .symbols import Symbol, plain, unbroadcast
 
@@ -77,7 +77,7 @@ class NamedGraph(Graph):
 
     def formula(self, node: Node) -> ast.expr:
         """How `node` was computed."""
-        return notation.formula(node.op, self.operands(node), node.constants)
+        return notation.formula(node.op, self.operands(node), with_arrays(node.constants))
 
     def upstream(self, node: Node) -> Any:
         """The gradient of `node`."""
@@ -96,7 +96,7 @@ class NamedGraph(Graph):
         with suppress(Exception):  # a rule may do anything, and the symbols follow only NumPy
             if op in (MATMUL, LINEAR) and g.ndim == 1 and expected.ndim == 2:
                 return np.outer(*((inputs[0], g) if position else (g, inputs[1])))
-            result = unwrap(op.rules[position])(g, out, *inputs, **node.constants)
+            result = unwrap(op.rules[position])(g, out, *inputs, **with_arrays(node.constants))
             if not isinstance(result, Symbol):
                 return None if np.any(expected) else Symbol(ast.Name("0"), edge.source.value)
             arrays = {p for p in PLACEHOLDER.findall(ast.unparse(result.tree)) if p[1] != "g"}

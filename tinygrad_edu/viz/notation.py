@@ -27,6 +27,16 @@ def fingerprint(array: Array) -> str:
     return f"_a{abs(hash((array.shape, array.dtype, array.tobytes())))}_"
 
 
+def with_arrays(constant: Any) -> Any:
+    """`constant`, with each long list of indices as an array, which can have a name."""
+    if type(constant) is dict:
+        return {key: with_arrays(part) for key, part in constant.items()}
+    if type(constant) is tuple:
+        return tuple(map(with_arrays, constant))
+    is_long = type(constant) is list and len(constant) > MOST_WRITTEN
+    return np.array(constant) if is_long and all(map(np.isscalar, constant)) else constant
+
+
 def written(thing: Any) -> ast.expr:
     """The expression for a symbol or for a single constant."""
     if isinstance(thing, np.ndarray | np.generic):
@@ -36,10 +46,8 @@ def written(thing: Any) -> ast.expr:
     if isinstance(thing, int | float) and not isinstance(thing, bool):
         size = ast.Name(f"{abs(thing):.6g}" if isinstance(thing, float) else str(abs(thing)))
         return negated(size) if thing < 0 else size
-    text = str(
-        thing if isinstance(thing, np.dtype) else getattr(thing, "__name__", repr(thing))
-    )
-    return ast.Name(text if len(text) <= 40 else TOO_LARGE)
+    text = str(thing) if isinstance(thing, np.dtype) else getattr(thing, "__name__", "")
+    return ast.Name(text or (repr(thing) if len(repr(thing)) <= 40 else TOO_LARGE))
 
 
 def written_array(array: Array) -> ast.expr:

@@ -11,13 +11,7 @@ from .labels import BACKWARD, FORWARD, text
 from .picture import Picture
 
 FONT = {"fontname": "Arial", "tooltip": " "}
-SPACING = {
-    "nodesep": "0.25",
-    "ranksep": "0.25",
-    "pad": "0.15",
-    "labelloc": "t",
-    "newrank": "true",
-}
+SPACING = {"nodesep": "0.25", "ranksep": "0.25", "pad": "0.15", "labelloc": "t"}
 FRAME = {"style": "rounded,filled", "fillcolor": "#F5F7FA", "color": "#C5CED8", "margin": "16"}
 
 
@@ -30,7 +24,7 @@ def companions(links: list[Link]) -> dict[Box, list[Box]]:
     fed = {head for _, head, _ in links}
     inflow = Counter(head for tail, head, _ in links if tail in fed)
     leaves: dict[Box, list[Box]] = {}
-    for tail, head, _ in links:
+    for tail, head, _ in sorted(links, key=lambda link: link.tail.kind == "repeat"):
         is_leaf = not tail.is_folded and tail not in fed
         if is_leaf and inflow[head] <= 2 and uses[tail] == 1 and tail.scopes == head.scopes:
             leaves.setdefault(head, []).append(tail)
@@ -41,16 +35,14 @@ def companions(links: list[Link]) -> dict[Box, list[Box]]:
         data = [leaf for leaf in leaves[head] if leaf not in parameters]
         in_full = all(is_small(leaf.nodes[0].value.shape) for leaf in parameters)
         leaves[head] = [] if len(tops) > 1 else data if in_full or not data else parameters
-    return {
-        h: sorted(row, key=lambda box: box.kind == "repeat")[:2] for h, row in leaves.items()
-    }
+    return {head: row[:2] for head, row in leaves.items()}
 
 
 def arrange(painter: Painter) -> Picture:
     """Build the picture."""
     folding, across = painter.folding, painter.across
     picture = Picture(
-        graph_attr={"rankdir": "LR" if across else "TB", **SPACING, **FONT},
+        graph_attr={"rankdir": "LR" if across else "TB", "newrank": "true", **SPACING, **FONT},
         node_attr={"shape": "plain", **FONT},
         edge_attr={"arrowsize": "0.7", **FONT},
     )
@@ -71,7 +63,7 @@ def arrange(painter: Painter) -> Picture:
         for scope, members in inner.items():
             is_whole_model = not level and len(inner) == 1 and not scope.layer
             if is_whole_model and any(len(m.scopes) > 1 or m.is_folded for m in members):
-                place(parent, members, level + 1)  # a frame around everything tells nothing
+                place(parent, members, level + 1)  # a frame around everything is not drawn
                 continue
             with parent.subgraph(name=f"cluster_{scope.start}") as frame:
                 label = f"<{text(scope.label, 13, '#44505C', bold=True)}>"
@@ -87,10 +79,9 @@ def arrange(painter: Painter) -> Picture:
         if any(edge.carries_gradient for edge in edges):
             colours, direction = [FORWARD, BACKWARD], "both"
         settings = painter.arrow(link)
-        settings["minlen"] = (
-            "2" if "label" not in settings and (tail in row or tail in fed) else "1"
-        )
-        if tail in fed:  # the longest path is kept straight, and shortcuts go round it
+        if "label" not in settings and (tail in row or tail in fed):
+            settings["minlen"] = "2"
+        if tail in fed:  # the longest path is kept straight, and shortcuts go around it
             is_next = painter.heights[head] == painter.heights[tail] + 1
             settings["weight"] = "50" if is_next else "1"
         if row[1:] == [tail]:  # Graphviz puts the head of a level edge on the right

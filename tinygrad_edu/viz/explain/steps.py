@@ -1,7 +1,6 @@
 """One step of the backward sweep, laid out as a calculation that can be checked by hand."""
 
 import ast
-import operator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,10 +100,9 @@ class BackwardStep:
         rule = self.graph.contribution(self.edge)
         if rule is None or rule.function not in (MATMUL, np.matmul, np.outer):
             return []
+        local = upstream._replace(role="local")
         a, b = (
-            upstream._replace(
-                role="local", name=self.graph.text(x.tree, typeset), value=x.value
-            )
+            local._replace(name=self.graph.text(x.tree, typeset), value=x.value)
             if self.graph.mentioned(x.tree)
             else upstream
             for x in rule.operands
@@ -112,9 +110,8 @@ class BackwardStep:
         if rule.function is np.outer:  # a column times a row
             a, b = a._replace(value=a.value[:, None]), b._replace(value=b.value[None])
         with suppress(ValueError):  # the rule reshapes the upstream gradient first
-            return (
-                [a, b._replace(sign="@")] if agree(a.value @ b.value, self.contribution) else []
-            )
+            if agree(a.value @ b.value, self.contribution):
+                return [a, b._replace(sign="@")]
         return []
 
     @np.errstate(all="ignore")
@@ -134,9 +131,7 @@ class BackwardStep:
         if self.before is None:
             return []
         name = self.graph.gradient_name(self.edge.source)
-        digits = enough_digits(
-            operator.add, [self.before, self.contribution], self.graph.digits
-        )
+        digits = enough_digits(np.add, [self.before, self.contribution], self.graph.digits)
         return [
             Term("", "so far", name, self.before, digits),
             Term("+", "contribution", "this path", self.contribution, digits),
