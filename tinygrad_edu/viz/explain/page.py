@@ -174,5 +174,6 @@ class PagePainter(Painter):
             if self.scalars_only and step.local is not None:
                 a, b = (number(x, step.needed_digits) for x in (step.upstream, step.local))
                 words = minus(f"{a} × {b} = {number(step.contribution, self.digits)}")
-            settings["label"] = f"<{rule_table([f'step {step.number:,}', words])}>"
+            fitting = [words] if len(words) <= self.longest_heading else []  # the panel has it
+            settings["label"] = f"<{rule_table([f'step {step.number:,}', *fitting])}>"
         return settings
