@@ -6,10 +6,10 @@ takes those that are still free. So nothing waits for a thread that the system h
 
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import starmap
+from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -94,9 +94,20 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
 
 
 @cache
-def helpers(process: int) -> ThreadPoolExecutor:
-    """The other threads. A forked process needs its own."""
-    return ThreadPoolExecutor(MOST_PARTS - 1, "te.jit")
+def helpers(process: int) -> SimpleQueue[Any]:
+    """The queue of the other threads. A forked process needs its own.
+
+    A `ThreadPoolExecutor` would hang after a Ctrl-C that leaves one of its locks held.
+    """
+    jobs: SimpleQueue[Any] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+
+    for _ in range(max(THREADS - 1, 1)):
+        threading.Thread(target=serve, name="te.jit", daemon=True).start()
+    return jobs
 
 
 @dataclass
@@ -167,7 +178,7 @@ class Turn:
         else:
             try:
                 for thread in range(1, self.threads):
-                    helpers(os.getpid()).submit(self.help, arrays, thread)
+                    helpers(os.getpid()).put(partial(self.help, arrays, thread))
                 failed = self.run(id(arrays), count, 0, self.threads)
             finally:
                 done[0] = -count - 1  # so that no thread waits on, after a failure or Ctrl-C
