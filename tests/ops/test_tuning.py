@@ -72,13 +72,17 @@ def random_program(rng, W):
 def test_writes_in_place_agree_with_copies(seed, monkeypatch):
     results = []
     for large in (1, np.inf):
-        monkeypatch.setattr("tinygrad_edu.ops.indexing.LARGE", large)
+        for module in ("ops.indexing", "tensor.writes"):
+            monkeypatch.setattr(f"tinygrad_edu.{module}.LARGE", large)
         W = T(np.random.default_rng(0).normal(size=(32, 32)) / 6)
         loss, H = random_program(np.random.default_rng(seed), W)
         plain = sweep({loss.node: np.float64(1)})
         loss.backward()
         loss.backward()
         close(W.grad, 2 * plain[W.node])
+        with te.no_grad():
+            unrecorded, _ = random_program(np.random.default_rng(seed), W)
+        close(unrecorded.item(), loss.item())
         results.append([loss.item(), H.numpy(), H.grad, W.grad])
     for quick, copied in zip(*results, strict=True):
         close(quick, copied)
@@ -102,6 +106,17 @@ def test_earlier_values_and_second_derivatives_survive_writes_in_place():
         return h.sum()
 
     close(te.hessian(lambda s: recurrence(s * W)[-1].sum())(1.0), te.hessian(stacked)(1.0))
+
+
+def test_a_write_to_untracked_data_does_not_reach_a_graph_or_a_snapshot():
+    X, w = Tensor(np.zeros(5000)), T(1)
+    X[0] = 1
+    loss, snapshots = (w * X).sum(), [X.numpy()[:2], X.data, X.detach(), copy.copy(X)]
+    X[0] = 2
+    X[1] = 3
+    loss.backward()
+    assert w.grad == 1 and X[:2].tolist() == [2, 3]
+    assert all(np.asarray(snapshot)[:2].tolist() == [1, 0] for snapshot in snapshots)
 
 
 def test_a_loop_that_writes_needs_memory_in_proportion_to_its_length():

@@ -13,7 +13,7 @@ from ..tensor.dispatch import unwrap
 from ..tensor.stand_in import interceptable, stand_ins
 from ..tensor.tensor import Tensor, as_view
 from ..tensor.values import Array, is_basic, untracked_value
-from ..tensor.versions import LARGE, Version, release, watchable, write_into
+from ..tensor.versions import LARGE, Version, is_watchable, release, watchable, write_into
 from ..tensor.writes import Slice, current
 from .registry import Builtin, implements, operand
 
@@ -175,10 +175,10 @@ ASSIGN: Op = Builtin(
 @implements(operator.getitem)
 def getitem(x: Tensor, index: Any) -> Array:
     picked = INDEX(x, index=index)
-    version = x.node.work
-    if type(version) is Version:  # do not hold the array, so that the next write can take it
+    if is_watchable(x.node.value):  # do not hold the array, so that the next write can take it
         picked.node.value = picked.node.value.copy()
-        picked.node.values = (version,) if picked.node.values else ()
+        if picked.node.op and type(x.node.work) is Version:
+            picked.node.values = (x.node.work,)
     return as_view(picked, Slice(x, index)) if is_basic(index) else picked
 
 

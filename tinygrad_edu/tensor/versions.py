@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.node import Node
 from ..core.op import Array
+from ..core.variable import Variable, successor
 from .stand_in import StandIn
 
 LARGE = 4096  # a tensor with fewer elements is copied for each write
@@ -50,10 +51,27 @@ def release(node: Node) -> None:
     """Replace the array of `node` by its `Version`, and keep the memory for the next write."""
     version, memory, watcher = node.work, node.value.base, weakref.ref(node.value)
     node.value = version
-    if watcher() is None:
-        version.spare = np.asarray(memory)
-    else:  # somebody else still reads the array, or a view of it
-        version.spare = watchable(watcher())
+    version.spare = reclaimed(memory, watcher())
+
+
+def own_array(tensor: Variable) -> Array:
+    """Give an untracked tensor a new node, and return its array, which nobody else sees."""
+    if not is_watchable(tensor.node.value):
+        tensor.node = successor(tensor.node, watchable(tensor.node.value))
+        return tensor.node.value
+    memory, watcher = tensor.node.value.base, weakref.ref(tensor.node.value)
+    tensor.node = successor(tensor.node, None)
+    tensor.node.value = reclaimed(memory, watcher())
+    return tensor.node.value
+
+
+def reclaimed(memory: memoryview, array: Array) -> Array:
+    """An array on `memory`. But if somebody still holds the old `array`, a copy of that."""
+    return np.asarray(memory) if array is None else watchable(array)
+
+
+def is_watchable(array: Array) -> bool:
+    return type(array) is np.ndarray and type(array.base) is memoryview
 
 
 def watchable(array: Array) -> Array:

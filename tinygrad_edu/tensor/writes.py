@@ -15,10 +15,13 @@ import numpy as np
 from ..core.node import Node, recording
 from ..core.variable import Variable, successor
 from . import errors
-from .dispatch import TABLE
+from .dispatch import TABLE, tracked_among
 from .ledger import Ledger
 from .modes import set_recording
-from .values import Array, is_basic
+from .nests import find
+from .stand_in import StandIn
+from .values import Array, frozen, is_basic, to_array
+from .versions import LARGE, own_array
 
 
 class Memory:
@@ -147,7 +150,28 @@ def set_item(tensor: Writable, index: Any, value: Any) -> None:
     origin = getattr(value, "origin", None)
     if isinstance(origin, Slice) and origin.has_just_written(tensor, index):
         return  # `t[i] += x` has already stored it
-    write(tensor, TABLE[operator.setitem](current(tensor), index, value), index=index)
+    if not is_simple_write(tensor, index, value):
+        return write(
+            tensor, TABLE[operator.setitem](current(tensor), index, value), index=index
+        )
+    values, index = to_array(value), frozen(index)
+    own_array(tensor)[index] = values
+    if tensor.memory is not None:
+        tensor.memory.note(tensor, index)
+
+
+def is_simple_write(tensor: Writable, index: Any, value: Any) -> bool:
+    """Whether this writes plain values to a large tensor, with no graph to record."""
+    array = tensor.node.value
+    if (
+        type(array) is not np.ndarray
+        or array.size < LARGE
+        or tensor.node.tracked
+        or tensor.origin
+    ):
+        return False
+    values = [tensor.node.value for tensor in find(Variable, [index, value])]
+    return not tracked_among(value) and not find(StandIn, [index, value, values])
 
 
 def update(tensor: Any, change: Callable[[Any], Any]) -> Any:
