@@ -68,6 +68,10 @@ class Kernel:
         """Return the Gram matrix of two sets of points."""
         raise NotImplementedError
 
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        """Return the function from i to row i of the points' own Gram matrix."""
+        return lambda i: self(points[i : i + 1], points)[0]
+
     def diagonal(self, points: Array) -> Array:
         """Return k(x, x) for each point."""
         parts = [points[rows] for rows in blocks(len(points), 1, cells=64)]
@@ -97,8 +101,7 @@ class RBF(Kernel):
         return points
 
     def __call__(self, A: Array, B: Array) -> Array:
-        # Swap the last two columns of [u, 1, −½‖u‖²], so that one product gives the exponent.
-        exponent: Array = np.column_stack([A[:, :-2], A[:, -1], A[:, -2]]) @ B.T
+        exponent: Array = self._crossed(A) @ B.T
         size = -A[:, -1].min()
         if size > 1e4:
             self._redo_neighbours(exponent, A, B, noise=1e-13 * size)
@@ -107,12 +110,25 @@ class RBF(Kernel):
         np.exp(exponent, out=exponent)
         return exponent
 
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        if points[:, -1].min() < -100:
+            return super().row_maker(points)
+        left, right = self._crossed(points), np.ascontiguousarray(points.T)
+        return lambda i: np.exp(left[i].dot(right))
+
     def diagonal(self, points: Array) -> Array:
         return np.ones(len(points))
 
     def float32_error(self, points: Array) -> float:
         """A generous bound on the error of a kernel value computed in float32."""
         return 5e-7 * (1 - 2 * float(points[:, -1].min()))
+
+    @staticmethod
+    def _crossed(points: Array) -> Array:
+        """Swap the last two columns of [u, 1, −½‖u‖²], so that a product is the exponent."""
+        crossed = points.copy()
+        crossed[:, -2], crossed[:, -1] = points[:, -1], 1
+        return crossed
 
     @staticmethod
     def _redo_neighbours(exponent: Array, A: Array, B: Array, noise: float) -> None:
@@ -245,6 +261,10 @@ class Precomputed(Kernel):
     def __call__(self, A: Array, B: Array) -> Array:
         gram: Array = self.gram.take(A * len(self.gram) + B.T)
         return gram
+
+    def row_maker(self, points: Array) -> Callable[[int], Array]:
+        numbers = points.ravel()
+        return lambda i: self.gram[numbers.item(i)].take(numbers)
 
     def diagonal(self, points: Array) -> Array:
         return self.gram.diagonal()[points.ravel()]

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..inputs import Array
+from ..scaling import centred
 from .dual import Dual
-from .duality import EXACT, TINY, balance, kkt_bias
-from .newton import line_search
+from .duality import EXACT, TINY, Solution, balance, kkt_bias
+from .newton import Newton, line_search
 
 SMALL_SYSTEM = 50  # the most equations in a small system
 STEP_FLOPS = 4e4  # a system of n equations takes as long as n³/STEP_FLOPS pair steps
@@ -83,6 +84,26 @@ def _solve_free(
         values[own[first]], free[own[first]] = bounds[first], False
 
 
+def on_features(problem: Dual, tol: float) -> Solution | None:
+    """If a few features reproduce K, solve the linear SVM on them."""
+    gram = problem.gram
+    if problem.steps < 500 + gram.n:  # a fresh start would cost more than has been spent
+        return None
+    affordable = int(np.sqrt(STEP_FLOPS / 2 * problem.steps / gram.n))
+    last_resort = problem.must_be_exact and problem.steps > 1000 + 5 * gram.n
+    features = gram.factor(gram.n if last_resort else min(affordable, gram.max_rank))
+    if features is None:
+        return None
+    found = Newton(centred(features)[0], exact=True).solve(problem.y, problem.C, tol / 10)
+    before = problem.certify()
+    problem.move_to(found.alpha * problem.y)
+    problem.check_separable()
+    if not exactly(problem) and problem.certify().gap > tol:
+        by_newton(problem)
+        exactly(problem)
+    return min(problem.certify(), before, key=lambda solution: solution.primal)
+
+
 def by_newton(problem: Dual) -> None:
     """Improve β by the rounds of `newton.py`, with w held as a combination of examples."""
     y, beta, gradient = problem.y, problem.beta, problem.gradient
@@ -97,7 +118,7 @@ def by_newton(problem: Dual) -> None:
             target, free = pull.clip(problem.low, problem.high), problem.free(pull)
             (rows,) = free.nonzero()
             budget -= len(rows) ** 3
-            if budget < 0 or not 0 < len(rows) ** 2 <= problem.gram.cells // 6:
+            if budget < 0 or not 0 < len(rows) ** 2 <= problem.gram.max_rank * len(y):
                 return
             direction = target - beta
             K, lag = problem.gram.block(rows), problem.times_kernel(direction)

@@ -10,8 +10,8 @@ from ..inputs import Array
 from ..kernels import RBF, Kernel
 from . import smo
 from .dual import Dual
-from .duality import Solution
-from .gram import FEW, Gram
+from .duality import ALWAYS_EXACT, Solution
+from .gram import Gram
 
 ROUGH = 0.1  # how closely the float32 stage meets the KKT conditions
 
@@ -28,8 +28,10 @@ def solve(
     """Solve the dual, on large data without the examples that are sure not to matter."""
     error = kernel.float32_error(points) if isinstance(kernel, RBF) else np.inf
     n, width = points.shape
-    if n <= max(FEW, width / 2) or error * C.sum() > 1:
-        gram = Gram(kernel, points, megabytes, dense=n <= width / 2)
+    if n <= max(ALWAYS_EXACT, width / 2) or Gram.has_cheap_rows(points) or error * C.sum() > 1:
+        gram = Gram(
+            kernel, points, megabytes, dense=n <= max(ALWAYS_EXACT, width / 2) and width > 100
+        )
         return smo.solve(Dual(gram, y, C), tol, max_iter)
 
     rough = Dual(Gram(kernel, points.astype(np.float32), 0.75 * megabytes), y, C)

@@ -2,8 +2,10 @@
 
 Moving an amount from one β to another keeps Σβ = 0, and raises the objective while the
 receiver's gradient is larger than the giver's. `kernel_svm.smo` is the plain form. This one
-chooses better pairs, and on large data computes only the rows of K that it needs.
+chooses better pairs, and computes only the rows of K that it needs.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,6 +29,8 @@ def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
             if problem.steps >= max_iter:
                 return problem.certify()
             # Pair steps are slow when K is nearly singular, but Newton's method is not.
+            if solution := finish.on_features(problem, tol):
+                return solution
             finish.by_newton(problem)
             patience = 2 * problem.steps + 100
         if finish.exactly(problem) or (tolerance <= 1e-3 and not problem.must_be_exact):
@@ -45,9 +49,9 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
         steepest = receivers.max() - givers.min()
         if steepest <= tolerance or problem.steps >= max_steps:
             return bool(steepest <= tolerance)
-        if gram.is_whole and gram.n <= FEW:
+        if gram.rows_are_cheap:
             problem.beta, problem.gradient = pair_steps(
-                problem, np.arange(gram.n), gram.store, tolerance, max_steps
+                problem, np.arange(gram.n), gram.row_reader(), tolerance, max_steps
             )
         else:  # work on a few points, then update all the gradients in one product
             rows, beta = _working_set(problem, receivers, givers), problem.beta.copy()
@@ -55,15 +59,15 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
                 max(tolerance, steepest / 100),
                 min(max_steps, problem.steps + 4 * len(rows)),
             )
-            beta[rows], _ = pair_steps(problem, rows, gram.block(rows), *limits)
+            beta[rows], _ = pair_steps(problem, rows, gram.block(rows).__getitem__, *limits)
             problem.move_to(beta)
         problem.check_separable()
 
 
 def pair_steps(
-    problem: Dual, rows: Array, K: Array, tolerance: float, max_steps: int
+    problem: Dual, rows: Array, row: Callable[[int], Array], tolerance: float, max_steps: int
 ) -> tuple[Array, Array]:
-    """The inner loop over `rows`, whose Gram matrix is K. Returns their β and gradient."""
+    """The inner loop over `rows`, whose K[i] is `row(i)`. Returns their β and gradient."""
     beta, low, high = problem.beta[rows], problem.low[rows], problem.high[rows]
     gradient, halves = problem.gradient[rows], problem.gram.diagonal[rows] / 2
     # Adding an infinity takes a point that is at its bound out of the choice.
@@ -72,7 +76,7 @@ def pair_steps(
     while problem.steps < max_steps:
         problem.steps += 1
         i = int((gradient + full).argmax())
-        Ki, slopes = K[i], gradient.item(i) - (gradient + empty)
+        Ki, slopes = row(i), gradient.item(i) - (gradient + empty)
         # A pair's curvature is its squared distance in feature space, here halved. A step
         # gains slope²/curvature, so the best partner has the largest slope/distance.
         if i not in distances:
@@ -88,7 +92,7 @@ def pair_steps(
         beta[j] = low.item(j) if amount == stock else beta.item(j) - amount
         full[i], empty[i] = (-np.inf if amount == room else 0.0), 0.0
         full[j], empty[j] = 0.0, (np.inf if amount == stock else 0.0)
-        gradient -= amount * (Ki - K[j])
+        gradient -= amount * (Ki - row(j))
     return beta, gradient
 
 
