@@ -126,12 +126,6 @@ class LinearSVM(SVM):
             slots = np.broadcast_to(machine, len(rows))
             yield Task(f"class {positive!r} against the rest", rows, y, C, slots)
 
-    def _scores(self, X: Array) -> Array:
-        scores: Array = X @ self.coef_.T + self.intercept_
-        return scores
-
-    _machine_scores = _scores
-
     def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         w = self._leaf("w", machine, self.coef_[machine])
         b = self._leaf("b", machine, self.intercept_[machine])

@@ -41,7 +41,6 @@ class SVM(Classifier):
 
     C: float
     tol: float
-    intercept_: Array
     problems_: Sequence[dict[str, Any]] = ()
     _read_only: ClassVar[tuple[str, ...]] = ("alpha_", "dual_coef_", "support_vectors_")
 
@@ -66,7 +65,7 @@ class SVM(Classifier):
 
     def _machine_scores(self, X: Array) -> Array:
         """f(x), with a column for each machine."""
-        raise NotImplementedError
+        return super()._scores(X)
 
     def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         """One machine's primal objective."""
@@ -77,6 +76,7 @@ class SVM(Classifier):
         return Tensor(value, requires_grad=True, name=f"{name}{suffix}")
 
     def _check_parameters(self) -> None:
+        super()._check_parameters()
         inputs.check_number("C", self.C, np.inf)
         inputs.check_number("tol", self.tol)
 
