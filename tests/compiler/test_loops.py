@@ -263,3 +263,12 @@ def test_a_loop_over_time_compiles_each_kernel_once():
         return compiled.loops.count("def kernel(")
 
     assert kernels_for(5) == kernels_for(50)
+
+
+def test_a_value_that_each_step_uses_twice():
+    def function(x):
+        for _ in range(60):
+            x = x + x
+        return x
+
+    on_numba(function, np.arange(3.0))

@@ -153,10 +153,8 @@ def update_in_place(program: Program) -> None:
 
     def take_over(var: Var, step: Instruction) -> bool:
         """Whether `step` may write to `var`. The slices of `var` are then copied beforehand."""
-        is_slice = lambda s: (
-            s and s.function is operator.getitem and s.views and s.inputs == [var]
-        )
-        slices = list(filter(is_slice, readers[var])) if var.size >= LARGE else []
+        views = [s for s in readers[var] if s and s.views and s.inputs == [var]]
+        slices = [s for s in views if s.function is operator.getitem and var.size >= LARGE]
         if var not in makers or makers[var].views or len(readers[var]) > 1 + len(slices):
             return False
         for reader in slices:

@@ -94,7 +94,7 @@ class Builder:
         whole = Formula(text, operands, shape, inner if dtype is None else dtype, 0)
         operands = tuple(self.stored(x) if is_repeated(x, whole) else x for x in operands)
         cost = 20 if function in POLYNOMIALS or function in NOT_VECTORIZED else 1
-        cost += sum(getattr(x, "cost", 0) for x in set(operands))
+        cost += sum(getattr(x, "cost", 0) for x in operands)
         whole = replace(whole, operands=operands, cost=cost)
         return self.stored(whole) if cost > LONGEST or len(whole.views) > MOST_READS else whole
 
@@ -140,12 +140,8 @@ class Builder:
         has_rows = any(n > 1 and not s for n, s in zip(shape, y.strides, strict=True))
         if math.prod(kept) == math.prod(shape):  # an outer product
             return self.stored(terms).seen(np.squeeze, inner)
-        if (
-            math.prod(shape) <= TINY_PRODUCT
-            or not has_rows
-            or x.strides[-1]
-            or not y.strides[-1]
-        ):
+        has_columns = y.strides[-1] and not x.strides[-1]
+        if math.prod(shape) <= TINY_PRODUCT or not has_rows or not has_columns:
             return self.stored(self.reduce(np.add, terms, inner)).seen(np.squeeze, inner)
         if y.strides[-1] != 1 and math.prod(b.shape) <= SMALL_MATRIX:
             # The kernel is slower on x @ W.T, and a loop over time needs this copy only once.

@@ -11,10 +11,8 @@ import numpy as np
 
 from .intrinsics import OPTIONS, select
 
-# With "contract", a * b + c may be one instruction.
-inlined = numba.njit(
-    **OPTIONS, no_cpython_wrapper=True, forceinline=True, fastmath={"contract"}
-)
+FUSED = {"contract"}  # a * b + c may be one instruction
+inlined = numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True, fastmath=FUSED)
 
 
 @inlined  # type: ignore[untyped-decorator]
@@ -27,7 +25,7 @@ def polynomial(x: Any, coefficients: Any) -> Any:
 
 
 def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
-    """The functions for the dtype `real`, whose bits fit `integer`."""
+    """The functions for the dtype `real`, whose bits fit `integer`. exp has `terms` terms."""
     info = np.finfo(real)
     digits, bias, tiny = info.nmant, info.maxexp - 1, info.smallest_normal
     zero, one, two, inf, nan = map(real, (0, 1, 2, np.inf, np.nan))
@@ -72,12 +70,9 @@ def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
         f = integer(bits - (whole << digits)).view(real) - one
         n = real(np.int32(whole)) - select(x < tiny, real(digits), zero)
         s = f / (two + f)
-        result = n * ln2_high + (
-            f - s * (f - s * s * polynomial(s * s, log_series)) + n * ln2_low
-        )
-        return select(
-            (x > zero) & (x < inf), result, select(x == zero, -inf, select(x > zero, x, nan))
-        )
+        rest = f - s * (f - s * s * polynomial(s * s, log_series))
+        special = select(x == zero, -inf, select(x > zero, x, nan))
+        return select((x > zero) & (x < inf), n * ln2_high + (rest + n * ln2_low), special)
 
     @inlined  # type: ignore[untyped-decorator]
     def log1p(x: Any) -> Any:

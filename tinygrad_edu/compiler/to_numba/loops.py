@@ -36,12 +36,8 @@ def takes(group: list[Store], item: Store) -> bool:
     shared = [view.stretched(shape) for view in item.reads if view.buffer in buffers]
     is_ready = all(view in at_hand or view.buffer not in written for view in shared)
     has_room = len(views) + len(item.reads) + 2 <= MOST_ARGUMENTS
-    return (
-        is_ready
-        and has_room
-        and item.out.buffer not in buffers
-        and any(any(v.strides) for v in shared)
-    )
+    shares_data = any(any(view.strides) for view in shared)
+    return is_ready and has_room and shares_data and item.out.buffer not in buffers
 
 
 def loops_of(group: list[Store]) -> list[tuple[int, int]]:
@@ -82,9 +78,8 @@ class Nest:
             else:
                 self.names[item.out] = value
                 if item.out.buffer not in private:
-                    self.body.append(
-                        f"{self.element(item.out)} {'+' * bool(item.adds)}= {value}"
-                    )
+                    sign = "+=" if item.adds else "="
+                    self.body.append(f"{self.element(item.out)} {sign} {value}")
 
     def source(self) -> str:
         lines, sizes = self.body, [size for size, _ in self.loops]
@@ -131,9 +126,8 @@ class Nest:
         """Along the innermost loop, gather in a variable; along the others, in the result."""
         neutral = {np.maximum: -np.inf, np.minimum: np.inf}.get(ufunc, ufunc.identity)
         start, lines = self.read(out.dtype.type(neutral)), self.body
-        text = (
-            "add({0}, {1})" if ufunc is np.add and out.dtype.kind == "f" else FORMULAS[ufunc][0]
-        )
+        is_float_sum = ufunc is np.add and out.dtype.kind == "f"
+        text = "add({0}, {1})" if is_float_sum else FORMULAS[ufunc][0]
         along = [f"i{i}" for i, (_, axis) in enumerate(self.loops) if not out.strides[axis]]
         if f"i{len(self.loops) - 1}" in along:
             along.pop()

@@ -78,9 +78,8 @@ class Lowering(Builder):
     def lower(self, step: Instruction) -> None:
         """Add the work for `step`, or raise `Unsupported`."""
         if step.function is expect and step.args[0].is_numpy:
-            holds = self.map(
-                np.equal, cast(self.value(step.args[0]), BOOL), np.bool_(step.args[1])
-            )
+            condition = cast(self.value(step.args[0]), BOOL)
+            holds = self.map(np.equal, condition, np.bool_(step.args[1]))
             nowhere = empty(holds.shape, BOOL)
             return self.work.append(Store(nowhere, holds, (), message=str(step.check)))
         if step.has_effect or not step.out.is_numpy:
@@ -114,9 +113,7 @@ class Lowering(Builder):
         if function in VIEWS and step.inputs == [x]:
             return self.view(x).seen(function, *args[1:], **options)
         if function in REDUCTIONS and step.inputs == list(args):
-            return self.reduction(
-                REDUCTIONS[function], cast(self.value(x), out.dtype), **options
-            )
+            return self.reduction(REDUCTIONS[function], cast(self.value(x), out.dtype), options)
         if function is add_at:
             whole = empty(out.shape, out.dtype)
             part = self.picked(whole, options["index"])
@@ -131,7 +128,7 @@ class Lowering(Builder):
             return self.write(array_for(out), self.value(x))
         if function is np.count_nonzero and len(args) == 1:
             ones = cast(cast(self.value(x), BOOL), out.dtype)
-            return self.reduction(np.add, ones, tuple(range(len(x.shape))), keepdims=False)
+            return self.reduction(np.add, ones, {"axis": tuple(range(len(x.shape)))})
         if function is RESHAPE:
             try:
                 return self.view(x).seen(np.reshape, out.shape)
@@ -169,15 +166,14 @@ class Lowering(Builder):
             raise Unsupported
         return self.map(function, *map(cast, values, dtypes), dtype=dtype)
 
-    def reduction(
-        self, ufunc: Any, x: Any, axis: Any = None, keepdims: Any = None, **more: Any
-    ) -> Any:
-        if type(axis) is not tuple or more.keys() - {"initial"} or x.dtype not in COMPUTED:
+    def reduction(self, ufunc: Any, x: Any, options: dict[str, Any]) -> Any:
+        is_usual = options.keys() <= {"axis", "keepdims", "initial"} and x.dtype in COMPUTED
+        if not is_usual or type(options.get("axis")) is not tuple:
             raise Unsupported
-        total = self.reduce(ufunc, x, axes := tuple(i % len(x.shape) for i in axis))
-        if more:
-            total = self.map(ufunc, total, cast(more["initial"], x.dtype))
-        return total if keepdims else self.stored(total).seen(np.squeeze, axes)
+        total = self.reduce(ufunc, x, axes := tuple(i % len(x.shape) for i in options["axis"]))
+        if "initial" in options:
+            total = self.map(ufunc, total, cast(options["initial"], x.dtype))
+        return total if options.get("keepdims") else self.stored(total).seen(np.squeeze, axes)
 
     def product(self, a: Var, b: Var) -> View:
         stack = ascii_uppercase[: max(len(a.shape), len(b.shape), 2) - 2]
@@ -211,7 +207,5 @@ class Lowering(Builder):
         rest = table.shape[len(parts) :]
         indices = [self.view(part)[..., *[None] * len(rest)] for part in parts]
         batch = np.broadcast_shapes(*(part.shape for part in parts))
-        rows = table[(0,) * len(parts)].stretched(batch + rest)
-        return replace(
-            rows, indices=tuple(zip(indices, table.shape, table.strides, strict=False))
-        )
+        axes = tuple(zip(indices, table.shape, table.strides, strict=False))
+        return replace(table[(0,) * len(parts)].stretched(batch + rest), indices=axes)

@@ -62,28 +62,25 @@ def product_kernel(dtype: Any) -> Any:
         panel, edge = scratch(zero), scratch(zero)
         for s in range(count):
             for first in range(0, k, DEPTH):
-                deep, across, down = (
-                    min(DEPTH, k - first),
-                    at(a_depth, first),
-                    at(b_depth, first),
-                )
+                deep = min(DEPTH, k - first)
+                across, down = at(a_depth, first), at(b_depth, first)
                 for left in range(0, n, width):
                     wide, y = min(width, n - left), at(b, stack[3 * s + 1] + left * step)
-                    if wide == width and step == 1:
+                    if wide == width and step == 1:  # copy columns of b into the panel
                         for p in range(deep):
                             for j in range(width):
                                 panel[p * width + j] = y[down[p] + j]
                     else:
                         for j in range(width):
                             for p in range(deep):
-                                panel[p * width + j] = (
-                                    y[down[p] + j * step] if j < wide else zero
-                                )
+                                number = y[down[p] + j * step] if j < wide else zero
+                                panel[p * width + j] = number
                     for top in range(0, m, ROWS):
                         x, z = at(a, stack[3 * s]), at(c, stack[3 * s + 2] + top * pitch + left)
                         if wide == width and top + ROWS <= m:
                             tile(x, at(rows, top), across, panel, deep, z, pitch, first > 0)
                             continue
+                        # At the edge of the matrix, only a part of the tile is kept.
                         tile(x, at(rows, top), across, panel, deep, edge, width, False)
                         for i in range(min(ROWS, m - top)):
                             for j in range(wide):

@@ -144,10 +144,8 @@ class Turn:
         self, stages: list[Stage], inputs: Any, results: Any, workspace: Workspace, threads: int
     ) -> None:
         self.workspace, self.threads = workspace, threads
-        self.dtypes, self.orders = (
-            [view.dtype for view in inputs.values()],
-            [x.order for x in inputs],
-        )
+        self.dtypes = [view.dtype for view in inputs.values()]
+        self.orders = [var.order for var in inputs]
         self.results = [(x.shape, x.dtype, x.order) for x in results]
         self.stages = [stage for stage in stages for _ in stage.calls]  # one for each call
         positions = {None: 2} | {var: i for i, var in enumerate([*inputs, *results], 3)}
@@ -161,10 +159,8 @@ class Turn:
                     calls += positions[x.buffer.var], start + x.offset * x.dtype.itemsize
                 else:
                     calls += NUMBER, x if type(x) is int else x.ctypes.data
-        self.table, self.run = (
-            np.array(starts + calls, np.int64),
-            run.compile((types.int64,) * 4),
-        )
+        self.table = np.array(starts + calls, np.int64)
+        self.run = run.compile((types.int64,) * 4)  # this skips numba's check of the types
 
     def kernels(self, *inputs: Any) -> list[Any]:
         """Run the stages, and return their results in new arrays."""
@@ -181,7 +177,7 @@ class Turn:
                     helpers(os.getpid()).put(partial(self.help, arrays, thread))
                 failed = self.run(id(arrays), count, 0, self.threads)
             finally:
-                done[0] = -count - 1  # so that no thread waits on, after a failure or Ctrl-C
+                done[0] = -count - 1  # this stops the others, after a failure or Ctrl-C too
         if failed >= 0:
             raise AssertionError(self.stages[failed].message)
         return results

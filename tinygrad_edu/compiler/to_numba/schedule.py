@@ -63,17 +63,12 @@ def stages_of(turns: list[list[Store]]) -> Iterator[list[Stage]]:
         for group in groups:
             written = (x.out.buffer for x in group if not x.out.buffer.var)
             private = {buffer for buffer in written if last_reader.get(buffer) is group}
-            stages += (
-                [product_stage(group[0])]
-                if group[0].is_product
-                else nest_stages(group, private)
-            )
+            is_product = group[0].is_product
+            stages += [product_stage(*group)] if is_product else nest_stages(group, private)
         yield stages
 
 
-def nest_stages(
-    group: list[Store], private: set[Buffer], whole: bool = False
-) -> Iterator[Stage]:
+def nest_stages(group: list[Store], private: Any, whole: bool = False) -> Iterator[Stage]:
     """Cut a nest along its outer loop. A reduction along that loop needs a second stage."""
     (length, axis), *_ = *loops_of(group), (1, None)
     step: Any = lambda view: 0 if axis is None else view.strides[axis]

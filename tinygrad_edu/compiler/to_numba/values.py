@@ -74,7 +74,7 @@ def empty(shape: Shape, dtype: Any, order: Shape = ()) -> View:
     return View(Buffer(size), dtype, shape, tuple(strides))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Formula:
     """An array that is not stored: each loop that reads an element computes it from `text`."""
 

@@ -15,12 +15,10 @@ def definitions(module: str, name: str) -> dict[str, str]:
             case ast.Import([ast.alias(imported, None)]) if imported == name:
                 return {name: f"import {name}"}
             case ast.ImportFrom(origin, names, level) if name in [x.name for x in names]:
-                origin = resolve_name(f"{'.' * level}{origin}", module.rpartition(".")[0])
-                return (
-                    definitions(origin, name)
-                    if level
-                    else {name: f"from {origin} import {name}"}
-                )
+                if not level:
+                    return {name: f"from {origin} import {name}"}
+                package = module.rpartition(".")[0]
+                return definitions(resolve_name(f"{'.' * level}{origin}", package), name)
             case ast.FunctionDef(defined) | ast.Assign([ast.Name(defined)]) if defined == name:
                 words = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
                 own = {x.id for x in words if isinstance(x.ctx, ast.Store)}

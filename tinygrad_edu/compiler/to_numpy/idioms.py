@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.ops import TIMES
 from ...ops import tuning
+from ...ops.tuning import WHOLE_POWERS
 from ..passes import LARGE, like
 from ..trace.program import ASTYPE, Instruction, Method, Program, Var
 
@@ -47,20 +48,13 @@ class Idioms:
     def rewritten(self, step: Instruction) -> Instruction:
         """On large arrays, these are the tuned functions that the ops call too."""
         function, args, options, x = step.function, step.args, step.options, step.inputs[0]
-        if (
-            function is TIMES.forward
-            and len(step.inputs) == 2
-            and 1 < step.out.size <= tuning.SMALL
-        ):
+        is_small = 1 < step.out.size <= tuning.SMALL
+        if function is TIMES.forward and is_small and len(step.inputs) == 2:
             for factor, other in (args, args[::-1]):  # a choice need not look for NaN
                 mask = self.before_cast.get(factor, factor)
                 if mask.dtype == bool and other.dtype == step.out.dtype:
                     return calling(step, np.where, mask, other, 0)
-        if (
-            function is operator.pow
-            and x.size > tuning.SMALL
-            and args[1] in tuning.WHOLE_POWERS
-        ):
+        if function is operator.pow and x.size > tuning.SMALL and args[1] in WHOLE_POWERS:
             return calling(step, tuning.power, *args)
         if function is np.matmul and not options and len(x.shape) > 2 == len(args[1].shape):
             return calling(step, tuning.product, *args)
@@ -72,24 +66,20 @@ class Idioms:
 
     def reduction(self, step: Instruction, x: Var, axis: Any) -> Instruction:
         """NumPy reduces row by row, which is slow when there are many short rows."""
-        *_, width = x.shape
         is_tall = len(x.shape) == 2 and MANY_ROWS <= x.shape[0] <= 4096
-        is_short = axis == (len(x.shape) - 1,) and width <= tuning.SHORT
+        is_short = axis == (len(x.shape) - 1,) and x.shape[-1] <= tuning.SHORT
         if step.function == SUM and step.options.keys() == {"axis", "keepdims"}:
-            if is_tall and (axis == (0,) or is_short):
-                shape = (
-                    (width, *step.out.shape[1:])
-                    if is_short
-                    else (*step.out.shape[:-1], x.shape[0])
-                )
-                ones = self.constant(np.ones(shape, x.dtype), "ones")
-                return calling(step, np.matmul, *((x, ones) if is_short else (ones, x)))
+            if is_tall and is_short:
+                ones = np.ones((x.shape[1], *step.out.shape[1:]), x.dtype)
+                return calling(step, np.matmul, x, self.constant(ones, "ONES"))
+            if is_tall and axis == (0,):
+                ones = np.ones((*step.out.shape[:-1], x.shape[0]), x.dtype)
+                return calling(step, np.matmul, self.constant(ones, "ONES"), x)
             return calling(step, tuning.total, x, **step.options) if x.size >= LARGE else step
         if step.function == MAX and is_short and is_tall:  # by columns, in a few long passes
-            self.steps.append(
-                Instruction(np.asfortranarray, (x,), {}, like(x), step.label, (x,))
-            )
-            return replace(step, args=(self.steps[-1].out,))
+            by_columns = Instruction(np.asfortranarray, (x,), {}, like(x), step.label, (x,))
+            self.steps.append(by_columns)
+            return replace(step, args=(by_columns.out,))
         if step.function == MAX and is_short and x.size >= LARGE:
             return calling(step, tuning.greatest, x, **step.options | {"axis": -1})
         return step
@@ -106,9 +96,7 @@ class Idioms:
                 args[i] = self.constant(np.array(arg, dtype), ("ZERO", "ONE")[arg])
             elif isinstance(arg, Var) and arg.kind is float and self.uses[arg] > 2:
                 if (arg, dtype) not in self.known:
-                    self.known[arg, dtype] = array = Var(np.zeros((), dtype))
-                    self.steps.append(
-                        Instruction(np.array, (arg, dtype), {}, array, step.label)
-                    )
+                    self.known[arg, dtype] = made = Var(np.zeros((), dtype))
+                    self.steps.append(Instruction(np.array, (arg, dtype), {}, made, step.label))
                 args[i] = self.known[arg, dtype]
         return replace(step, args=tuple(args))

@@ -62,9 +62,8 @@ class Source:
             return False
         touched = [root for var in (out, *step.inputs) for root in self.roots(var)]
         is_view = bool(step.views) and len(step.inputs) == 1
-        if reader.label != step.label or (
-            not is_view and any(v.size >= LARGE for v in touched)
-        ):
+        is_large = not is_view and any(var.size >= LARGE for var in touched)
+        if reader.label != step.label or is_large:
             return False
         tree = self.speller.expression(step)
         if len(ast.unparse(tree)) > LONGEST_INLINED:
@@ -112,9 +111,8 @@ class Source:
             out, name = step.out, speller.name(step.out)
             test = f"type({name}).__name__ == {out.kind.__name__!r}"
             if out.is_numpy:
-                test = (
-                    f"{name}.shape == {out.shape} and {name}.dtype == {dtype_name(out.dtype)}"
-                )
+                dtype = dtype_name(out.dtype)
+                test = f"{name}.shape == {out.shape} and {name}.dtype == {dtype}"
             lines.append(f"assert {test}, {step.check!r}")
         freed = sorted(speller.name(v) for v in self.spent(step, position) if v is not target)
         return [*lines, f"del {', '.join(freed)}"] if freed else lines

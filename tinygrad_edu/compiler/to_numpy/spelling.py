@@ -96,12 +96,8 @@ class Speller:
 
     def expression(self, step: Instruction) -> ast.expr:
         """The right-hand side of `step`."""
-        function, args, options, atom = (
-            step.function,
-            plain_numbers(step),
-            step.options,
-            self.atom,
-        )
+        function, options, atom = step.function, step.options, self.atom
+        args = plain_numbers(step)
         on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
         as_operator = not options and (on_numpy or not isinstance(function, np.ufunc))
         if function is np.matmul and not options and is_small_product(*args):
@@ -115,9 +111,8 @@ class Speller:
         if function is TRANSPOSE and list(args[1]) == sorted(args[1], reverse=True):
             return ast.Attribute(atom(args[0]), "T")
         if isinstance(function, Method):
-            return call(
-                ast.Attribute(atom(args[0]), function.name), args[1:], usual(step), atom
-            )
+            method = ast.Attribute(atom(args[0]), function.name)
+            return call(method, args[1:], usual(step), atom)
         return call(self.function_name(function), args, options, atom)
 
     def function_name(self, function: Any) -> str:
@@ -175,10 +170,8 @@ def plain_numbers(step: Instruction) -> tuple[Any, ...]:
     if not isinstance(step.function, np.ufunc) or step.options:
         return step.args
     dtypes = [var.dtype for var in step.inputs if var.is_numpy and var.dtype.char in "fd"]
-    return tuple(
-        shortest(x) if isinstance(x, np.floating) and x.dtype in dtypes else x
-        for x in step.args
-    )
+    is_implied: Any = lambda arg: isinstance(arg, np.floating) and arg.dtype in dtypes
+    return tuple(shortest(arg) if is_implied(arg) else arg for arg in step.args)
 
 
 def shortest(x: Any) -> Any:
@@ -198,10 +191,9 @@ def numpy_name(function: Any) -> str | None:
     if isinstance(owner, np.ufunc):
         return (ufunc := numpy_name(owner)) and f"{ufunc}.{name}"
     module = getattr(function, "__module__", None) or "numpy"
-    is_numpys = (
-        module.split(".")[0] == "numpy" and getattr(sys.modules[module], name, 0) is function
-    )
-    return f"np{module.removeprefix('numpy')}.{name}" if is_numpys else None
+    if module.split(".")[0] == "numpy" and getattr(sys.modules[module], name, None) is function:
+        return f"np{module.removeprefix('numpy')}.{name}"
+    return None
 
 
 def array_literal(array: Any) -> str:
