@@ -13,7 +13,10 @@ const download = `-m pip download --quiet --no-deps --requirement wheels.txt --d
   --only-binary :all: --platform pyemscripten_2026_0_wasm32 --python-version 3.14`;
 execFileSync(process.env.PYTHON ?? "python3", download.split(/\s+/), { stdio: "inherit" });
 
-for (const name of RUNTIME) fs.cpSync(`node_modules/pyodide/${name}`, `site/python/${name}`);
+for (const name of RUNTIME) {
+  // Some hosts do not know the ending .mjs, and browsers then refuse the file.
+  fs.cpSync(`node_modules/pyodide/${name}`, `site/python/${name.replace(".mjs", ".js")}`);
+}
 for (const name of ["index.html", "frame.html"]) fs.cpSync(`src/${name}`, `site/${name}`);
 
 // pack.py runs in Pyodide, so that its bytecode is for the Python that the page runs.

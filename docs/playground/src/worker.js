@@ -21,7 +21,10 @@ function download() {
     return new Response(body, { headers: { "Content-Type": "application/wasm" } });
   };
   const packages = fetch(home + "packages.zip").then((response) => response.arrayBuffer());
-  const pyodide = import(home + "pyodide.mjs").then((m) => m.loadPyodide({ indexURL: home }));
+  const modules = Promise.all([import(home + "pyodide.js"), import(home + "pyodide.asm.js")]);
+  const pyodide = modules.then(([{ loadPyodide }, runtime]) =>
+    loadPyodide({ indexURL: home, createPyodideModule: runtime.default }),
+  );
   return Promise.all([pyodide, packages]).finally(() => (self.fetch = plain));
 }
 

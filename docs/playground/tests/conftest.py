@@ -31,6 +31,11 @@ class Handler(SimpleHTTPRequestHandler):
                 return self.send_error(404)
         super().do_GET()
 
+    def guess_type(self, path):
+        """Like an old host, this one does not know the newer endings."""
+        is_new = path.endswith((".mjs", ".wasm"))
+        return "application/octet-stream" if is_new else super().guess_type(path)
+
     def log_message(self, *arguments):
         pass
 

@@ -106,7 +106,7 @@ def test_the_perceptron_learns_and_one_update_at_a_time(app):
     assert results == ["+1", "−1", "−1, a mistake", "+2", "(1, 1)", "1", "(1, 1)", "0"]
     app.press("Explain this step")
     working = app.page.frame_locator("dialog iframe").locator("body")
-    expect(working).to_contain_text("Updates: 2.")
+    expect(working).to_contain_text("w = (1, 1), b = 0")
     app.press("Close")
     app.press("Step", 9)
     expect(app.main.get_by_text("learning has ended")).to_be_visible()
