@@ -1,6 +1,8 @@
 import json
 import zipfile
+from dataclasses import make_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -151,6 +153,15 @@ def test_plain_data_is_saved_whatever_its_shape(tmp_path):
     close(second(X).numpy(), expected)
     assert type(second.scale) is np.float64
     close(other, 3 * X[:7] + 1)
+
+
+@pytest.mark.parametrize("kind", [SimpleNamespace, make_dataclass("S", ["mean"], frozen=True)])
+def test_an_array_in_a_record_is_saved(tmp_path, kind):
+    first, second = nn.Linear(2, 1), nn.Linear(2, 1)
+    first.statistics, second.statistics = kind(mean=X.mean(0)), kind(mean=None)
+    nn.save(tmp_path / "m", first)
+    nn.load(tmp_path / "m", second)
+    close(second.statistics.mean, X.mean(0))
 
 
 def test_format_2_opens():

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from collections import deque
 from types import SimpleNamespace
 
 import numpy as np
@@ -166,27 +167,47 @@ def test_a_meta_learning_step(tmp_path):
 # Parameters that would not be trained
 
 
+class NoModule:
+    def __init__(self, layer):
+        self.layer = layer
+
+
 @pytest.mark.parametrize(
-    ("build", "run"),
+    ("hide", "find"),
     [
-        (
-            lambda m: setattr(m, "box", SimpleNamespace(f=nn.Linear(2, 2))),
-            lambda m, x: m.box.f(x),
-        ),
-        (lambda m: setattr(m, "f", nn.Linear(2, 2).forward), lambda m, x: m.f(x)),
-        (lambda m: None, lambda m, x: nn.Linear(2, 2)(x)),
+        (lambda layer: SimpleNamespace(f=layer), lambda box: box.f),
+        (NoModule, lambda box: box.layer),
+        (lambda layer: deque([layer]), lambda box: box[0]),
+        (lambda layer: layer.forward, lambda box: box),
+        (lambda layer: lambda x: x + layer(x), lambda box: box),
     ],
 )
-def test_a_layer_that_the_model_does_not_hold_is_refused(build, run):
+def test_a_layer_that_the_model_does_not_hold_is_refused(hide, find, tmp_path):
+    layer = nn.Linear(2, 2)
+    model = module(lambda m: setattr(m, "box", hide(layer)), lambda m, x: find(m.box)(x))
+    calls = lambda: fit(model), lambda: nn.save(tmp_path / "m", model)
+    for call in calls:
+        with pytest.raises(ValueError, match=r"parameters\(\) cannot find"):
+            call()
+    model.layer = layer
+    for call in calls:
+        call()
+
+
+@pytest.mark.parametrize("batch_size", [2, 10])
+@pytest.mark.parametrize(
+    "run", [lambda m, x: nn.Linear(2, 2)(x), lambda m, x: x @ nn.Parameter(W)]
+)
+def test_a_parameter_that_forward_creates_is_refused(run, batch_size):
     with pytest.raises(ValueError, match=r"parameters\(\) cannot find"):
-        fit(module(build, run))
+        fit(module(lambda m: None, run), batch_size=batch_size)
 
 
 @pytest.mark.parametrize("chosen", [lambda m: m.parameters(), lambda m: [m[0].bias, m[1].bias]])
 def test_a_layer_that_was_replaced_is_refused(chosen):
     model = nn.MLP([2, 2, 2], seed=0)
     parameters = chosen(model)
-    model.layers[1] = nn.Linear(2, 2)
+    model[1] = nn.Linear(2, 2)
     with pytest.raises(ValueError, match="after the optimizer was made"):
         fit(model, parameters)
 
@@ -295,6 +316,19 @@ def test_ctrl_c_leaves_whole_steps(patience):
     assert not any(part.training for part in model.parts(nn.Module).values())
 
 
+@pytest.mark.parametrize("kind", [np.array, Tensor])
+def test_the_best_model_has_the_statistics_that_it_had_then(kind):
+    def centre(m, x):
+        if m.training:
+            m.mean = 0.9 * m.mean + 0.1 * x.numpy().mean(0)
+        return x - m.mean
+
+    model = module(lambda m: setattr(m, "mean", kind([0.0, 0.0])), centre)
+    history = fit(model, validation=(X, 1 - y), patience=3, epochs=20)
+    assert history.stopped_early
+    close(nn.cross_entropy(model(X), 1 - y).item(), min(history.val_loss))
+
+
 @pytest.mark.parametrize("patience", [None, 20])
 @pytest.mark.parametrize("epochs", [2, 10, 100])
 def test_a_loss_that_blows_up_names_the_learning_rate(epochs, patience):
@@ -372,7 +406,8 @@ def test_a_vector_of_tokens_trains_an_embedding():
         (lambda: nn.LSTM(2, 3, 2), "positional"),
         (lambda: nn.GRU(2, 3, batch_first=True), "always the first axis"),
         (lambda: nn.LSTM(2, 3, num_layers=2), "one layer after another"),
-        (lambda: nn.Linear(in_features=2, out_features=3), "n_in"),
+        (lambda: nn.Linear(in_features=2, out_features=3), "sizes by position"),
+        (lambda: nn.Embedding(2, 3, padding_idx=0), "a mask"),
         (lambda: nn.Embedding(2, 3, 0), "positional"),
         (lambda: nn.SelfAttention(4, 2, 0.1), "causal"),
         (lambda: nn.attention(X, X, X, None, 0.1), "causal"),

@@ -1,12 +1,28 @@
 """Checks on arguments, so that a value in the wrong position is refused and never misread."""
 
-from numbers import Real
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ..tensor.errors import check_count, describe
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
+
+Init = TypeVar("Init", bound=Callable[..., None])
+
+
+def knows_habits(init: Init) -> Init:
+    """Make a layer's `__init__` answer PyTorch's keywords with what to write here."""
+
+    @wraps(init)
+    def checked(layer: Any, *args: Any, **options: Any) -> None:
+        unknown = [name for name in options if name not in init.__code__.co_varnames]
+        refuse_keywords(type(layer).__name__, unknown)
+        init(layer, *args, **options)
+
+    return cast(Init, checked)
 
 
 def check_sizes(owner: str, least: int = 1, **sizes: Any) -> None:
@@ -20,15 +36,6 @@ def check_flags(owner: str, **flags: Any) -> None:
     for name, flag in flags.items():
         if not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{owner}: {name} must be True or False, not {flag!r}.")
-
-
-def as_fraction(what: str, value: Any, one: bool = False) -> float:
-    """Check a number from 0 to 1. The number 1 itself passes only with `one`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and (0 <= value < 1 or (one and value == 1))):
-        top = "at most" if one else "below"
-        raise ValueError(f"{what} must be a number at least 0 and {top} 1, not {value!r}.")
-    return float(value)
 
 
 def as_generator(seed: Any) -> np.random.Generator:

@@ -4,6 +4,8 @@ Data is an array, a NumPy scalar, a pandas object of numbers, or a list, tuple o
 things in it. It is saved as a whole, so it loads whatever its shape or length was before.
 """
 
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,9 +21,15 @@ def collect(thing: Any, arrays: dict[str, Array], path: str = "", seen: Any = ()
     if kinds_in(thing) - {"plain"} == {"array"}:
         return {path: encode(thing, arrays)}
     found, prefix = {}, f"{path}." if path else ""
-    for key, part in contents(thing) if id(thing) not in seen else ():
+    for key, part in members(thing) if id(thing) not in seen else ():
         found.update(collect(part, arrays, f"{prefix}{key}", (*seen, id(thing))))
     return found
+
+
+def members(thing: Any) -> Any:
+    """The `contents` of `thing`, or the attributes of a namespace or a dataclass."""
+    is_record = isinstance(thing, SimpleNamespace) or is_dataclass(type(thing))
+    return getattr(thing, "__dict__", {}).items() if is_record else contents(thing)
 
 
 def kinds_in(thing: Any) -> set[str]:
@@ -72,13 +80,13 @@ def put(thing: Any, data: dict[str, Any], path: str = "", seen: tuple[int, ...] 
     below = {key: value for key, value in data.items() if key.startswith(prefix)}
     if not below or id(thing) in seen:
         return thing
-    parts = {k: put(v, below, f"{prefix}{k}", (*seen, id(thing))) for k, v in contents(thing)}
+    parts = {k: put(v, below, f"{prefix}{k}", (*seen, id(thing))) for k, v in members(thing)}
     if isinstance(thing, tuple):
         return getattr(thing, "_make", tuple)(parts.values())
-    if isinstance(thing, Module):  # it may not have made an attribute yet
-        names = {key.removeprefix(prefix): value for key, value in below.items()}
-        vars(thing).update({k: v for k, v in names.items() if "." not in k} | parts)
-    else:
+    if isinstance(thing, list | dict):
         for key, part in parts.items():
             thing[key] = part
+    elif parts or isinstance(thing, Module):  # a module may not have made an attribute yet
+        names = {key.removeprefix(prefix): value for key, value in below.items()}
+        vars(thing).update({k: v for k, v in names.items() if "." not in k} | parts)
     return thing

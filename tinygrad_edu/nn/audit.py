@@ -14,7 +14,7 @@ from ..tensor.errors import describe
 from ..tensor.tensor import Tensor, wrap
 from .layers import Layer
 from .module import Module, parameters_of, walk
-from .records import came_later, lost_weight
+from .records import WEIGHTS, came_later, hidden_weight, lost_weight
 
 # The activations whose work each of these ops would do a second time.
 REPEATS = {
@@ -42,7 +42,8 @@ def audit(
     trained = {parameter.node.total for parameter in optimizer.params}
     unused = trained - {node.total for node in behind_loss}
     # Leave out data that `forward` tracks, in order to take a derivative by it.
-    data = {x for x in behind_output if x.number > start and (not x.name or n in x.value.shape)}
+    new = [x for x in leaves(behind_output) if x.number > start and x.total not in WEIGHTS]
+    data = {x for x in new if not x.name or n in x.value.shape}
     weights = [leaf for leaf in leaves(behind_output) if leaf not in data]
     check_leaves(model, weights, trained, unused)
     for node in behind_loss:
@@ -75,12 +76,7 @@ def check_leaves(model: Module, used: list[Node], trained: set[Any], unused: set
     kept = [tensor for total, (_, tensor) in held.items() if total in trained]
     for leaf in (leaf for leaf in used if leaf.total not in trained):
         if leaf.total not in held:
-            raise ValueError(
-                f"The model's output depends on {describe(leaf)}, which model.parameters() "
-                "cannot find, so it would be neither trained nor saved. Create each layer in "
-                "__init__, and keep it in an attribute, or in a list, tuple or dict there. If "
-                "it should stay fixed, set requires_grad = False on its parameters."
-            )
+            raise hidden_weight(describe(leaf))
         path, parameter = held[leaf.total]
         if unused - held.keys() or came_later(model, parameter, kept):
             raise ValueError(

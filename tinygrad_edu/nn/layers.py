@@ -8,14 +8,14 @@ import numpy as np
 
 from ..ops.normalization import STANDARDIZE, standardize
 from ..ops.products import linear
+from ..optim import in_range
 from ..tensor.errors import describe
-from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
 from . import arguments
 from .activations import Activation, as_function, initial_weights, name_of
-from .arguments import as_fraction, as_generator, as_input, check_sizes, wrong_shape
+from .arguments import as_generator, as_input, check_sizes, wrong_shape
 from .module import Frame, Module, Parameter, readable
 
 
@@ -46,10 +46,9 @@ class Layer(Module):
         self.tag = tag
 
     def frame(self, start: int) -> Frame:
-        label = f"Layer {self.tag.lstrip('_')}" if self.tag else type(self).__name__
-        if self.activation is not None:
-            label += f" · {name_of(self.activation)}"
-        return Frame(label, start, "a" + self.tag)
+        frame = Frame(type(self).__name__, start, False, self.tag)
+        frame.output, frame.activation = "a" + self.tag, self.activation
+        return frame
 
     def describe_with(self, *sizes: object) -> str:
         """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
@@ -68,6 +67,7 @@ class Linear(Layer):
     (5, 2)
     """
 
+    @arguments.knows_habits
     def __init__(
         self,
         n_in: int,
@@ -77,9 +77,7 @@ class Linear(Layer):
         dtype: Any = np.float64,
         *,
         bias: bool = True,
-        **rest: Any,
     ) -> None:
-        refuse_keywords("Linear", rest)
         check_sizes("Linear", n_in=n_in, n_out=n_out)
         rng = as_generator(seed)
         weight = initial_weights((n_in, n_out), (n_in, n_out), activation, rng)
@@ -137,6 +135,9 @@ class Sequential(Module):
         part = Sequential()  # filled afterwards, so that the layers keep their numbers
         part.layers, part.training = self.layers[index], self.training
         return part
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        self.layers[index] = layer if isinstance(layer, Module) else Apply(layer)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
@@ -235,7 +236,7 @@ class Dropout(Module):
     seeded = True
 
     def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
-        self.p = as_fraction("Dropout: p", p)
+        self.p = in_range("Dropout: p", p, below=1)
         self.rng, self.seeded = as_generator(seed), seed is not None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -257,22 +258,34 @@ class Dropout(Module):
         return f"Dropout({self.p})"
 
 
-class BatchNorm(Module):
+class Norm(Module):
+    """Base of the layers that standardise, then scale by `weight` and shift by `bias`."""
+
+    _one_box = True
+
+    def __init__(self, features: int, eps: float = 1e-5, *, dtype: Any = np.float64) -> None:
+        check_sizes(type(self).__name__, features=features)
+        self.eps = in_range("eps", eps, below=1)
+        self.weight = Parameter(np.ones(features), "gamma", dtype)
+        self.bias = Parameter(np.zeros(features), "beta", dtype)
+
+    def describe(self) -> str:
+        return f"{type(self).__name__}({self.weight.size})"
+
+
+class BatchNorm(Norm):
     """Standardise each feature (axis 1) over the batch, then scale and shift it.
 
     After `eval()` it uses the running statistics that it gathered in training.
     """
 
-    _one_box = True
-
     def __init__(
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64
     ) -> None:
-        check_sizes("BatchNorm", features=features)
-        self.eps = as_fraction("BatchNorm: eps", eps)
-        self.momentum = as_fraction("BatchNorm: momentum", momentum, one=True)
-        self.weight = Parameter(np.ones(features), "gamma", dtype)
-        self.bias = Parameter(np.zeros(features), "beta", dtype)
+        super().__init__(features, eps, dtype=dtype)
+        self.momentum = in_range("momentum", momentum)
+        if momentum > 1:
+            raise ValueError(f"momentum must be at most 1, but it is {momentum}.")
         self.running_mean = Tensor(np.zeros(features), dtype=dtype)
         self.running_var = Tensor(np.ones(features), dtype=dtype)
 
@@ -307,6 +320,3 @@ class BatchNorm(Module):
             moved = (1 - self.momentum) * old + self.momentum * new.reshape(old.shape)
             assign(running, moved.astype(old.dtype, copy=False))
         return z
-
-    def describe(self) -> str:
-        return f"BatchNorm({self.weight.size})"

@@ -4,26 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ..core.node import next_number
-from ..tensor.habits import HABITS, Missing, no_attribute
+from ..tensor.habits import HABITS, Missing
 from ..tensor.tensor import NODE, Tensor, is_parameter, wrap
+from . import records
+from .activations import name_of
 from .arguments import check_flags
-from .records import is_computed, note_computed, note_listing, owner, refuse_lost_weights
 
 T = TypeVar("T")
 
 
-class Frame(NamedTuple):
-    """A module's stamp on its output: the nodes numbered from `start` to there are its work."""
+class Frame:
+    """A module's stamp on its output: the nodes numbered from `start` to there are its work.
 
-    label: str
-    start: int
-    output: str | None = None  # what the module calls its output
-    closed: bool = False  # whether pictures draw it as one box, unless asked for more depth
+    One is made at every call, so the label is only put together when a picture asks for it.
+    """
+
+    def __init__(self, kind: str, start: int, closed: bool = False, tag: str = "") -> None:
+        self.kind, self.start, self.tag = kind, start, tag
+        self.closed = closed  # whether pictures draw it as one box, unless asked for more depth
+        self.output: str | None = None  # what a layer calls its output
+        self.activation: Any = None
+
+    @property
+    def label(self) -> str:
+        """The title of the box, such as "Layer 1 · relu"."""
+        kind = "Layer" if self.output and self.tag else self.kind
+        label = f"{kind} {self.tag.lstrip('_')}".strip()
+        return label if self.activation is None else f"{label} · {name_of(self.activation)}"
 
 
 class Parameter(Tensor):
@@ -37,6 +49,7 @@ class Parameter(Tensor):
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"Parameters hold floats: dtype cannot be {np.dtype(dtype)}.")
         super().__init__(data.detach() if isinstance(data, Tensor) else data, True, name, dtype)
+        records.note_weight(self)
 
 
 class Module:
@@ -71,8 +84,7 @@ class Module:
 
     def frame(self, start: int) -> Frame:
         """The stamp that this module puts on its output."""
-        label = f"{type(self).__name__} {self.tag.lstrip('_')}".strip()
-        return Frame(label, start, None, self._one_box)
+        return Frame(type(self).__name__, start, self._one_box, self.tag)
 
     def set_tag(self, tag: str) -> None:
         """Take a new tag. A layer also names its tensors after it."""
@@ -94,8 +106,8 @@ class Module:
             value.set_tag(f"_{name}")
         elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:
             value.name = name
-        if is_computed(value) or name in self._computed_once:
-            note_computed(self, name, old, value)
+        if records.is_computed(value) or name in self._computed_once:
+            records.note_computed(self, name, old, value)
         super().__setattr__(name, value)
 
     def parts(self, kind: type[T]) -> dict[str, T]:
@@ -109,10 +121,10 @@ class Module:
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter with its path, such as `layers.0.weight`."""
         tensors = self.parts(Tensor)
-        if any(map(is_computed, tensors.values())):
-            refuse_lost_weights(self.parts(Module), tensors, strict=False)
+        if any(map(records.is_computed, tensors.values())):
+            records.refuse_lost_weights(self.parts(Module), tensors, strict=False)
         found = [(path, tensor) for path, tensor in tensors.items() if is_parameter(tensor)]
-        note_listing(self, [tensor for _, tensor in found])
+        records.note_listing(self, [tensor for _, tensor in found])
         return found
 
     def parameters(self) -> list[Tensor]:
@@ -150,7 +162,7 @@ class Module:
         modules = self.parts(Module)
         shapes: dict[str, list[str]] = {path: [] for path in modules}
         for path, parameter in parameters_of(self).items():
-            shapes[owner(path, modules)].append(f"{parameter.name} {parameter.shape}")
+            shapes[records.owner(path, modules)].append(f"{parameter.name} {parameter.shape}")
         for path, module in modules.items():
             depth = sum(not other or path.startswith(f"{other}.") for other in modules)
             size = sum(parameter.size for parameter in parameters_of(module).values())
@@ -161,15 +173,8 @@ class Module:
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
 
 
-class MissingMethod(Missing):
-    """One of PyTorch's methods, such as `state_dict`. Its error says what to write."""
-
-    def __get__(self, module: Any, kind: Any) -> NoReturn:
-        no_attribute("model", self.name)
-
-
-for habit in " ".join(HABITS["model"]).split():
-    setattr(Module, habit, MissingMethod(habit))
+for habit in " ".join(HABITS["model"]).split():  # PyTorch's methods say what to write
+    setattr(Module, habit, Missing(habit, "model"))
 
 
 @contextmanager

@@ -15,8 +15,13 @@ from ..tensor.tensor import Tensor, is_parameter
 
 # For each living model, by id: the last few sets of tensors that `parameters()` has returned.
 LISTINGS: dict[int, list[set[int]]] = {}
-# The parameters that a computed tensor has replaced, by their `Total`.
-REPLACED: weakref.WeakKeyDictionary[Any, weakref.ref[Tensor]] = weakref.WeakKeyDictionary()
+# By their `Total`: each new `Parameter`, and each weight that a computed tensor has replaced.
+WEIGHTS: weakref.WeakKeyDictionary[Any, weakref.ref[Tensor]] = weakref.WeakKeyDictionary()
+
+
+def note_weight(weight: Tensor) -> None:
+    """Remember that a leaf is a weight, without keeping it alive."""
+    WEIGHTS[weight.node.total] = weakref.ref(weight)
 
 
 def note_listing(model: Any, parameters: list[Any]) -> None:
@@ -48,7 +53,7 @@ def note_computed(module: Any, name: str, old: Any, new: Any) -> None:
         if method or replaces_leaf or (was_noted and old.node in history(new.node)):
             notes[name] = method
         if replaces_leaf:
-            REPLACED[old.node.total] = weakref.ref(old)
+            note_weight(old)
     if notes != module._computed_once:
         vars(module)["_computed_once"] = notes
 
@@ -78,7 +83,7 @@ def refuse_lost_weights(
         elif method == "__init__":
             lost = len(leaves) == 1 or not leaves <= held
         else:  # it cannot be computed again if nobody has kept the parameter behind it
-            lost = strict or all(t in REPLACED and REPLACED[t]() is None for t in leaves)
+            lost = strict or all(t in WEIGHTS and WEIGHTS[t]() is None for t in leaves)
         if lost:
             raise lost_weight(path)
 
@@ -90,6 +95,16 @@ def lost_weight(path: str) -> ValueError:
         "neither trained nor saved. Do the arithmetic first, as in nn.Parameter(0.1 * array), "
         "or change the values with weight.data *= 0.5. To tie weights, compute them in "
         "forward. For a constant, use .detach()."
+    )
+
+
+def hidden_weight(weight: str) -> ValueError:
+    """The error for a parameter that a model uses, but does not hold."""
+    return ValueError(
+        f"The model uses {weight}, which model.parameters() cannot find, so it would be "
+        "neither trained nor saved. Create each layer in __init__, and keep it in an "
+        "attribute, or in a list, tuple or dict there. If it should stay fixed, set "
+        "requires_grad = False on its parameters."
     )
 
 

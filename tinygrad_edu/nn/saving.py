@@ -4,10 +4,12 @@ The file holds plain arrays only, so opening one runs no code. The manual's page
 describes the format.
 """
 
+import inspect
 import json
 import os
 import shutil
 import tempfile
+from collections import deque
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,15 +17,16 @@ from typing import Any
 import numpy as np
 
 from ..optim import Optimizer, State
+from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from ..tensor.writes import assign
 from . import attributes
 from .convolution import Pool2d
-from .layers import Apply, BatchNorm, Layer
-from .module import Module, parameters_of
-from .records import is_computed, refuse_lost_weights
-from .transformer import LayerNorm, SelfAttention
+from .layers import Apply, Layer, Norm
+from .module import Module, Parameter, parameters_of, walk
+from .records import hidden_weight, is_computed, refuse_lost_weights
+from .transformer import SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
 File = str | os.PathLike[str]
@@ -36,6 +39,7 @@ def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     """
     check_arguments("save", model, optimizer)
     refuse_lost_weights(model.parts(Module), model.parts(Tensor), strict=True)
+    refuse_hidden_weights(model)
     arrays = {
         f"{'computed' if tensor.node.total is None else 'model'}/{key}": tensor.numpy()
         for key, tensor in model.parts(Tensor).items()
@@ -129,6 +133,27 @@ def check_arguments(function: str, model: Any, optimizer: Any) -> None:
         )
 
 
+def refuse_hidden_weights(model: Module) -> None:
+    """Refuse a layer that only a function or another object in `model` refers to."""
+    held = {tensor.node.total for tensor in model.tensors().values()}
+    for path, thing in walk(model):
+        for _, part in walk(behind(thing)):
+            is_weight = isinstance(part, Parameter) and part.requires_grad
+            if is_weight and part.node.total not in held:
+                raise hidden_weight(f"{describe(part.node)} through {path or 'its class'}")
+
+
+def behind(thing: Any) -> Any:
+    """What `thing` refers to, in the places where `parameters()` does not look."""
+    if inspect.isfunction(thing):
+        return inspect.getclosurevars(thing)
+    if inspect.ismethod(thing):
+        return thing.__self__
+    if isinstance(thing, set | deque):
+        return list(thing)
+    return dict(getattr(type(thing) if isinstance(thing, Module) else thing, "__dict__", {}))
+
+
 def read(path: File) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and the arrays of a file that `save` wrote."""
     with Path(path).expanduser().open("rb") as file:
@@ -171,7 +196,7 @@ def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
 
 def layers(model: Module, version: int) -> dict[str, str]:
     """What each layer computes, so that weights are never loaded into another network."""
-    later = (BatchNorm, LayerNorm, Pool2d, SelfAttention) if version > 1 else ()
+    later = (Norm, Pool2d, SelfAttention) if version > 1 else ()
     modules = model.parts(Module).items()
     return {key: m.describe() for key, m in modules if isinstance(m, (Layer, Apply, *later))}
 

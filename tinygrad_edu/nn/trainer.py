@@ -53,6 +53,26 @@ class Trainer:
             tensor.zero_grad()
         self.optimizer.state = [state.copy() for state in checkpoint[1]]
 
+    def keep(self) -> Callable[[], None]:
+        """Return a function that brings the model back to what it is now.
+
+        Unlike a checkpoint, it covers statistics that `forward` assigns to attributes.
+        """
+        checkpoint = self.checkpoint()
+        kept = [
+            (module, name, value.copy() if isinstance(value, np.ndarray) else value)
+            for module in self.model.parts(Module).values()
+            for name, value in vars(module).items()
+            if isinstance(value, Tensor | np.ndarray | np.generic)
+        ]
+
+        def go_back() -> None:
+            self.restore(checkpoint)
+            for module, name, value in kept:
+                vars(module)[name] = value
+
+        return go_back
+
     def resume(self) -> None:
         """Put the model in training mode, except for its frozen parts."""
         self.model.train()

@@ -114,7 +114,7 @@ def fit(
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     optimizer = optimizer or Adam(model.parameters())
     trainer, history = Trainer(model, loss, optimizer, jit), History()
-    start, best, lowest = trainer.checkpoint(), None, math.inf
+    to_start, to_best, lowest = trainer.keep(), None, math.inf
 
     def evaluate(X: Array, y: Array) -> float:
         """The mean loss on some data, without learning."""
@@ -149,28 +149,28 @@ def fit(
                 if patience:
                     score = history.val_loss[-1] if held_out else evaluate(X, y)
                     if score < lowest:
-                        best, lowest, history.best_epoch = trainer.checkpoint(), score, epoch
+                        to_best, lowest, history.best_epoch = trainer.keep(), score, epoch
                 answers = [callback(model, history) for callback in callbacks]
                 is_stopped = any(answer is True or answer is np.True_ for answer in answers)
                 if is_stopped or (patience and epoch - (history.best_epoch or 0) >= patience):
                     history.stopped_early = True
                     break
     finally:
-        if best is not None:
-            trainer.restore(best)
+        if to_best is not None:
+            to_best()
         trainer.pause()
 
     # The loss of the first batch may be low by chance, so check on all the data.
     if epochs and history.loss[-1] > BLOWN_UP * max(abs(trainer.first_loss), 1):
-        end, after = trainer.checkpoint(), evaluate(X, y)
-        trainer.restore(start)
+        to_end, after = trainer.keep(), evaluate(X, y)
+        to_start()
         before = evaluate(X, y)
         if not after <= BLOWN_UP * max(abs(before), 1):
             raise FloatingPointError(
                 f"Training raised the loss from {before:.3g} to {after:.3g}. {trainer.cure()} "
                 "The model has the weights that it began with."
             )
-        trainer.restore(end)
+        to_end()
     return history
 
 

@@ -11,7 +11,7 @@ from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from . import arguments
 from .arguments import as_generator, as_input, check_flags, check_sizes, values, wrong_shape
-from .layers import Linear
+from .layers import Linear, Norm
 from .module import Frame, Module, Parameter, stamp
 
 
@@ -24,6 +24,7 @@ class Embedding(Module):
 
     _one_box = True
 
+    @arguments.knows_habits
     def __init__(
         self, n: int, width: int, *, seed: Seed = None, dtype: Any = np.float64
     ) -> None:
@@ -48,7 +49,7 @@ class Embedding(Module):
         return f"Embedding{self.weight.shape}"
 
 
-class LayerNorm(Module):
+class LayerNorm(Norm):
     """Standardise each example over its features (the last axis), then scale and shift it.
 
     >>> LayerNorm(2, eps=0)([[1.0, 3.0], [50.0, 10.0]]).numpy()
@@ -56,22 +57,11 @@ class LayerNorm(Module):
            [ 1., -1.]])
     """
 
-    _one_box = True
-
-    def __init__(self, features: int, eps: float = 1e-5, *, dtype: Any = np.float64) -> None:
-        check_sizes("LayerNorm", features=features)
-        self.eps = arguments.as_fraction("LayerNorm: eps", eps)
-        self.weight = Parameter(np.ones(features), "gamma", dtype)
-        self.bias = Parameter(np.zeros(features), "beta", dtype)
-
     def forward(self, x: Any) -> Any:
         x = as_input(x, self.weight.dtype)
         if x.shape[-1:] != self.weight.shape:
             raise wrong_shape(self, f"{self.weight.size} features on the last axis", x)
         return STANDARDIZE(x, axes=(-1,), eps=self.eps) * self.weight + self.bias
-
-    def describe(self) -> str:
-        return f"LayerNorm({self.weight.size})"
 
 
 def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False) -> Tensor:
