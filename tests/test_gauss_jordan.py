@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -103,6 +103,7 @@ def test_floats_agree_with_fractions_in_any_units(system, seed):
     A, b = system
     rng = np.random.default_rng(seed)
     rows, columns = 10 ** rng.uniform(-30, 30, len(A)), 10 ** rng.uniform(-3, 3, A.shape[1])
+    assume(b.any())  # or a lone tiny entry is taken for the error of an eigenvalue
     right = gauss_jordan(A, b)
     result = gauss_jordan(A.astype(float) * rows[:, None] * columns, b.astype(float) * rows)
     assert (result.kind, result.pivots) == (right.kind, right.pivots)
@@ -254,9 +255,23 @@ def test_a_computed_eigenvalue_lowers_the_rank_as_in_numpy():
         half = rng.integers(-9, 10, (n, n)) * (rng.random((n, n)) < 0.7)
         for eigenvalue in np.linalg.eigvalsh(half + half.T):
             shifted = half + half.T - eigenvalue * np.eye(n)
-            # A row that is tiny throughout is read as an equation in small units.
-            if np.linalg.matrix_rank(shifted) == n - 1 and abs(shifted).max(1).min() > 1e-9:
-                assert gauss_jordan(shifted, np.zeros(n)).rank == n - 1
+            rank = np.linalg.matrix_rank(shifted)
+            assert gauss_jordan(shifted, np.zeros(n)).rank == rank
+            if rank < n:
+                assert gauss_jordan(shifted, shifted @ rng.normal(size=n)).kind == "infinite"
+                assert gauss_jordan(shifted, rng.normal(size=n)).kind == "none"
+
+
+def test_a_tiny_shift_of_a_row_of_zeros_is_no_equation():
+    assert gauss_jordan([[1.53617003e-17, 0], [1, 3]], [0, 0]).rank == 1
+    assert_allclose(gauss_jordan([[1.6e-19, 0], [0, 1]], [3.2e-19, 1]).solution, [2, 1])
+
+
+@pytest.mark.parametrize("year", [2000.0, 1e5])
+def test_four_points_lie_on_a_parabola_or_do_not(year):
+    powers = np.vander(year + np.arange(4), 3)
+    assert gauss_jordan(powers, [1, 2, 4, 7]).kind == "unique"
+    assert gauss_jordan(powers, [1, 2, 4, 9]).kind == "none"
 
 
 def test_badly_scaled_equations_keep_their_solution():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from itertools import cycle
 from numbers import Rational, Real
 from typing import Any, Literal, NamedTuple
@@ -16,7 +17,6 @@ __all__ = ["Elimination", "RowOperation", "gauss_jordan"]
 
 LARGEST_EXACT, LARGEST_FLOAT = 150, 1000  # equations and unknowns; other shapes by equal work
 MOST_SHOWN = 200  # `print` shows the working for an [A | b] of up to this many entries
-MOST_CHECKED = 100  # the rank of larger systems is not compared with NumPy's
 EPS = float(np.finfo(float).eps)
 
 
@@ -74,10 +74,11 @@ class Elimination:
 def gauss_jordan(A: Any, b: Any, *, exact: bool | None = None) -> Elimination:
     """Solve Ax = b, for m equations in n unknowns, by row operations on [A | b].
 
-    Integers, fractions and text such as "2/3" are solved exactly, and give `Fraction`s. With
-    any float among them, it pivots on large entries, and counts an entry as zero if it is
-    within its rounding error. `exact=True` reads floats as the decimals that they print as, and
-    `exact=False` always computes in floats.
+    Integers, fractions and text such as "2/3" are solved exactly, and give fractions. With any
+    float among them, it pivots on large entries, and the rank is that of
+    `np.linalg.matrix_rank`, except that equations in very different units all count.
+    `exact=True` reads floats as the decimals that they print as, and `exact=False` always
+    computes in floats.
 
     >>> result = gauss_jordan([[1, -1], [1, 1]], [7, 5])
     >>> result.kind, result.rank
@@ -98,8 +99,14 @@ def gauss_jordan(A: Any, b: Any, *, exact: bool | None = None) -> Elimination:
     One solution: x = (6, -1)
     """
     matrix, precision = augmented(A, b, exact)
-    work = Exact(matrix) if matrix.dtype == object else Rounded(matrix, precision)
-    work.reduce()
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            work = Exact(matrix) if matrix.dtype == object else Rounded(matrix, precision)
+            work.reduce()
+    except FloatingPointError:
+        raise OverflowError(
+            "The elimination overflowed. Rescale the equations, or pass exact=True."
+        ) from None
 
     n = matrix.shape[1] - 1
     pivots = [column for column in work.pivots if column < n]
@@ -184,78 +191,77 @@ class Exact:
 
 
 class Rounded(Exact):
-    """The elimination in floats, where the hard part is to tell a small entry from a zero.
+    """The elimination in floats, where a small entry may be a zero with a rounding error.
 
-    No fixed threshold works: 1e-20 may be data, and 1e-10 may be a zero with a rounding error.
-    So this keeps a bound on the error of each entry.
+    So the singular values decide beforehand which columns get a pivot.
     """
 
     number = float
 
     def __init__(self, matrix: Array, precision: Array) -> None:
         super().__init__(matrix)
-        self.row_sizes = np.maximum(abs(matrix[:, :-1]).max(axis=1), np.finfo(float).tiny)
-        self.errors = precision * abs(matrix)  # the error made in each entry's own row
-        self.given, self.eps = matrix.copy(), precision.max()
-        # A tiny number with only a few bits, as 0.1 + 0.2 - 0.3 is, is all rounding error.
-        limit = min(10 * self.eps * abs(matrix[:, :-1]).max(), self.eps**0.75)
-        is_residue = (abs(matrix) < limit) & (np.frexp(matrix)[0] % 2**-6 == 0)
-        self.errors[is_residue] = abs(matrix[is_residue])
-        # How much of each pivot row has been added to each row.
-        self.mix = np.zeros((len(matrix), min(matrix.shape)))
-
-    def reduce(self) -> None:
-        try:
-            with np.errstate(over="raise", under="ignore"):
-                super().reduce()
-        except FloatingPointError:
-            raise OverflowError(
-                "The elimination overflowed. Rescale the equations, or pass exact=True."
-            ) from None
+        self.columns, self.row_sizes = independent_columns(matrix, precision)
 
     def find_pivot(self, row: int, column: int) -> int | None:
-        """Of the entries that exceed their error, the largest relative to its own equation."""
-        finished, entries = np.split(abs(self.matrix[:, column]), [row])
-        errors = self.errors[:, column] + self.errors[:, self.pivots] @ finished
-        errors = errors[row:] + abs(self.mix[row:, :row]) @ errors[:row]
-        candidates = np.flatnonzero(entries > 2 * errors)
-        if not len(candidates) or self.is_dependent(row, column, entries, errors):
+        """The largest entry, relative to its own equation."""
+        if column not in self.columns:
             self.matrix[row:, column] = 0
-            return None
-        sizes = np.log(entries[candidates]) - np.log(self.row_sizes[row + candidates])
-        return row + int(candidates[sizes.argmax()])
-
-    def is_dependent(self, row: int, column: int, entries: Array, errors: Array) -> bool:
-        """Ask `np.linalg.matrix_rank` about a pivot that is not far above its error.
-
-        The data may have had errors of its own, as A - λ·I has.
-        """
-        A, unsure = self.given[:, :-1], errors * self.eps**-0.2
-        if not self.given[:, -1].any():  # the question is then the rank alone, so ask sooner
-            unsure = errors * self.eps**-0.5 + 100 * self.eps * self.row_sizes[row:]
-        if len(A) > MOST_CHECKED or (entries > unsure).any():
-            return False
-        columns = self.given[:, [*self.pivots, column]]
-        size = max(np.linalg.norm(A, 2), np.linalg.norm(columns, 2))
-        return bool(np.linalg.matrix_rank(columns, max(A.shape) * self.eps * size) <= row)
+        entries = abs(self.matrix[row:, column]) / self.row_sizes[row:]
+        return row + int(entries.argmax()) if entries.any() else None
 
     def swap(self, row: int, other: int) -> None:
         super().swap(row, other)
-        for by_row in (self.row_sizes, self.errors, self.mix):
-            by_row[[row, other]] = by_row[[other, row]]
-
-    def scale(self, row: int, column: int) -> None:
-        # The error estimates need the pivot row as it is before it is scaled.
-        factors = self.matrix[row + 1 :, [column]] / self.matrix[row, column]
-        self.mix[row, row] = 1
-        self.mix[row + 1 :, : row + 1] -= factors * self.mix[row, : row + 1]
-        self.errors[row + 1 :, column:] += EPS * abs(factors) * abs(self.matrix[row, column:])
-        super().scale(row, column)
+        self.row_sizes[[row, other]] = self.row_sizes[[other, row]]
 
     def add(self, a: Array, b: Array) -> Array:
         total = a + b
         total[abs(total) <= EPS * abs(a)] = 0  # they differed in their last bit at most
         return total
+
+
+def independent_columns(matrix: Array, precision: Array) -> tuple[set[int], Array]:
+    """The columns of [A | b] that raise its rank, and the size of each equation.
+
+    The rank is that of `np.linalg.matrix_rank`. But NumPy takes an equation in tiny units for
+    zero, so the rank is higher if it clearly is with all rows and columns scaled to size 1.
+    """
+    A, eps, longest = matrix[:, :-1], precision[0], max(matrix[:, :-1].shape)
+    clean = np.where(is_residue(matrix, precision.max()), 0, matrix)
+    sizes = abs(clean[:, :-1]).max(axis=1)
+    sizes[sizes == 0] = sizes.max() or 1
+    scaled = clean / sizes[:, None]
+    scaled /= np.where(scaled.any(axis=0), abs(scaled).max(axis=0), 1)
+    scaled[~A.any(axis=1), -1] = clean[~A.any(axis=1), -1] != 0  # 0 = b is false in any units
+    values = np.append(np.linalg.svdvals(scaled[:, :-1]), 0)
+    # Scaling a row up also scales up its errors, such as those of λ in A - λ·I.
+    clearly = values[0] * eps / max(sizes.min() / sizes.max() / 1000 / longest, eps**0.5)
+    views = [(A, longest * eps * np.linalg.norm(A, 2)), (scaled, clearly)]
+
+    @cache
+    def rank(n: int) -> int:
+        """The rank of the first n columns."""
+        return n and max(int(np.linalg.matrix_rank(M[:, :n], tol)) for M, tol in views)
+
+    def rising(start: int, stop: int) -> set[int]:
+        """The columns in this range that raise the rank. Bisection saves most of the work."""
+        if (rise := rank(stop) - rank(start)) <= 0 or rise >= stop - start:
+            return set(range(start, stop) if rise > 0 else ())
+        return rising(start, middle := (start + stop) // 2) | rising(middle, stop)
+
+    columns = rising(0, A.shape[1])
+    noise = max(longest * precision.max() * values[0], values[len(columns)])
+    is_solvable = np.linalg.matrix_rank(scaled, 10 * noise) <= len(columns)
+    return columns if is_solvable else columns | {A.shape[1]}, sizes
+
+
+def is_residue(matrix: Array, eps: float) -> Array:
+    """Mark the tiny entries of [A | b] that are all rounding error."""
+    is_tiny = abs(matrix) < min(10 * eps * abs(matrix[:, :-1]).max(), eps**0.75)
+    has_few_bits = np.frexp(matrix)[0] % 2**-6 == 0  # as 0.1 + 0.2 - 0.3 has
+    # In (A - λ·I)x = 0, a computed λ may leave any tiny number in a row or column of zeros.
+    is_alone = ((matrix != 0).sum(axis=0) == 1) | ((matrix != 0).sum(axis=1) == 1)[:, None]
+    is_shift = np.eye(*matrix.shape, dtype=bool) & is_alone & ~matrix[:, -1].any()
+    return is_tiny & (has_few_bits | is_shift)
 
 
 # Reading and printing

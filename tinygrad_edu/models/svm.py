@@ -28,7 +28,7 @@ class SVM(Classifier):
             α = C may lie inside the margin, and a point on the margin may have α = 0.
         support_vectors_: The rows of X that `support_` names.
         n_support_: The number of support vectors in each class.
-        dual_coef_: α·y for the support vectors, of shape (1, len(support_)).
+        dual_coef_: α·y for the support vectors, of shape `(1, len(support_))`.
         intercept_: The bias b, of shape (1,).
         margin_: The width of the margin, 2/‖w‖.
         slack_: max(0, 1 − y·f(x)) for each training example.
