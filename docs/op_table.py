@@ -32,7 +32,7 @@ def row(op):
     graph = NamedGraph(out)
     edges = [edge for edge in graph.inputs[node] if edge.carries_gradient]
     rules = "<br>".join(f"`{graph.rule(edge)}`" for edge in edges)
-    return f"| {op.name} | `{graph.definition(node)}` | {rules} | `{op.signature}` |"
+    return f"| {op.name}<br>`{graph.definition(node)}` | {rules} |"
 
 
 def numpy_names():
@@ -49,7 +49,7 @@ def numpy_names():
 
 def fill_in(app, page, source):
     if page == "ops":
-        header = "| op | forward | backward | tested on shapes |\n| --- | --- | --- | --- |\n"
+        header = "| forward | backward |\n| --- | --- |\n"
         table = header + "\n".join(row(OPS[name]) for name in sorted(OPS))
         names = ", ".join(f"`{name}`" for name in numpy_names())
         source[0] = source[0].replace("<!-- ops -->", table).replace("<!-- numpy -->", names)
