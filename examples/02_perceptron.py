@@ -72,8 +72,8 @@ print(f"Of {len(functions)} logic functions that are not constant, it fails on {
 
 figure, panels = plt.subplots(3, 4, figsize=(10, 8), layout="constrained")
 plot.perceptron(trained["AND"], X, truth["AND"], panels)
-figure.suptitle("AND: the ringed point is a mistake, so the solid line moves to the dashed one")
-figure.supxlabel("A point that lies exactly on the line is given class +1 (orange).", size="medium")
+figure.suptitle("AND: the circled point is wrong, so the solid line moves to the dashed one")
+figure.supxlabel("A point exactly on the line is given class +1 (orange).", size="medium")
 figure.savefig("figures/02_and.png")
 
 figure, panels = plt.subplots(2, 4, figsize=(10, 5.6), layout="constrained")

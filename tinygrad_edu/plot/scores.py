@@ -54,7 +54,7 @@ class Scorer:
         return scores.astype(float)
 
     def leads(self, scores: Array) -> Array:
-        """For each class, how far it is ahead of its best rival: its region is where > 0."""
+        """For each class, its score minus the best other score. It is > 0 in its region."""
         if scores.ndim == 1:
             return np.stack([self.threshold - scores, scores - self.threshold])
         scores = scores - TIE * np.arange(scores.shape[1])  # as in argmax, the first one wins

@@ -27,7 +27,7 @@ def perceptron(
     By default all its lines share one picture, from pale to dark. `update=k` shows the k-th
     update alone, counting from 1: the regions before it, a ring around the point that they
     get wrong, and the new line in dashes. Given a grid of axes, it draws one update on each,
-    evenly spread from the first to the last, and the result on a spare one.
+    evenly spread from the first to the last, and the result on one that is left over.
     """
     points, updates = read_points(X, y), getattr(model, "updates_", None)
     if not isinstance(updates, np.ndarray) or (points.X.shape[1], updates.shape[1]) != (2, 5):

@@ -1,4 +1,4 @@
-"""See backpropagation happen: a picture of a graph, a walk through it, and a diagnosis.
+"""A picture of a graph, its backward pass step by step, and a diagnosis of a network.
 
 Each of the three has a folder. The files beside this one are what they share.
 """

@@ -70,7 +70,7 @@ class NonFinite(NamedTuple):
 
 
 class Graph:
-    """All that a tensor was computed from. Plain arrays get a node too, to have a name."""
+    """The graph of a tensor. Plain arrays get a node too, to have a name."""
 
     def __init__(self, tensor: Any) -> None:
         if not isinstance(tensor, Tensor):

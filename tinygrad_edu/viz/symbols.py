@@ -69,7 +69,7 @@ class Symbol(StandIn):
         return bool(self.value)  # the branch that this edge took is the one to print
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise TypeError("The computation has left the symbols.")
+        raise TypeError("A rule did something that symbols cannot record.")
 
 
 def plain(thing: Any) -> Any:

@@ -37,7 +37,7 @@ def diagnose(
     No `.grad` changes, and `backward()` need not have run.
 
     With `model` (a module, or a list of tensors), it also finds parameters that the loss
-    never reaches. `names` is as in `draw`.
+    does not depend on. `names` is as in `draw`.
 
     >>> from tinygrad_edu import nn
     >>> model = nn.MLP([2, 8, 3], output="softmax", seed=0)
@@ -58,7 +58,7 @@ def diagnose(
     found += mistakes.unreached(net, parameters)
     found += mistakes.blocked_gradients(net)
     found += symptoms.identical_neurons(net)
-    # Saturation and silent units are normal in a network that fits its data.
+    # Saturation and dead units are normal in a network that fits its data.
     has_learned = net.fit is not None and net.fit.loss < net.fit.constant / 2
     if net.non_finite or not has_learned:
         found += symptoms.inputs_off_scale(net)

@@ -53,13 +53,13 @@ def non_finite(net: Network) -> Iterator[Finding]:
     evidence = f"The first {kind} arises in the forward pass: {net.definition(node)} {what}"
     cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
     if edge:
-        evidence = f"The first {kind} arises on the way back through {net.definition(node)}: "
+        evidence = f"The first {kind} arises going back through {net.definition(node)}: "
         evidence += f"{net.rule(edge)} {what}"
     elif node.op is None:
         evidence = f"The {kind} came in with {net.names[node]}, which {what}"
         cure = "Drop those examples, or fill in the missing values."
         if node.tracked:
-            cure = f"If training made it so, start again from fresh weights. {TOO_LARGE}"
+            cure = f"If training made it so, start again from new random weights. {TOO_LARGE}"
     yield Finding(
         f"non-finite {'gradient' if edge else 'value'}", net.place(node), evidence, cure
     )

@@ -79,7 +79,7 @@ def blown_up_loss(net: Network) -> Iterator[Finding]:
             "loss blown up",
             net.place(net.root),
             evidence,
-            "Start again from fresh weights, with a learning rate ten times lower. If the loss "
+            "Start again from new weights, with a learning rate ten times lower. If the loss "
             "starts this high, standardise the inputs and use smaller weights.",
         )
 

@@ -26,7 +26,7 @@ def draw(
     max_boxes: int = MAX_BOXES,
     title: str | None = None,
 ) -> Picture:
-    """Draw all that `t` was computed from: a box for each tensor, a rule on each edge.
+    """Draw the graph of `t`, with a box for each tensor and a rule on each edge.
 
     The result is a `graphviz.Digraph`, which shows itself in a notebook.
 

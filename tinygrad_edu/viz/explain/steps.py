@@ -23,13 +23,13 @@ LONGEST_LOCAL = 60  # characters
 
 @dataclass(eq=False, repr=False)
 class BackwardStep:
-    """What went back along one edge. `print(step)` shows the calculation."""
+    """The backward pass along one edge. `print(step)` shows the calculation."""
 
     graph: NamedGraph
     edge: Edge
     number: int  # from 1
     upstream: Array  # the gradient of the op's output
-    contribution: Array  # what the rule made of it, for this input
+    contribution: Array  # the result of the rule, for this input
     before: Array  # the input's gradient until now; None if this is the first path to it
     total: Array  # the input's gradient from now on
     is_last: bool = False  # whether that gradient is now finished

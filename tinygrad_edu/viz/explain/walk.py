@@ -1,4 +1,4 @@
-"""`explain`: the real backward sweep, watched an edge at a time."""
+"""`explain`: the backward pass, recorded one edge at a time."""
 
 import html
 import os
@@ -24,7 +24,7 @@ MOST_PRINTED = 300  # entries in each part of the text
 
 
 class Explanation:
-    """A walk through one backward pass. Print it, or let a notebook show its page.
+    """One backward pass, step by step. Print it, or let a notebook show its page.
 
     `steps` has a `BackwardStep` for each edge. `gradients` has each tensor's gradient, by name.
     """
@@ -113,7 +113,7 @@ def explain(
     depth: int | None = None,
     max_boxes: int = MAX_BOXES,
 ) -> Any:
-    """Run the backward sweep from `t`, and show each step with its numbers.
+    """Run the backward pass from `t`, and show each step with its numbers.
 
     No `.grad` changes. The result prints as text, and in a notebook it is a page to step
     through; `path` saves it as .html or .txt. `gradient` is as in `backward`, and the other
