@@ -272,3 +272,10 @@ def test_a_value_that_each_step_uses_twice():
         return x
 
     on_numba(function, np.arange(3.0))
+
+
+def test_a_training_step_is_one_run_of_kernels():
+    model, x, y = nn.MLP([2, 3, 2], seed=0), normal(4, 2), np.array([0, 1, 1, 0])
+    step = te.jit(lambda x, y: nn.cross_entropy(model(x), y).backward(), "numba")
+    step(x, y)
+    assert step.loops.count("= kernels") == 1

@@ -12,7 +12,7 @@ from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
 from ..tensor.nests import substitute
 from ..tensor.values import Array, is_basic
-from .trace.program import RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
+from .trace.program import REDUCTIONS, RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 SMALL = 4096  # larger constants are not compared with each other
@@ -126,6 +126,8 @@ def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
 def unchanged_input(step: Instruction) -> Var | None:
     """The input that `step` merely hands on, if it does: x * 1, or a reshape to x's shape."""
     function, args, candidate = step.function, step.args, None
+    if function in REDUCTIONS and step.options == {"axis": (), "keepdims": False}:
+        return args[0] if args[0].is_like(step.out) else None  # such as .all() of one number
     if step.check or step.options:
         return None
     is_one = [isinstance(arg, int | float | np.number) and arg == 1 for arg in args]
