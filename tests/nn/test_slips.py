@@ -100,6 +100,11 @@ def normalise(m, x=None):
     return x
 
 
+def unit_length(m, x=None):
+    m.last.weight = m.direction / np.linalg.norm(m.direction, axis=0)
+    return x
+
+
 def with_gain(m):
     m.gain, m.direction = nn.Parameter([1.0, 1.0]), nn.Parameter(W)
 
@@ -109,6 +114,7 @@ def with_gain(m):
     [
         (with_gain, normalise),
         (lambda m: (with_gain(m), normalise(m)), normalise),
+        (lambda m: (with_gain(m), unit_length(m)), unit_length),
         (lambda m: None, lambda m, x: setattr(m.last, "weight", m.first.weight.T) or x),
         (lambda m: None, lambda m, x: setattr(m, "kept", np.tanh(x)) or m.kept),
         (lambda m: None, lambda m, x: m.more.append(x) or x),
@@ -120,8 +126,10 @@ def test_what_forward_computes_may_stay_in_an_attribute(build, run, tmp_path):
     model(X)
     history = fit(model)
     assert history.loss[-1] < history.loss[0]
+    best = copy.deepcopy(model)
     nn.save(tmp_path / "m", model)
     nn.load(tmp_path / "m", twin)
+    close(best(X).numpy(), model(X).numpy())
     close(twin(X).numpy(), model(X).numpy())
 
 
@@ -427,6 +435,14 @@ def test_a_vector_of_tokens_trains_an_embedding():
 def test_a_wrong_type_in_a_position_is_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_padding_is_not_read_as_a_mask_for_each_query():
+    layer, x = nn.SelfAttention(2, 1, seed=0), X[:9].reshape(3, 3, 2)
+    with pytest.raises(ValueError, match=r"mask\[:, None, :\]"):
+        layer(x, np.arange(3) < np.array([[3], [1], [2]]))
+    causal = nn.SelfAttention(2, 1, causal=True, seed=0)
+    close(layer(x, np.tri(3, dtype=bool)).numpy(), causal(x).numpy())
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])

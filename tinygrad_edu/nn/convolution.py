@@ -95,7 +95,7 @@ class Pool2d(Module):
 
 
 class MaxPool2d(Pool2d):
-    """Keep the largest value of each window. Without a `stride`, windows lie side by side.
+    """Keep the largest value of each window. Without a `stride`, windows do not overlap.
 
     Values that tie for a window's maximum share its gradient evenly.
 
@@ -130,7 +130,7 @@ class AvgPool2d(Pool2d):
 
 
 class Flatten(Module):
-    """Lay each example out as one row, for a `Linear` layer to read.
+    """Reshape each example to one row, as a `Linear` layer needs it.
 
     >>> Flatten()(np.ones((5, 8, 7, 7))).shape
     (5, 392)

@@ -231,7 +231,7 @@ class MLP(Sequential):
 
 
 class Dropout(Module):
-    """In training, set each value to 0 with probability `p`, and scale up the rest to match."""
+    """In training, set each value to 0 with probability `p`, and divide the others by 1 − p."""
 
     seeded = True
 

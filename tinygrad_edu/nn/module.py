@@ -73,7 +73,7 @@ class Module:
     _computed_once: dict[str, str] = {}  # noqa: RUF012 (never written to); see `note_computed`
 
     def forward(self, *args: Any, **options: Any) -> Any:
-        """Compute the output. Call the module itself, so that pictures can frame its work."""
+        """Compute the output. Call the module itself, so that pictures can group its ops."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -109,6 +109,9 @@ class Module:
         if records.is_computed(value) or name in self._computed_once:
             records.note_computed(self, name, old, value)
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: readable(part) for name, part in vars(self).items()}
 
     def parts(self, kind: type[T]) -> dict[str, T]:
         """All that is a `kind` in this module and those inside it, each once, by its path."""

@@ -64,7 +64,7 @@ def refuse_lost_weights(
     """Raise if a model with these parts holds a weight that was computed once.
 
     Without `strict`, weights that may yet be computed again pass: those that were assigned
-    from outside (meta-learning), and those that combine parameters (weight norm).
+    from outside (meta-learning), and those that combine tensors (weight norm).
     """
     held = {tensor.node.total for tensor in tensors.values()}
     for path, tensor in tensors.items():
@@ -81,7 +81,8 @@ def refuse_lost_weights(
             is_activation = any(node.marks for node in graph)
             lost = len(leaves) == 1 and not leaves & held and not is_activation
         elif method == "__init__":
-            lost = len(leaves) == 1 or not leaves <= held
+            combines = any(sum(map(bool, node.inputs)) > 1 for node in graph)
+            lost = not (combines and leaves <= held)
         else:  # it cannot be computed again if nobody has kept the parameter behind it
             lost = strict or all(t in WEIGHTS and WEIGHTS[t]() is None for t in leaves)
         if lost:

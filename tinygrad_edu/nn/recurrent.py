@@ -109,7 +109,7 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Long short-term memory: gates decide what a cell c forgets, takes in and shows.
+    """Long short-term memory: gates control what a cell c keeps, adds and outputs.
 
     The state is the pair (h, c). The blocks are the input gate, the forget gate, the candidate
     and the output gate.

@@ -35,7 +35,7 @@ File = str | os.PathLike[str]
 def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     """Write the state of `model`, and of `optimizer` if given, to exactly `path`.
 
-    If anything fails on the way, a file that was already there stays whole.
+    If saving fails, an older file at `path` is not changed.
     """
     check_arguments("save", model, optimizer)
     refuse_lost_weights(model.parts(Module), model.parts(Tensor), strict=True)

@@ -118,9 +118,8 @@ class Trainer:
             self.restore(self.good)
             if not self.has_finite_weights():  # a saturated unit can hide one for some steps
                 self.restore(start)
-            cure = (
-                self.cure() if examples or self.steps > 1 else "Check the data and the model."
-            )
+            has_stepped = examples or self.steps > 1
+            cure = self.cure() if has_stepped else "Check the data and the model."
             raise FloatingPointError(
                 f"Training stopped at step {self.steps} (epoch {self.optimizer.epochs + 1}). "
                 f"{error} {cure} The model keeps its last finite weights, or with patience "

@@ -27,7 +27,10 @@ BLOWN_UP = 1000  # a run has diverged if it ends with this many times the loss i
 
 @dataclass
 class History:
-    """What `fit` saw, with one entry for each epoch. `history["loss"]` works too."""
+    """The record of `fit`. `loss`, `val_loss` and `lr` have one entry for each epoch.
+
+    `best_epoch` and `stopped_early` describe early stopping. `history["loss"]` works too.
+    """
 
     loss: list[float] = field(default_factory=list)  # the mean over the epoch's examples
     val_loss: list[float] = field(default_factory=list)  # empty without a validation set

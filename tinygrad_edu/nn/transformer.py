@@ -155,6 +155,13 @@ class SelfAttention(Module):
         x = as_input(x, self.query.weight.dtype)
         if x.ndim < 2 or x.shape[-1] != self.width:
             raise wrong_shape(self, f"sequences of shape (N, steps, {self.width})", x)
+        # With N = steps, padding looks like a (queries, keys) mask, but it hides the diagonal.
+        is_square = mask is not None and np.shape(mask) == x.shape[:-1] == (len(x), len(x))
+        if is_square and (own := np.diagonal(values(mask))).dtype == bool and not own.all():
+            raise ValueError(
+                f"A mask of shape {np.shape(mask)} is unclear. Pass mask[:, None, :] if it has "
+                "a row for each sequence, or mask[None] if it has a row for each query."
+            )
         if mask is not None and np.ndim(mask) == x.ndim:
             mask = np.expand_dims(mask, -3)  # an axis for the heads
         by_head = (*x.shape[:-1], self.heads, self.width // self.heads)
