@@ -75,7 +75,7 @@ class Optimizer:
             )
 
     def change(self, w: Array, g: Array, state: State) -> Array:
-        """What to add to the weights `w`, whose memory is `state`. Edit no array in place."""
+        """Return what to add to `w`. `state` is kept between steps. Edit no array in place."""
         raise NotImplementedError
 
     def decayed(self, w: Array, g: Array) -> Array:
@@ -164,7 +164,7 @@ class RMSprop(Optimizer):
 
 
 class Adam(Optimizer):
-    """Step along the running mean of the gradient, over the root of that of its square."""
+    """w ← w − lr·m / (√s + eps), where m and s are running means of g and of g²."""
 
     def __init__(
         self,
@@ -194,7 +194,7 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, with weight decay that shrinks the weights directly, not by the gradient."""
+    """Adam, with weight decay applied to the weights, and not added to the gradient."""
 
     def __init__(
         self,

@@ -24,8 +24,8 @@ def sweep(
 ) -> dict[Node, Array]:
     """Return the gradient at every tracked node behind `seeds`, which hold the starting ones.
 
-    A node is newer than its inputs. So when the newest waiting node has its turn, all nodes
-    that use it have had theirs, and its gradient is complete.
+    A node is newer than its inputs. So when the newest waiting node is handled, all nodes
+    that use it have been handled, and its gradient is complete.
 
     `wanted` limits the sweep to some nodes. `lift` gives a node's output and inputs as
     variables, so that the sweep is itself recorded. `watch` is called for each edge.
@@ -80,7 +80,7 @@ def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int,
 def backpropagate(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
     """`sweep`, but a result that is not finite gets NaN as its gradient.
 
-    After an overflow, rules give zeros such as 1 / inf, and `times` would believe them.
+    After an overflow, rules give zeros such as 1 / inf, which `times` would take as true.
     """
     if all(is_finite(node.value) for node in seeds):
         return sweep(seeds, **options)

@@ -52,7 +52,7 @@ class Variable(Operand):
                 tracked = tracked or source.tracked
             else:  # a Python number stays one, so that it does not promote float32
                 inputs.append(None)
-                values.append(arg if type(arg) in ops.NUMBERS else self._keep(arg))
+                values.append(arg if arg.__class__ in ops.NUMBERS else self._keep(arg))
         if op.with_work is None:
             out = op.forward(*values, **constants)
         else:
@@ -64,14 +64,14 @@ class Variable(Operand):
         return self._wrap(node)
 
     def backward(self) -> None:
-        """The backward pass: give `.grad` to all that this number was computed from."""
+        """The backward pass: compute `.grad` for each variable in this number's graph."""
         if not self.node.tracked or self.node.value.size != 1:
             raise ValueError("backward() needs one number, computed with requires_grad=True.")
         backward(self.node, np.ones_like(self.node.value))
 
     @property
     def grad(self) -> Array:
-        """The gradient, or None. A leaf adds up passes; other variables hold the last one."""
+        """The gradient from the last backward pass, or None. A leaf sums the passes."""
         keeper = self.node.total or self.node
         # The sweep shares arrays between nodes. One is copied only when somebody asks for it.
         if keeper.grad is not None and keeper.grad is not keeper.handed_out:

@@ -124,7 +124,7 @@ class NumPyInterface(Writable, TensorHabits):
 
     @property
     def mT(self) -> Self:
-        """The tensor with its last two axes swapped: each matrix of a stack, transposed."""
+        """The tensor with its last two axes swapped, which transposes a stack of matrices."""
         return self.transpose([*range(self.ndim - 2), -1, -2])
 
     def reshape(self, *shape: Any, **options: Any) -> Self:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..core import op as core
 from ..core.ops import NUMBERS
-from .stand_in import StandIn
 from .tensor import Tensor
 from .values import Array, read_only, to_array
 
@@ -19,7 +18,7 @@ class Op(core.Op):
     `forward(*inputs, **constants)` computes on plain arrays. Each rule,
     `rule(g, out, *inputs, **constants)`, turns the gradient `g` of the output into the
     gradient of one input. None stands for an input that has no gradient. A rule written with
-    NumPy's functions also gives the higher derivatives. The engine undoes broadcasting for it.
+    NumPy's functions also gives the higher derivatives. The engine sums over broadcast axes.
 
     These keywords describe the op to the pictures and the tests:
 
@@ -71,7 +70,7 @@ def guard(wrapper: Callable[..., Array], function: Any, *facts: Any) -> Callable
 
 
 def private(value: Array) -> Array:
-    return value.copy("K") if type(value) is np.ndarray else value
+    return value.copy("K") if isinstance(value, np.ndarray) else value
 
 
 def guarded_forward(forward: Any, name: str, /, *values: Array, **constants: Any) -> Array:
@@ -82,7 +81,7 @@ def guarded_forward(forward: Any, name: str, /, *values: Array, **constants: Any
             f"The forward function of {name} returned {len(out)} arrays, but an op has one "
             "result. Make an op for each of them, or join them with np.stack."
         )
-    return out if isinstance(out, np.floating | StandIn) else to_array(out)
+    return out if isinstance(out, np.floating) else to_array(out)
 
 
 def guarded_rule(
@@ -95,7 +94,7 @@ def guarded_rule(
     **constants: Any,
 ) -> Array:
     """Call `rule` on read-only arguments, and check what it returns."""
-    g, *values = (read_only(arg) if type(arg) is np.ndarray else arg for arg in args)
+    g, *values = (read_only(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
     recorded = getattr(g, "requires_grad", False)
     try:
         part = private(rule(g.copy() if recorded else g, *values, **constants))

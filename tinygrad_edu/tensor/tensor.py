@@ -26,7 +26,7 @@ FLAGS, DTYPES = (int, np.bool_, type(None)), (type, np.dtype)
 
 
 class Tensor(NumPyInterface):
-    """An array that remembers how it was computed, so that gradients can flow back.
+    """An array that records how it was computed, so that it can be differentiated.
 
     >>> x = Tensor([1.0, 2.0], requires_grad=True, name="x")
     >>> loss = (x * x).sum()
@@ -79,9 +79,9 @@ class Tensor(NumPyInterface):
     # Gradients
 
     def backward(self, gradient: Any = None, **others: Never) -> None:
-        """Give each tensor that this one was computed from its `.grad`.
+        """Compute `.grad` for each tracked tensor that this one was computed from.
 
-        `gradient` weighs the elements of a tensor that is not a single number.
+        If this tensor is not a single number, pass its own gradient as `gradient`.
         """
         if others:
             refuse_keywords("backward", others)
@@ -136,7 +136,7 @@ class Tensor(NumPyInterface):
 
     @property
     def requires_grad(self) -> bool:
-        """Whether gradients flow to this tensor. Set it to freeze or thaw a leaf."""
+        """Whether gradients flow to this tensor. Set it to False to freeze a leaf."""
         return self.node.tracked
 
     @requires_grad.setter
@@ -170,7 +170,7 @@ class Tensor(NumPyInterface):
         return self
 
     def find(self, name: str) -> Tensor:
-        """The newest tensor called `name` in this one's graph: `loss.find("z1").grad` is δ."""
+        """The newest tensor called `name` in this one's graph: `loss.find("z1")`."""
         for node in reversed(history(self.node)):
             if node.name == name or any(frame.output == name for frame in node.marks):
                 found = wrap(node)

@@ -78,7 +78,7 @@ def pushforward(pullback: Pullback) -> Pullback:
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """Return a function that gives both the value of the scalar function `f` and its gradient.
 
-    With `has_aux`, `f` returns `(value, anything)`, and that pair takes the value's place.
+    With `has_aux`, `f` returns `(value, anything)`, and that pair is returned as the value.
 
     >>> value_and_grad(lambda x: (x**2).sum())(np.array([1.0, 2.0]))
     (array(5.), array([2., 4.]))
