@@ -71,7 +71,7 @@ def reclaimed(memory: memoryview, array: Array) -> Array:
 
 
 def is_watchable(array: Array) -> bool:
-    return type(array) is np.ndarray and type(array.base) is memoryview
+    return type(array) is np.ndarray and isinstance(array.base, memoryview)
 
 
 def watchable(array: Array) -> Array:
