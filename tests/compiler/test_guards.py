@@ -134,8 +134,8 @@ def in_default_dict(v):
 
 
 def in_nested_tuple(v):
-    box = [Pair(1, (v,))]
-    return lambda: box[0].second[0], lambda v: box.__setitem__(0, Pair(1, (v,)))
+    box = [(1, (v,))]
+    return lambda: box[0][1][0], lambda v: box.__setitem__(0, (1, (v,)))
 
 
 def in_default(v):
@@ -317,7 +317,7 @@ def write_in_place(x, s):
     s.array *= 0.5
     np.add(s.array, x, out=s.array)
     s.table[0][1] += 1
-    np.add.at(s.table[1], s.labels, 1)
+    s.table[1][s.labels] += 1
     x -= x.mean()
     rows = np.zeros((2, 3))
     rows[np.arange(2), s.labels] = 1
@@ -345,8 +345,25 @@ def raise_on_overflow(x, s):
 
 def carry_a_state(x, s):
     s.tensor = np.tanh(s.tensor + x)
-    s.pair = Pair(s.pair.second, x * 2)
-    return Pair(s.tensor, {"sum": s.pair.first + s.pair.second})
+    s.pair = s.pair[1], x * 2
+    return s.tensor, {"sum": sum(s.pair)}
+
+
+def probe(attempt):
+    def raises(x, s):
+        try:
+            attempt(x)
+        except (IndexError, ZeroDivisionError):
+            return True
+        return False
+
+    return raises
+
+
+def repeat_a_list(x, s):
+    items = same = [1]
+    items *= x.argmax().item()
+    return same
 
 
 def name_the_kinds(x, s):
@@ -370,14 +387,23 @@ CASES = {
     "writes": (write_in_place, None),
     "out=": (lambda x, s: np.clip(x, 2, 4, out=s.array), None),
     "tensor write": (lambda x, s: store(s.tensor, 0, x[1]), None),
-    "dataclass": (lambda x, s: Result(x * 2), None),
+    "dataclass": (lambda x, s: Result(x * 2), "a new Result"),
+    "named tuple": (lambda x, s: Pair(x, 1), "uses Pair"),
+    "add.at": (lambda x, s: np.add.at(s.array, s.labels, 1), "np.add.at"),
+    "memory order": (lambda x, s: np.outer(x, X).T.copy().ravel("K"), "in memory"),
+    "unused division": (probe(lambda x: 1 / (x[0].item() - 3)), None),
+    "unused index": (probe(lambda x: x[x.astype(int) - 1]), None),
+    "repeated list": (repeat_a_list, None),
+    "missing attribute": (lambda x, s: getattr(x, "value", x) * 2, None),
+    "write to a reshape": (lambda x, s: store((x * 1).reshape(3, 1), 0, 1), "not a slice"),
+    "view of an argument": (lambda x, s: x[1:], "view of"),
     "generator": (lambda x, s: (s.rng.random(5), x[s.rng.permutation(3)])[1], None),
     "draw and branch": (lambda x, s: x if s.rng.random() < 0.7 else -s.rng.normal(x), None),
     "fixed seed": (lambda x, s: x + np.random.default_rng(1).normal(size=3), "default_rng"),
     "unused print": (lambda x, s: print(x) if s.verbose else x * 2, None),
     "graph": (lambda x, s: s.w * x, "with its graph"),
     "view of a tensor": (lambda x, s: s.tensor[:2], "view of"),
-    "two views": (lambda x, s: (y := x * 2, y[1:]), "two views"),
+    "two views": (lambda x, s: (y := x * 2, y[1:]), "view of"),
     "stale view": (write_after_a_view, "another view"),
     "append": (lambda x, s: s.log.append(x.sum()), "items of s.log"),
     "pop": (lambda x, s: s.items.pop("first", 0), "items of s.items"),
@@ -393,7 +419,7 @@ CASES = {
     "np.random": (lambda x, s: x + np.random.rand(), "random.rand"),  # noqa: NPY002
     "unseeded": (lambda x, s: x * (np.random.default_rng().random() < 2), "default_rng"),
     "new layer": (lambda x, s: nn.Dropout(0.5)(x).shape, "default_rng"),
-    "copied generator": (lambda x, s: copy.deepcopy(s.rng).normal(), "copies a random"),
+    "copied generator": (lambda x, s: copy.deepcopy(s.rng).normal(), "uses deepcopy"),
     "iterator": (lambda x, s: x + next(s.numbers), "s.numbers"),
     "id": (lambda x, s: id(s.array) == s.address, "uses id"),
     "enum": (lambda x, s: x * (s.mode is Mode.ON), "Mode"),
@@ -416,7 +442,7 @@ def test_case(case):
         CALLS = 0
         random.seed(0), np.random.seed(0)  # noqa: NPY002
         seen = {"total": 0.0, "array": np.zeros(3), "table": np.zeros((2, 3), int)}
-        seen |= {"items": {"first": 1}, "log": [0.0], "pair": Pair(X * 0, X * 1)}
+        seen |= {"items": {"first": 1}, "log": [0.0], "pair": (X * 0, X * 1)}
         seen |= {"tensor": te.Tensor(np.zeros(3)), "w": T([1, 2, 3])}
         s = types.SimpleNamespace(**seen, labels=np.array([2, 0]), verbose=False, mode=Mode.ON)
         s.rng, s.numbers, s.address = np.random.default_rng(0), iter(range(99)), id(s.array)
@@ -643,13 +669,29 @@ def test_results_share_memory_with_nothing(backend, size):
 
 
 @agrees
-def test_a_returned_view_stays_a_view(jit):
-    f = jit(lambda x: (x[1:], x.reshape(3, 1).T, x[1:].copy()))
-    for _ in range(2):
-        x = X.copy()
-        for part in f(x):
-            part += 1
-        yield x
+def test_what_a_class_says_of_itself(jit):
+    class Box:
+        """Its text."""
+
+        __scale__ = 3
+
+    box = Box()
+    yield jit(lambda: (box.__doc__, Box.__qualname__, getattr(box, "__scale__", 1)))()
+
+
+@agrees
+def test_an_op_that_writes_to_its_input_and_reuses_a_buffer(jit):
+    buffer = np.zeros(3)
+
+    def forward(x):
+        x[x < 0] = 0
+        buffer[:] = x
+        return buffer
+
+    op = te.Op("clipped", forward, lambda g, out, x: g * (x > 0))
+    f = jit(te.value_and_grad(lambda x: (op(x) * op(x + 1) + x).sum()))
+    for i in range(4):
+        yield f(X - i), buffer.copy()
 
 
 @agrees

@@ -237,7 +237,7 @@ def test_an_optimizer_written_from_scratch(jit):
 
 
 @agrees
-def test_momentum_kept_by_parameter_and_a_copy_of_a_parameter(jit):
+def test_momentum_kept_by_parameter(jit):
     model, velocity = nn.MLP([3, 2], seed=0), {}
 
     @jit
@@ -246,11 +246,9 @@ def test_momentum_kept_by_parameter_and_a_copy_of_a_parameter(jit):
         for p in model.parameters():
             velocity[p] = 0.9 * velocity.get(p, 0) + p.grad
             p.data -= 0.1 * velocity[p]
-        return copy.deepcopy(model[0].weight)
 
     for _ in range(4):
-        twin = step(X, Y)
-        yield twin, twin.grad, state(model)
+        yield step(X, Y), state(model)
 
 
 @pytest.mark.filterwarnings("ignore:step.. has no new gradient")
@@ -477,13 +475,32 @@ def test_a_second_backward_from_a_step_is_an_error():
         loss.find("z1")
 
 
-@pytest.mark.parametrize(
-    "function", [lambda w: [w.detach()], lambda w: (y := w.detach() * 2, y[:1])]
-)
-def test_a_write_to_a_result_that_shares_memory_is_not_lost(function):
-    for tensor in te.jit(function)(T([1, 2])):
-        with pytest.raises(ValueError, match="would not reach"):
-            tensor[0] = 5
+def test_a_write_to_a_detached_parameter_is_not_lost():
+    with pytest.raises(ValueError, match="would not reach"):
+        te.jit(lambda w: w.detach())(T([1, 2]))[0] = 5
+
+
+@pytest.mark.parametrize("through_x", [True, False])
+def test_a_transform_round_a_function_that_calls_backward(through_x):
+    def script(jit):
+        u = T([1, 2, 3])
+
+        def f(x):
+            used = (x * u if through_x else u * u).sum()
+            used.backward()
+            u.data -= 0.1
+            return used + x.sum()
+
+        yield te.grad(jit(f))(X[0])
+
+    compare(script, gives_up="with its graph")
+
+
+@agrees(gives_up="with its graph")
+def test_a_second_loss_keeps_its_graph(jit):
+    w = T([1, 2, 3])
+    jit(lambda x: ((w * x).sum().backward(), (w * w).sum()))(X[0])[1].backward()
+    yield w.grad
 
 
 def test_arguments_and_old_weights_are_not_kept_alive():

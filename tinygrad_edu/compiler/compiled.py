@@ -84,12 +84,12 @@ class Compiled(Transparent):
 
     @property
     def source(self) -> str:
-        """The program of the latest compiled call, as a module that needs NumPy alone."""
+        """The program of the latest compiled call, as a module that needs only NumPy."""
         return self.newest().source.text
 
     @property
     def loops(self) -> str | None:
-        """What numba compiled that program from; None if it has not."""
+        """The loops that numba compiled for that program, or None."""
         return self.newest().loops
 
     def newest(self) -> Variant:

@@ -12,7 +12,7 @@ from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
 from ..tensor.nests import substitute
 from ..tensor.values import Array, is_basic
-from .trace.program import REDUCTIONS, RESHAPE, TRANSPOSE, Instruction, Program, Role, Var
+from .trace.program import REDUCTIONS, RESHAPE, TRANSPOSE, Instruction, Program, Var
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
 SMALL = 4096  # larger constants are not compared with each other
@@ -188,19 +188,19 @@ def copying(var: Var, out: Var, label: str) -> Instruction:
     return Instruction(np.array, (var,), {}, out, label)
 
 
-def give_own_memory(program: Program, roles: list[Role], editable: Collection[Var]) -> None:
+def give_own_memory(program: Program, writable: list[bool], editable: Collection[Var]) -> None:
     """Copy the outputs that could be changed through another array, or could change one.
 
-    `editable` holds the inputs that the caller may write to.
+    The caller may write to the outputs that are `writable`, and to the inputs in `editable`.
     """
     roots = program.roots()
     inputs = set(program.inputs)
     taken: set[Var] = set()
-    for i in sorted(range(len(roles)), key=roles.__getitem__):
+    for i in sorted(range(len(writable)), key=writable.__getitem__):
         var = program.outputs[i]
-        if var.kind is not np.ndarray or roles[i] is Role.VIEW:
+        if var.kind is not np.ndarray:
             continue
-        if roles[i] is Role.OWN:
+        if writable[i]:
             is_new = var.constant is None and var not in inputs and var not in taken
             is_own = is_new and roots(var) == {var}
         else:

@@ -71,7 +71,7 @@ class Variant:
         outputs = commit.outputs.values()
         program.outputs = [var for var, _, _ in outputs]
         optimize(program)
-        give_own_memory(program, [role for _, role, _ in outputs], commit.editable)
+        give_own_memory(program, [writable for _, writable, _ in outputs], commit.editable)
         self.source = Source(in_quick_idioms(program))
         compiled = self.source.compile()
         if self.backend == "numba":

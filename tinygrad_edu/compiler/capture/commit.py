@@ -3,7 +3,7 @@
 That code runs only after the whole program has, so a call that falls back has changed nothing.
 """
 
-from types import CellType, MappingProxyType, SimpleNamespace
+from types import CellType, MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from ...core.node import Node, history, next_number
 from ...tensor.ledger import Ledger, Pass
 from ...tensor.tensor import FOUND, Tensor, View
 from ...tensor.values import read_only
-from ...tensor.writes import Alias, Detached
+from ...tensor.writes import Alias
 from ..to_numpy.spelling import identifier
-from ..trace.program import Role, Var
+from ..trace.program import Var
 from ..trace.tracer import Tracer, refuse
-from .contract import is_named_tuple, is_pure, is_value
+from .contract import is_pure, is_value
 from .copier import Copier, contents
 from .script import variable
 from .tensors import CUT, NO_HISTORY
@@ -32,11 +32,11 @@ class Commit:
 
     def __init__(self, copier: Copier, result: Any) -> None:
         self.copier, self.script, self.bind = copier, copier.script, copier.script.bind
-        self.codes = copier.codes | {id(part): self.bind(part) for part in STUB.values()}
-        self.outputs: dict[Any, tuple[Var, Role, str]] = {}
-        self.leaving: set[int] = set()  # the memory of the arrays that users get
-        self.memories: dict[Any, str] = {}  # the first tensor that users get in each
-        self.editable = {var for _, var, _ in copier.arrays}  # inputs that users can write to
+        self.codes = copier.codes | {id(x): self.bind(x) for x in (*STUB.values(), LOCKED)}
+        self.outputs: dict[Any, tuple[Var, bool, str]] = {}  # (Var, is it writable, its code)
+        # The memory that users can write to, by id. They get each only once.
+        self.taken = {*copier.codes, *(id(tensor.memory) for tensor, *_ in copier.tensors)}
+        self.editable = {var for _, var in copier.arrays}  # inputs that users can write to
         self.lines = [f"now = {self.bind(next_number)}()"]  # older than all the new nodes
         returned = self.spell(result)
         writes = [*self.tensor_writes(), *self.array_writes(), *self.holder_writes()]
@@ -48,7 +48,7 @@ class Commit:
             f"{self.codes[id(t)]}.memory" for t, _, k, _ in self.copier.tensors if k is View
         ]
         for tensor, node, _, path in self.copier.tensors:
-            if node.op is not None and has_gradient(node):
+            if node.total is None and has_gradient(node):
                 refuse(
                     f"calls backward() through {path}, which was computed before the call; "
                     "compute it inside, or pass its .detach()"
@@ -80,14 +80,12 @@ class Commit:
 
     def array_writes(self) -> list[str]:
         written, writes = [], []
-        for tracer, var, path in self.copier.arrays:
-            if tracer.seen != tracer.writes[0]:
-                refuse(f"writes to {path} through a view; use an index")
+        for tracer, var in self.copier.arrays:
             if tracer.symbol is not var:
                 written.append(self.codes[id(tracer)])
                 writes.append(f"{written[-1]}[...] = {self.shared(tracer)}")
         if written:
-            every = ", ".join(self.codes[id(tracer)] for tracer, *_ in self.copier.arrays)
+            every = ", ".join(self.codes[id(tracer)] for tracer, _ in self.copier.arrays)
             condition = f"{self.bind(can_write)}([{', '.join(written)}], [{every}])"
             self.script.require(condition, "a write to an array that is read-only or overlaps")
         return writes
@@ -122,7 +120,7 @@ class Commit:
             return self.bind(var.constant)
         if var in self.copier.inputs and var not in self.editable:
             return self.copier.inputs[var]
-        return self.outputs.setdefault(var, (var, Role.SHARED, variable()))[2]
+        return self.outputs.setdefault(var, (var, False, variable()))[2]
 
     def spell(self, thing: Any) -> str:
         """Code that gives, at each call, the object that stands where `thing` does."""
@@ -147,37 +145,30 @@ class Commit:
         if kind is dict:
             items = (f"{self.spell(key)}: {self.spell(part)}" for key, part in thing.items())
             return f"{{{', '.join(items)}}}"
-        if kind in (list, tuple) or is_named_tuple(kind):
+        if kind in (list, tuple):
             parts = "".join(f"{self.spell(part)}, " for part in thing)
-            if kind is list:
-                return f"[{parts}]"
-            return f"({parts})" if kind is tuple else f"{self.bind(kind)}({parts})"
+            return f"[{parts}]" if kind is list else f"({parts})"
         if kind is Node:
             return self.node(thing)
         if kind in (Ledger, Pass):
             return self.new(kind, vars(thing))
         if issubclass(kind, Tensor) and is_pure(kind):
             return self.tensor(thing)
-        if kind is SimpleNamespace or (id(kind) in self.codes and not is_pure(kind)):
-            real = self.spell(kind)
-            code = self.keep(f"{real}.__new__({real})")
-            self.lines.append(f"{code}.__dict__.update({self.spell(vars(thing))})")
-            return code
         refuse(f"returns or stores a new {kind.__name__}; use arrays, lists, tuples and dicts")
 
+    def take(self, memory: Any) -> None:
+        """Hand `memory` to the user. A program cannot give two views of it."""
+        if id(memory) in self.taken:
+            refuse("returns or stores a view of an array or tensor that is in use; use .copy()")
+        self.taken.add(id(memory))
+
     def array(self, tracer: Tracer) -> str:
-        """An array that users can write to. A view of one of their own arrays stays a view."""
-        written = [
-            t.symbol is not var for t, var, _ in self.copier.arrays if t.writes is tracer.writes
-        ]
-        role = Role.VIEW if written == [False] else Role.OWN
-        is_read_only = tracer.store is not None and not tracer.is_slice
-        if role is Role.OWN and not is_read_only:
-            if written or id(tracer.writes) in self.leaving:
-                refuse("returns or stores two views of one array; use .copy()")
-            self.leaving.add(id(tracer.writes))
-        self.outputs[id(tracer)] = (tracer.fresh().symbol, role, code := variable())
-        return f"{self.bind(read_only)}({code})" if is_read_only else code
+        """An array of the user's own. But the values of a tensor come back read-only."""
+        if tracer.memory().store is not None:
+            return f"{self.bind(read_only)}({self.shared(tracer)})"
+        self.take(tracer.memory())
+        self.outputs[id(tracer)] = (tracer.fresh().symbol, True, code := variable())
+        return code
 
     def new(self, kind: type, fields: dict[str, Any]) -> str:
         """A new object, filled field by field: that is twice as quick as a constructor."""
@@ -186,22 +177,22 @@ class Commit:
         return code
 
     def tensor(self, tensor: Tensor) -> str:
-        """A tensor of its own. If it would share memory, a write to it raises an error."""
-        kind, memory = Tensor if type(tensor) is View else type(tensor), tensor.memory
-        is_theirs = memory is not None and id(memory.base()) in self.copier.codes
-        if is_theirs and tensor.shape:
-            refuse("returns or stores a view of a tensor from outside; use .copy()")
-        code = self.new(kind, {"node": tensor.node, "origin": None, "memory": None})
-        first = self.memories.setdefault(memory, code) if memory else code
-        if is_theirs or first != code or isinstance(tensor.origin, Detached):
-            self.lines.append(f"{first}.origin = {code}.origin = {self.bind(LOCKED)}")
-        return code
+        """A tensor of its own. One that refuses writes, such as `w.detach()`, still does."""
+        if tensor.memory is not None:
+            self.take(tensor.memory)
+        kind = Tensor if type(tensor) is View else type(tensor)
+        origin = LOCKED if tensor.origin and kind is type(tensor) else None
+        return self.new(kind, {"node": tensor.node, "origin": origin, "memory": None})
 
     def node(self, node: Node) -> str:
-        """A leaf, or the value and the gradient of a node that backward() has passed."""
+        """A leaf, or the value and the gradient of a node whose graph has had its use."""
         fields = {field: getattr(node, field) for field in Node.__slots__}
         if node.op is not None:
-            if not any(map(has_gradient, history(node))):
+            sources = [n for n in history(node) if n.tracked and not n.inputs]
+            is_outdated = any(n.total and n.number < n.total.moved for n in sources)
+            # A node from outside that is no leaf may belong to a te.grad round this call.
+            is_from_leaves = all(n.total or type(n) is Node for n in sources)
+            if not (is_from_leaves and (is_outdated or has_gradient(node))):
                 refuse("returns or stores a tensor with its graph; use no_grad() or .detach()")
             fields |= NO_HISTORY | STUB
         return self.new(Node, fields)

@@ -5,7 +5,6 @@ A function that uses only these things computes the same whenever its guards hol
 
 import builtins
 import collections.abc
-import copy
 import itertools
 import math
 import numbers
@@ -13,7 +12,6 @@ import operator
 import os
 import site
 import sys
-import typing
 import warnings
 from abc import ABC, ABCMeta
 from collections.abc import Callable
@@ -36,7 +34,6 @@ from ..trace.tracer import Tracer, record, refuse
 TRUSTED = ("core", "tensor", "ops", "transforms", os.path.join("nn", "records"))
 ENGINE = tuple(PACKAGE + part for part in TRUSTED)
 VALUES = (bool, int, float, complex, str, bytes, range, NoneType, EllipsisType, UnionType)
-BLANK_TUPLE = collections.namedtuple("BLANK_TUPLE", "")
 
 
 class Foreign:
@@ -67,7 +64,7 @@ def ask(question: Any, thing: Any, *more: Any) -> Any:
     """`type`, `isinstance` and their like, which see a tracer's value."""
     if type(thing) is Foreign:
         Foreign.used(thing)
-    return question(thing.value if type(thing) is Tracer else thing, *more)
+    return question(thing.example if type(thing) is Tracer else thing, *more)
 
 
 def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Array:
@@ -94,12 +91,11 @@ PURE = [
     *members(builtins, "format getattr int issubclass iter len list map max min next object"),
     *members(builtins, "pow range repr reversed round set setattr slice sorted str sum super"),
     *members(builtins, "tuple vars zip"),
-    *members(typing, "Any Callable Dict List Optional Tuple Union"),  # in inner annotations
     *members(np, "broadcast_shapes dtype errstate finfo iinfo isscalar issubdtype ndarray"),
     *members(np, "ndindex promote_types bool generic"),
     *members(np.lib.array_utils, "normalize_axis_index normalize_axis_tuple"),
     *(thing for m in (operator, itertools, numbers, collections.abc) for thing in members(m)),
-    *(partial, reduce, copy.copy, copy.deepcopy, SimpleNamespace, ABC),
+    *(partial, reduce, Any, SimpleNamespace, ABC),
     *(np.random.Generator, np.linalg.LinAlgError, np.r_, np.c_, np.s_, next_number, recording),
 ]
 PURE_IDS = set(map(id, PURE))
@@ -142,24 +138,11 @@ def is_pure(thing: Any) -> bool:
         is_named = getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
         return file_of(thing.__module__).startswith(ENGINE) and is_named
     if issubclass(kind, type):
-        home = file_of(thing.__module__)
         is_error = issubclass(thing, BaseException) and thing in vars(builtins).values()
-        is_engines = home.startswith(PACKAGE if issubclass(thing, Tensor) else ENGINE)
-        return is_error or is_engines or is_named_tuple(thing) or issubclass(thing, np.number)
+        trusted = PACKAGE if issubclass(thing, Tensor | tuple) else ENGINE
+        is_ours = file_of(thing.__module__).startswith(trusted)
+        return is_error or is_ours or issubclass(thing, np.number)
     return issubclass(kind, Op) and OPS.get(thing.name) is thing
-
-
-def is_named_tuple(kind: type) -> bool:
-    """Whether `kind` is a named tuple with no methods or attributes of its own."""
-    if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
-        return False
-    return behaviour(kind).keys() <= {*kind._fields, *vars(BLANK_TUPLE)}
-
-
-def behaviour(kind: type) -> dict[str, Any]:
-    """A class's own methods and attributes, without Python's notes such as `__doc__`."""
-    own = {name: part for name, part in vars(kind).items() if name != "__annotate_func__"}
-    return {name: part for name, part in own.items() if name[:2] != "__" or callable(part)}
 
 
 def is_plain_class(kind: Any) -> bool:

@@ -7,6 +7,7 @@ which is what messages call it.
 
 import copy
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -29,6 +30,8 @@ from .tensors import copy_tensor
 
 MOST_OBJECTS = 20_000
 CHANGING = object()  # in `Copier.numbers`: this number is an input of the program
+# What Python itself keeps in a class. A copy gets its own, or needs none.
+NOTES = re.compile("__(dict|weakref|abstractmethods|annotat.*|dataclass.*|static_attributes)__")
 
 # Objects that cannot change, and the attributes to build them from.
 PARTS: dict[type, tuple[str, ...]] = {
@@ -79,7 +82,7 @@ class Copier:
         self.scopes: dict[int, Globals] = {}
         # What the function may change. `commit` compares each with how it began.
         self.holders: list[tuple[Any, dict[Any, Any], str, str]] = []
-        self.arrays: list[tuple[Tracer, Var, str]] = []
+        self.arrays: list[tuple[Tracer, Var]] = []
         self.tensors: list[tuple[Tensor, Any, type, str]] = []
         self.records: list[Any] = []  # their nodes and ledgers
 
@@ -88,7 +91,8 @@ class Copier:
         script, kind = self.script, type(thing)
         if is_value(thing) and not self.is_changing(thing, path):
             known, is_same = script.bind(thing), script.bind(contract.is_same)
-            script.require(f"{code} is {known} or {is_same}({code}, {known})", path)
+            if code != known:
+                script.require(f"{code} is {known} or {is_same}({code}, {known})", path)
             return thing
         if id(thing) in self.twins:
             script.require_same(code, self.codes[id(self.twins[id(thing)])], path)
@@ -133,7 +137,7 @@ class Copier:
             return self.array
         if kind is np.random.Generator:
             return self.generator
-        if kind in (list, tuple, dict) or contract.is_named_tuple(kind):
+        if kind in (list, tuple, dict):
             return self.dictionary if kind is dict else self.sequence
         if kind in PARTS:
             return self.composite
@@ -155,7 +159,7 @@ class Copier:
         self.script.require_layout(real, code, path)
         plain = code if type(real) is np.ndarray else f"{self.script.bind(np.asarray)}({code})"
         twin = self.input(np.asarray(real), plain, path)
-        self.arrays.append((twin, twin.symbol, path))
+        self.arrays.append((twin, twin.symbol))
         return self.know(twin, code, real, is_distinct=True)
 
     def generator(self, real: Any, code: str, path: str) -> Any:
@@ -173,7 +177,7 @@ class Copier:
         places = self.script.unpack(code, len(real), path)
         twin += [self.copy(part, places[i], f"{path}[{i}]") for i, part in enumerate(real)]
         if type(real) is not list:
-            return self.know(tuple.__new__(type(real), twin), code)
+            return self.know(tuple(twin), code)
         return self.watch(twin, code, path)
 
     def dictionary(self, real: dict[Any, Any], code: str, path: str) -> Any:
@@ -185,11 +189,13 @@ class Copier:
         return self.watch(twin, code, path)
 
     def composite(self, real: Any, code: str, path: str) -> Any:
-        is_fixed, parts = code == self.script.bind(real), []
+        parts = []
         for name in PARTS[type(real)]:
             part = getattr(real, name)
-            place = self.script.bind(part) if is_fixed else f"{code}.{name}"
-            parts.append(part if is_fixed and is_value(part) else self.copy(part, place, path))
+            place = (
+                self.script.bind(part) if code == self.script.bind(real) else f"{code}.{name}"
+            )
+            parts.append(self.copy(part, place, path))
         return self.know(type(real)(*parts), code)
 
     def instance(self, real: Any, code: str, path: str) -> Any:
@@ -284,12 +290,17 @@ class Copier:
         bases = tuple(self.fixed(base, name) for base in real.__bases__)
         if id(real) in self.twins:  # a base class has led here already
             return self.twins[id(real)]  # type: ignore[no-any-return]
-        twin = self.know(type(name, bases, {}), script.bind(real), real)
+        twin = self.know(
+            type(name, bases, {"__qualname__": real.__qualname__}), script.bind(real), real
+        )
         is_ours, code = file_of(real.__module__).startswith(PACKAGE), script.bind(vars(real))
         if not is_ours:
             script.require(f"len({code}) == {len(vars(real))}", f"the attributes of {name}")
-        for key, part in contract.behaviour(real).items():
-            place, path = f"{code}[{script.bind(key)}]", f"{name}.{key}"
+        for key, part in vars(real).items():
+            if NOTES.fullmatch(key):
+                continue
+            place = script.bind(part) if is_ours else f"{code}[{script.bind(key)}]"
+            path = f"{name}.{key}"
             setattr(
                 twin, key, self.fixed(part, path) if is_ours else self.copy(part, place, path)
             )

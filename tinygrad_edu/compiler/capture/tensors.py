@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -31,27 +32,20 @@ NO_HISTORY: dict[str, Any] = {
 
 
 class Watched:
-    """Asks `load` for each field until it is written to. `vars` holds the written ones."""
+    """Stands for a `kind` of object. `load` gives a field, until it is written to in `vars`."""
 
-    __slots__ = ()
+    __slots__ = ("__dict__", "kind", "load")
 
-    def __init__(self, load: Callable[[str], Any]) -> None:
-        object.__setattr__(self, "load", cache(load))
+    def __init__(self, kind: type, load: Callable[[str], Any]) -> None:
+        self.kind, self.load = kind, cache(load)
 
-    def __getattribute__(self, name: str) -> Any:
-        if name.startswith("__") or callable(getattr(type(self), name, None)):
-            return object.__getattribute__(self, name)
-        written = object.__getattribute__(self, "__dict__")
-        return written[name] if name in written else object.__getattribute__(self, "load")(name)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.kind
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)[name] = value
-
-
-@cache
-def watched_class(kind: type) -> Any:
-    slots = ("load",) if kind.__dictoffset__ else ("load", "__dict__")
-    return type(kind.__name__, (Watched, kind), {"__slots__": slots})
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self.kind, name, None)
+        return MethodType(method, self) if callable(method) else self.load(name)
 
 
 def copy_tensor(copier: Any, real: Tensor, code: str, path: str) -> Tensor:
@@ -109,5 +103,5 @@ def watched(copier: Any, real: Any, code: str, name: str, fields: dict[str, Any]
             return copier.know(watched(copier, value, place, name, {}), place, value)
         return copier.copy(value, place, f"{name}.{field}")
 
-    copier.records.append(copier.know(watched_class(real.__class__)(load), code))
+    copier.records.append(copier.know(Watched(type(real), load), code))
     return copier.records[-1]

@@ -30,7 +30,7 @@ from .program import (
 from .tracer import FORMS, PYTHON_NUMBERS, pinned, record, values_of
 
 # Whether these give a view depends on how their input lies in memory.
-MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.einsum, np.ascontiguousarray}
+MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.ascontiguousarray}
 
 # With these, the shapes of the inputs decide that of the result.
 ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at}

@@ -1,7 +1,7 @@
 """What a trace leaves behind: a straight line of NumPy calls on numbered values."""
 
-import enum
 import math
+import operator
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
@@ -43,14 +43,6 @@ class Var:
         return same_kind and self.dtype == other.dtype
 
 
-class Role(enum.IntEnum):
-    """What the holder of an array that leaves the program expects of it."""
-
-    VIEW = 0  # it is a view of an array that was passed in, and stays one
-    SHARED = 1  # it is in a graph: it never changes, so others may hold it too
-    OWN = 2  # it may be written to, so nothing else may lie in its memory
-
-
 @dataclass(eq=False)
 class Instruction:
     """`out = function(*args, **options)`, with Vars anywhere among the arguments."""
@@ -80,8 +72,9 @@ class Instruction:
 
     @property
     def has_effect(self) -> bool:
-        """Whether it must run even if nothing uses its result."""
-        return self.check is not None or self.is_random
+        """Whether it must run even if nothing uses its result: it may raise, or it draws."""
+        is_indexed = self.function is operator.getitem and len(self.inputs) > 1
+        return self.check is not None or is_indexed or not self.out.is_numpy or self.is_random
 
 
 @dataclass

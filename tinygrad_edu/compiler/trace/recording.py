@@ -68,8 +68,6 @@ class Trace:
         if isinstance(result, tuple | list):  # such as the parts from np.split
             count = self.record(len, (out,), {})
             parts = [self.record(operator.getitem, (out, i), {}) for i in range(count)]
-            for part in find(Tracer, parts) if not viewed else ():
-                part.writes = [0]  # each has memory of its own
             return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
         return bool(out) if type(result) is bool else out  # a tracer would fail `is True`
 
@@ -83,6 +81,8 @@ class Trace:
         """Call `function`, and refuse a result that a program cannot pass on."""
         if is_strict(ERROR_STATE.get()):
             refuse("runs with NumPy set to raise on floating-point errors")
+        if {"A", "K"} & {*find(str, (args, options))} and function is not np.array:
+            refuse("depends on the order of an array in memory")
         try:
             result = QUIET.copy().run(function, *args, **options)
         except Exception as error:
@@ -102,7 +102,7 @@ class Trace:
 
     def branch(self, condition: Tracer) -> bool:
         """Let the function branch on `condition`, and have the program check the outcome."""
-        outcome = bool(condition.value)
+        outcome = bool(condition.example)
         if condition.fresh().symbol.constant is None:
             check = f"a branch in {self.labels.place()}"
             args = (condition.symbol, outcome)
@@ -113,10 +113,10 @@ class Trace:
 def shares_memory(function: Any, options: dict[str, Any], result: Any, source: Tracer) -> bool:
     """Whether `result` is a view of `source`, or might be at another call."""
     if source.symbol.kind is not np.ndarray:  # np.split gives a list of views
-        return isinstance(source.value, tuple | list) and isinstance(result, np.ndarray)
+        return source.owner is not None and isinstance(result, np.ndarray)
     if isinstance(function, np.ufunc):
         return False
     if function in MAY_VIEW or options.keys() & {"order", "copy"}:
         return isinstance(result, np.ndarray)
     parts = find(np.ndarray, list(result) if isinstance(result, tuple) else result)
-    return any(np.may_share_memory(part, source.value) for part in parts)
+    return any(np.may_share_memory(part, source.example) for part in parts)

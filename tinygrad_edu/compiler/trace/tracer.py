@@ -10,7 +10,7 @@ import numpy as np
 
 from ...ops.indexing import replace_at
 from ...tensor.nests import substitute
-from ...tensor.stand_in import StandIn, interceptable
+from ...tensor.stand_in import StandIn
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, is_basic, read_only
 from .program import ASTYPE, Method, Untraceable, Var
@@ -36,26 +36,18 @@ def refuse(what: str) -> NoReturn:
 
 
 def refuse_write(new: Array) -> None:
-    """The `store` of a view that cannot be written to."""
-    refuse("writes to a read-only view")
+    """The `store` of an array that cannot be written to."""
+    refuse("writes to a read-only array")
 
 
 def values_of(nest: Any) -> Any:
     """Nested arguments with each tracer's value in its place."""
-    return substitute(Tracer, lambda tracer: tracer.value, nest)
+    return substitute(Tracer, lambda tracer: tracer.example, nest)
 
 
 def pinned(nest: Any) -> Any:
     """The same, for counts and axes. The program checks that they keep these values."""
     return substitute(Tracer, Tracer.pin, nest)
-
-
-@interceptable
-def edited(edit: Any, array: Array, *args: Any, **options: Any) -> Array:
-    """A copy of `array`, after `edit` has written to it."""
-    copy = np.array(array)
-    edit(copy, *args, **options)
-    return copy
 
 
 def operand(thing: Any) -> Any:
@@ -71,26 +63,27 @@ class Tracer(StandIn):
     views of the same memory are then out of date, and using one ends the trace.
     """
 
-    __slots__ = ("is_slice", "seen", "store", "symbol", "value", "writes")
+    __slots__ = ("example", "owner", "seen", "store", "symbol")
 
-    def __init__(self, var: Var, value: Any, base: "Tracer | None" = None) -> None:
+    def __init__(self, var: Var, example: Any, viewed: "Tracer | None" = None) -> None:
         self.symbol = var
-        self.value = read_only(value) if var.kind is np.ndarray else value
-        self.writes: list[int] = [0] if base is None else base.writes  # shared among views
-        self.seen = self.writes[0]
+        self.example = read_only(example) if var.kind is np.ndarray else example  # in this call
+        self.owner: Tracer | None = None if viewed is None else viewed.memory()
+        self.seen = self.memory().symbol  # what the owner held when this view was made
         self.store: Callable[[Array], None] | None = None  # where a write goes on to
-        self.is_slice = False  # whether `store` writes to an array that this is a part of
-        if base is not None and base.store is not None:
-            self.store = refuse_write
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance` takes the branch that it takes without jit."""
         return self.symbol.kind
 
+    def memory(self) -> "Tracer":
+        """The array whose memory this one lies in."""
+        return self if self.owner is None else self.owner
+
     def fresh(self) -> Self:
         """The tracer itself, unless another view of its memory has been written to."""
-        if self.seen != self.writes[0]:
+        if self.seen is not self.memory().symbol:
             refuse("uses an array after a write to another view of it; write to a copy")
         return self
 
@@ -101,23 +94,20 @@ class Tracer(StandIn):
         if dtype is not None and array.dtype != dtype:
             return record(ASTYPE, array, np.dtype(dtype))
         if copy and array is self:  # a Var never changes, so a copy needs no step
-            return Tracer(self.fresh().symbol, self.value)
+            return Tracer(self.fresh().symbol, self.example)
         return array
 
     def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
-        array = self.as_array()
-        view = Tracer(array.fresh().symbol, array.value, None if store else array)
-        view.store = store or refuse_write
-        return view
+        snapshot = self.as_array(copy=True)
+        snapshot.store = store or refuse_write
+        return snapshot
 
     # Reading and writing
 
     def __getitem__(self, index: Any) -> Any:
         part = record(operator.getitem, self, index)
-        is_array = type(part) is Tracer and part.symbol.kind is np.ndarray is self.symbol.kind
-        if is_array and is_basic(index):  # a write to a slice reaches its parent
-            part.writes, part.seen = self.writes, self.seen
-            part.store, part.is_slice = partial(self.__setitem__, index), True
+        if type(part) is Tracer and is_basic(index):  # a write to a slice reaches its parent
+            part.store = None if part.owner is None else partial(self.__setitem__, index)
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -132,9 +122,10 @@ class Tracer(StandIn):
         self.fresh()
         if self.store is not None:
             self.store(new)
-        if not self.is_slice:
-            self.writes[0] += 1
-        self.symbol, self.value, self.seen = new.symbol, new.value, self.writes[0]
+        elif self.owner is not None:
+            refuse("writes to a view that is not a slice; write to a .copy()")
+        self.symbol, self.example = new.symbol, new.example
+        self.seen = self.memory().symbol
         return self
 
     # NumPy's functions and methods
@@ -151,16 +142,17 @@ class Tracer(StandIn):
             return target.overwrite(result)
         if isinstance(function, np.ufunc):
             return record(function, *map(operand, args), **options)
-        if function == getattr(getattr(function, "__self__", None), "at", None):
-            args[0].overwrite(record(edited, function, *args))
-            return None
+        if (
+            getattr(function, "__name__", "") == "at"
+        ):  # it would write even to a read-only array
+            refuse("uses np.add.at or its like; write to an index")
         result = FORMS[function](*args, **options) if function in FORMS else NotImplemented
         return record(function, *args, **options) if result is NotImplemented else result
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in self.__slots__:
             raise AttributeError(name)
-        attribute = getattr(self.value, name)  # raises as the real thing would
+        attribute = getattr(self.example, name)  # raises as the real thing would
         if self.symbol.is_numpy and name in ("shape", "dtype", "ndim", "size", "itemsize"):
             return attribute
         if name in FORMS:
@@ -177,10 +169,10 @@ class Tracer(StandIn):
     def pin(self) -> Any:
         """The value of a constant or a whole number, for code that takes no tracer."""
         if self.fresh().symbol.constant is None:
-            if np.ndim(self.value) or np.asarray(self.value).dtype.kind not in "iub":
+            if np.ndim(self.example) or np.asarray(self.example).dtype.kind not in "iub":
                 refuse("takes data out of NumPy; write .item() for float(), or use np")
-            bool(self == int(self.value))  # the branch is the check
-        return self.value
+            bool(self == int(self.example))  # the branch is the check
+        return self.example
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(read_only(self.pin()), dtype, copy=copy)
@@ -192,11 +184,11 @@ class Tracer(StandIn):
         return int(self.pin())
 
     def __index__(self) -> int:
-        operator.index(self.value)  # NumPy tries this on anything, so fail before pinning
+        operator.index(self.example)  # NumPy tries this on anything, so fail before pinning
         return operator.index(self.pin())
 
     def __len__(self) -> int:
-        return len(self.value)
+        return len(self.example)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -212,26 +204,13 @@ class Tracer(StandIn):
 
     __format__ = __repr__
 
-    def __copy__(self, memo: Any = None) -> Any:
-        if self.symbol.kind is np.random.Generator:
-            refuse("copies a random generator")
-        return self.as_array(copy=True) if self.symbol.kind is np.ndarray else self
-
-    __deepcopy__ = __copy__
-
     def __round__(self, digits: int | None = None) -> Any:
         return record(round, self, digits)
-
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
-        return other // self, other % self
 
 
 def define_operator(name: str, ufunc: Any) -> None:
     """Give tracers one of Python's operators. Unlike a ufunc, it keeps Python numbers so."""
-    function = getattr(operator, f"__{name}__")
+    function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
 
     def direct(*operands: Any) -> Any:
         if any(isinstance(thing, Tensor) for thing in operands):
@@ -241,14 +220,14 @@ def define_operator(name: str, ufunc: Any) -> None:
             return record(function if ufunc is np.power else ufunc, *map(operand, operands))
         if all(isinstance(thing, PYTHON_NUMBERS) for thing in operands):
             return record(abs if ufunc is np.abs else function, *operands)
-        return function(*pinned(operands))
+        return NotImplemented
 
     def in_place(self: Tracer, other: Any) -> Any:
         is_array = self.symbol.kind is np.ndarray
         return ufunc(self, other, out=(self,)) if is_array else direct(self, other)
 
     setattr(Tracer, f"__{name}__", direct)
-    if hasattr(operator, f"__i{name}__"):
+    if hasattr(StandIn, f"__r{name}__"):
         setattr(Tracer, f"__r{name}__", lambda self, other: direct(other, self))
         setattr(Tracer, f"__i{name}__", in_place)
 
@@ -259,7 +238,7 @@ OPERATORS = {
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "invert": np.invert},
     **{"lshift": np.left_shift, "rshift": np.right_shift, "neg": np.negative, "abs": np.abs},
     **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal, "pos": np.positive},
+    **{"eq": np.equal, "ne": np.not_equal, "pos": np.positive, "divmod": np.divmod},
 }
 for pair in OPERATORS.items():
     define_operator(*pair)
