@@ -70,7 +70,8 @@ def ask(question: Any, thing: Any, *more: Any) -> Any:
 def new_array(function: Any, data: Any, dtype: Any = None, **options: Any) -> Array:
     """np.array or np.asarray. NumPy itself would ask a tracer for its present value."""
     if isinstance(data, Tensor | np.ndarray) and options.keys() <= {"copy"}:
-        return to_array(data, dtype, options.get("copy", function is np.array or None))
+        array = to_array(data, dtype, options.get("copy", function is np.array or None))
+        return data.numpy() if isinstance(data, Tensor) and array is data.node.value else array
     return record(function, data, dtype, **options)
 
 
