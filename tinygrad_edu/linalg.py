@@ -1,4 +1,4 @@
-"""Linear systems by Gauss–Jordan elimination, with the working shown."""
+"""Linear systems by Gauss–Jordan elimination, with each step shown."""
 
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -40,7 +40,7 @@ class RowOperation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Elimination:
-    """What `gauss_jordan` found. `print` it to see the working.
+    """What `gauss_jordan` found. `print` it to see the steps.
 
     Every solution is `solution` plus a combination of the rows of `null_basis`.
     """

@@ -159,7 +159,10 @@ class Classifier(Estimator):
     intercept_: Array
 
     def decision_function(self, X: Data) -> Array:
-        """Score each class: shape (n, classes). For two, (n,), positive for `classes_[1]`."""
+        """Return a score for each example and class, of shape (n, classes).
+
+        With two classes the shape is (n,), and a positive score means `classes_[1]`.
+        """
         scores = self._scores(self._matrix(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

@@ -75,7 +75,7 @@ class KernelSVM(SVM):
             examples.
         C: The penalty for slack. `np.inf` is the hard margin.
         gamma: A number; "scale" for 1 / (features · variance of X); "auto" for 1 / features.
-        degree, coef0: Those of the polynomial kernel.
+        degree, coef0: Settings of the polynomial kernel.
         solver: "auto", or "smo" for the textbook's loop on the whole Gram matrix.
         tol: The relative duality gap to reach. With "auto", up to 500 examples are solved
             exactly whatever it is.

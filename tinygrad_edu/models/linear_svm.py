@@ -55,7 +55,7 @@ def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) 
 
 @dataclass(repr=False, eq=False)
 class LinearSVM(SVM):
-    """Minimises ½‖w‖² + C·Σ max(0, 1 − y·(w·x + b)), and proves it by the duality gap.
+    """The linear SVM, which minimises ½‖w‖² + C·Σ max(0, 1 − y·(w·x + b)).
 
     `classes_[1]` is the +1 side. With more classes, each is set against the rest.
     `coef_` holds w, of shape (1, features); `SVM` lists the other attributes.

@@ -31,16 +31,16 @@ class MLPEstimator(Estimator):
         solver: "adam", or "sgd" with `momentum`.
         lr: The learning rate. None means 0.01 with one batch per epoch, falling to 0.001
             with a hundred; 0.003 in `partial_fit`; and three times as much for "sgd".
-        alpha: The L2 penalty: each batch's summed loss gains ½·alpha·Σ‖W‖². None means
+        alpha: The L2 penalty: ½·alpha·Σ‖W‖² is added to a batch's total loss. None means
             0.0001, or for a small noisy table the value that does best on held-out rows.
         batch_size: Examples per step; None for all of them, and "auto" for 200.
         max_iter: The most epochs. None means 200, or enough for 5,000 steps if that is more.
         tol, n_iter_no_change: Stop once that many epochs have not lowered the loss by `tol`.
-            None means 10, or enough for 50 steps: with momentum the loss can rise for long.
+            None means 10, or enough for 50 steps if that is more.
         early_stopping: Hold out `validation_fraction` of the data, stop also when the loss
             there has not fallen for `n_iter_no_change` epochs, and keep the best weights.
         shuffle: Visit the examples in a new order each epoch.
-        standardize: Train on standardised features, and for a regressor targets.
+        standardize: Train on standardised features, and targets for a regressor.
         random_state: A seed or a `Generator`, for the first weights and the shuffling.
         verbose: Show a progress bar on long runs.
 

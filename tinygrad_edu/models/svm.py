@@ -26,7 +26,7 @@ class SVM(Classifier):
         support_: The indices of the examples with α > 0, in rising order.
         on_margin_: The indices of the examples with y·f(x) = 1. A support vector with
             α = C may lie inside the margin, and a point on the margin may have α = 0.
-        support_vectors_: The rows of X that `support_` names.
+        support_vectors_: The rows of X at the indices `support_`.
         n_support_: The number of support vectors in each class.
         dual_coef_: α·y for the support vectors, of shape `(1, len(support_))`.
         intercept_: The bias b, of shape (1,).
