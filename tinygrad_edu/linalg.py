@@ -260,7 +260,7 @@ def is_residue(matrix: Array, eps: float) -> Array:
     has_few_bits = np.frexp(matrix)[0] % 2**-6 == 0  # as 0.1 + 0.2 - 0.3 has
     # In (A - λ·I)x = 0, a computed λ may leave any tiny number in a row or column of zeros.
     is_alone = ((matrix != 0).sum(axis=0) == 1) | ((matrix != 0).sum(axis=1) == 1)[:, None]
-    is_shift = np.eye(*matrix.shape, dtype=bool) & is_alone & ~matrix[:, -1].any()
+    is_shift = (np.eye(*matrix.shape) == 1) & is_alone & ~matrix[:, -1].any()
     return is_tiny & (has_few_bits | is_shift)
 
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn import exceptions
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -259,6 +260,31 @@ def test_scikit_learns_spellings_of_the_defaults(classifier):
     if isinstance(classifier, MLPClassifier):
         classifier.set_params(batch_size="auto")
     assert_allclose(classifier.fit(X, y).decision_function(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "cure"),
+    [
+        (Perceptron, "eta0", "called lr"),
+        (MLPRegressor, "learning_rate_init", "called lr"),
+        (MLPClassifier, "warm_start", "partial_fit"),
+        (KernelSVM, "probability", "CalibratedClassifierCV"),
+        (LinearSVM, "dual", r"Leave it out, or use one of \['C', 'solver'"),
+    ],
+)
+def test_a_parameter_of_scikit_learns_gets_its_cure(kind, name, cure):
+    with pytest.raises(TypeError, match=f"{name}.*{cure}"):
+        kind(**{name: 1})
+    with pytest.raises(ValueError, match=f"{name}.*{cure}"):
+        kind().set_params(**{name: 1})
+
+
+def test_weights_are_routed_to_partial_fit():
+    with sklearn.config_context(enable_metadata_routing=True):
+        unit = Perceptron().set_partial_fit_request(sample_weight=True)
+        wrapped = OneVsRestClassifier(unit).partial_fit(X, y, [0, 1], sample_weight=[3] * 4)
+    plain = Perceptron().partial_fit(X, y, [0, 1])
+    assert_allclose(wrapped.decision_function(X), 3 * plain.decision_function(X))
 
 
 def test_metadata_routing(classifier):

@@ -190,3 +190,32 @@ def test_it_prints_without_greek_letters(monkeypatch):
 def test_what_has_no_working_is_told_why(make, error, message):
     with pytest.raises(error, match=message):
         working(make())
+
+
+def test_a_result_that_is_not_the_last_row_says_why():
+    X, y = datasets.xor()
+    assert "pocket=False keeps the last" in str(working(unit(max_iter=2).fit(X, y)))
+    online = unit().partial_fit([[0, 0]], [-1], classes=[-1, 1])
+    assert "pocket" not in str(working(online)) and lines(online, "Result after 1 update:")
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_each_machine_names_its_classes(copies):
+    X, y = [[0], [1], [3]] * copies, list("abc") * copies
+    assert "lass 'a' against 'c'" in str(working(KernelSVM().fit(X, y)))
+    assert "lass 'a' against the rest" in str(working(LinearSVM().fit(X, y)))
+    assert "lass 'b' against 'a'" in str(working(LinearSVM().fit(X, list("abb") * copies)))
+
+
+def test_a_model_that_changed_after_fit_has_no_working():
+    linear, poly = LinearSVM().fit(*AND), KernelSVM("poly", coef0=1).fit(*AND)
+    linear.coef_ = linear.coef_ + 1
+    for model in (linear, poly.set_params(degree=2)):
+        with pytest.raises(ValueError, match="fit the model again"):
+            working(model)
+
+
+def test_a_weight_of_zero_shows_no_rounding_error():
+    model = LinearSVM(C=np.inf).fit([[0, 3], [0, -3], [1, 3]], [1, 0, 1])
+    assert lines(model, "f(x)")[-1] == "f(x) = 1/3·x2"
+    assert lines(model, "b = ") == ["b = y1 - w·(point 1) = 1 - [1/3·(3)] = 0"]

@@ -10,10 +10,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ..tensor.modes import set_recording
-from ..tensor.values import read_only
+from ..tensor.values import Array, read_only
 from . import inputs
 from .errors import NotFittedError, compatible
-from .inputs import Array, ClassWeight, Data
+from .inputs import ClassWeight, Data
+from .parameters import ALLOWED, check, check_names
 
 
 class Estimator:
@@ -22,7 +23,7 @@ class Estimator:
     n_features_in_: int
     feature_names_in_: Array
     max_iter: int | None
-    random_state: Any
+    _allowed: ClassVar[dict[str, list[Any]]] = ALLOWED  # the values of each parameter
     _read_only: ClassVar[tuple[str, ...]] = ()  # results that prediction does not read
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -31,10 +32,7 @@ class Estimator:
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments, for the next `fit`."""
-        known = list(self.get_params())
-        for name in params:
-            if name not in known:
-                raise ValueError(f"Invalid parameter {name!r}: use one of {known}.")
+        check_names(params, list(self.get_params()), ValueError)
         vars(self).update(params)
         return self
 
@@ -85,14 +83,12 @@ class Estimator:
         return self
 
     set_fit_request = partialmethod(_request, "fit")
+    set_partial_fit_request = partialmethod(_request, "partial_fit")
     set_score_request = partialmethod(_request, "score")
 
-    def _check_parameters(self) -> None:
-        inputs.check_number("max_iter", self.max_iter, None, -1, whole=True)
-        for name in ("shuffle", "pocket", "record", "early_stopping"):
-            inputs.check_choice(name, getattr(self, name, False), [True, False])
-        if np.isscalar(self.random_state):
-            inputs.check_number("random_state", self.random_state, zero=True, whole=True)
+    @property
+    def _max_iter(self) -> int | None:
+        return None if self.max_iter == -1 else self.max_iter  # -1 is scikit-learn's None
 
     @contextmanager
     def _fitting(
@@ -101,7 +97,9 @@ class Estimator:
         """Give clean X. Start afresh unless resuming; a failure restores the attributes."""
         if y is None:
             raise ValueError(f"{self!r} requires y to be passed, but the target y is None.")
-        self._check_parameters()
+        for name, value in vars(self).items():
+            if name in self._allowed:
+                check(name, value, *self._allowed[name])
         before = vars(self)
         if resume and hasattr(self, "n_features_in_"):
             matrix = self._matrix(X)
@@ -170,8 +168,7 @@ class Classifier(Estimator):
         """Return the class of each example. A score of exactly 0 gives `classes_[1]`."""
         scores = self.decision_function(X)
         codes = (scores >= 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        predicted: Array = self.classes_[codes]
-        return predicted
+        return self.classes_[codes]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the accuracy: the weighted share of examples predicted right."""
@@ -190,8 +187,7 @@ class Classifier(Estimator):
 
     def _scores(self, X: Array) -> Array:
         """One column per class, or a single one for two classes. By default, w·x + b."""
-        scores: Array = X @ self.coef_.T + self.intercept_
-        return scores
+        return X @ self.coef_.T + self.intercept_
 
     def _learn_classes(self, X: Array, y: Data, sample_weight: Data) -> Examples:
         """Set `classes_`, and return the training data in terms of them."""

@@ -4,18 +4,17 @@ Several messages contain scikit-learn's own phrases, since its checks and its us
 look for them.
 """
 
-import numbers
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..tensor.tables import from_table
+from ..tensor.values import Array
 from .errors import DataConversionWarning, NotNumericError, warn
+from .parameters import POSITIVE, ZERO, check
 
-Array: TypeAlias = NDArray[Any]
 Data: TypeAlias = Any  # a list, an array, a DataFrame or a Series
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
@@ -248,36 +247,8 @@ def class_weights(choice: ClassWeight, classes: Array, totals: Array) -> Array:
     if unknown and any(label not in choice for label in labels):
         raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
     for label, weight in choice.items():
-        check_number(f"class_weight[{label!r}]", weight, zero=True)
+        check(f"class_weight[{label!r}]", weight, POSITIVE, ZERO)
     return np.array([choice.get(label, 1.0) for label in labels], dtype=float)
-
-
-def check_number(
-    name: str, value: Any, *others: Any, zero: bool = False, whole: bool = False
-) -> None:
-    """Refuse a parameter that is neither a positive number nor one of `others`."""
-    kind: Any = numbers.Integral if whole else numbers.Real
-    is_number = isinstance(value, kind) and not isinstance(value, bool)
-    if (is_number and (0 < value < np.inf or (zero and value == 0))) or _among(value, others):
-        return
-    wanted = f"{'non-negative' if zero else 'positive'} {'integer' if whole else 'number'}"
-    wanted = " or ".join([wanted, *map(repr, others)])
-    raise ValueError(f"{name} must be a {wanted}, not {value!r}.")
-
-
-def check_choice(name: str, value: Any, choices: list[Any]) -> None:
-    """Refuse a parameter that is not one of `choices`."""
-    if not _among(value, choices):
-        raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
-
-
-def _among(value: Any, choices: Sequence[Any]) -> bool:
-    return (value is None or np.isscalar(value)) and value in choices
-
-
-def limit(max_iter: int | None) -> int | None:
-    """`max_iter`, with None for scikit-learn's -1."""
-    return None if max_iter == -1 else max_iter
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

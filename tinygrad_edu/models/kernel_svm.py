@@ -5,19 +5,19 @@ Gram matrix K, ‖w‖² = β·K·β.
 """
 
 import itertools
-import math
-import numbers
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 
 from ..ops.activations import relu
 from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from . import inputs, kernels, linear_svm
 from .base import Examples
-from .inputs import Array, ClassWeight, Data
+from .inputs import ClassWeight, Data
+from .parameters import ALLOWED, estimator
 from .scaling import blocks, centred, moments
 from .solvers import lockstep, screening
 from .solvers.duality import Solution, Task, certify_kernel
@@ -60,7 +60,7 @@ def smo(K: Array, y: Array, C: Array, tol: float, max_iter: int) -> Solution:
     return solution
 
 
-@dataclass(repr=False, eq=False)
+@estimator
 class KernelSVM(SVM):
     """The SVM f(x) = Σ α·y·k(xᵢ, x) + b, found through its dual.
 
@@ -106,6 +106,7 @@ class KernelSVM(SVM):
     class_weight: ClassWeight = None
     random_state: Any = None
 
+    _allowed = ALLOWED | {"solver": ["auto", "smo"]}
     _read_only = (*SVM._read_only, "coef_", "intercept_")
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -131,17 +132,6 @@ class KernelSVM(SVM):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if not callable(self.kernel):
-            inputs.check_choice("kernel", self.kernel, ["linear", "poly", "rbf", "precomputed"])
-        inputs.check_choice("solver", self.solver, ["auto", "smo"])
-        inputs.check_number("gamma", self.gamma, "scale", "auto")
-        inputs.check_number("degree", self.degree, whole=True)
-        inputs.check_number("cache_size", self.cache_size)
-        if not (isinstance(self.coef0, numbers.Real) and math.isfinite(self.coef0)):
-            raise ValueError(f"coef0 must be a finite number, not {self.coef0!r}.")
 
     def _make_kernel(self, X: Array, weights: Array) -> kernels.Kernel:
         if callable(self.kernel):
@@ -216,7 +206,7 @@ class KernelSVM(SVM):
 
         def solve(task: Task) -> Solution:
             own, center = centred(features[task.rows])
-            solution = Newton(own).solve(task.y, task.C, self.tol, inputs.limit(self.max_iter))
+            solution = Newton(own).solve(task.y, task.C, self.tol, self._max_iter)
             return solution._replace(b=solution.b - center @ solution.w)
 
         solutions = self._solve_each(tasks, solve, cure="a richer kernel")
@@ -227,7 +217,7 @@ class KernelSVM(SVM):
 
     def _solve_duals(self, codes: Array, tasks: list[Task], points: Array) -> list[Solution]:
         """Take pair steps: in all the machines at once, if they are many and small."""
-        kernel, steps = self._kernel, inputs.limit(self.max_iter)
+        kernel, steps = self._kernel, self._max_iter
         limits, is_plain = (self.tol, steps, self.cache_size), self.solver == "smo"
         if is_plain and 16 * len(points) ** 2 > self.cache_size * 2**20:
             raise ValueError('The Gram matrix does not fit cache_size: use solver="auto".')
@@ -299,9 +289,6 @@ class KernelSVM(SVM):
             wins = (ahead >= 0).sum(axis=1) + (behind < 0).sum(axis=1)
             votes[:, code] = wins + total / (3 * (np.abs(total) + 1))
         return votes
-
-    def _own_data(self, X: Array, rows: Array) -> Array:
-        return X[np.ix_(rows, rows)] if self.kernel == "precomputed" else X.take(rows, axis=0)
 
     def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         kernel = self._kernel

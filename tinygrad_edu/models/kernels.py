@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..tensor.values import Array
 from . import inputs
-from .inputs import Array, Data
+from .inputs import Data
+from .parameters import POSITIVE, WHOLE, ZERO, check
 from .scaling import blocks
 
 MAX_CELLS = 2**30  # polynomial_features refuses to build more numbers than this
@@ -28,9 +30,9 @@ def polynomial_features(
     array([[1.   , 1.414, 2.828, 1.   , 2.828, 4.   ]])
     """
     X = inputs.as_matrix(X)
-    inputs.check_number("degree", degree, zero=True, whole=True)
-    inputs.check_number("gamma", gamma)
-    inputs.check_number("coef0", coef0, zero=True)
+    check("degree", degree, WHOLE)
+    check("gamma", gamma, POSITIVE)
+    check("coef0", coef0, POSITIVE, ZERO)
     width = count_monomials(X.shape[1], degree, coef0)
     if width * max(len(X), 100 * degree) > MAX_CELLS:
         raise ValueError(
@@ -191,8 +193,7 @@ class CentredPolynomial(Polynomial):
     def _rise(self, a: Array, p: int) -> Array:
         """(base + a)^p − base^p."""
         terms = ((self.base + a) ** k * self.base ** (p - 1 - k) for k in range(p))
-        rise: Array = a * sum(terms)
-        return rise
+        return a * sum(terms)
 
 
 class Linear(CentredPolynomial):
@@ -259,8 +260,7 @@ class Precomputed(Kernel):
         return np.arange(len(X))[:, None]
 
     def __call__(self, A: Array, B: Array) -> Array:
-        gram: Array = self.gram.take(A * len(self.gram) + B.T)
-        return gram
+        return self.gram.take(A * len(self.gram) + B.T)
 
     def row_maker(self, points: Array) -> Callable[[int], Array]:
         numbers = points.ravel()

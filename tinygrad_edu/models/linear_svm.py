@@ -1,16 +1,17 @@
 """The linear support vector machine: its objective, subgradient descent, and the estimator."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 
 from ..ops.activations import relu
 from ..tensor.tensor import Tensor
-from . import inputs
+from ..tensor.values import Array
 from .base import Examples
-from .inputs import Array, ClassWeight, Data
+from .inputs import ClassWeight, Data
+from .parameters import ALLOWED, estimator
 from .scaling import centred
 from .solvers.duality import Solution, Task, balance, certify_linear
 from .solvers.newton import Newton
@@ -53,7 +54,7 @@ def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) 
     return solution
 
 
-@dataclass(repr=False, eq=False)
+@estimator
 class LinearSVM(SVM):
     """The linear SVM, which minimises ½‖w‖² + C·Σ max(0, 1 − y·(w·x + b)).
 
@@ -87,19 +88,22 @@ class LinearSVM(SVM):
     class_weight: ClassWeight = None
     random_state: Any = None
 
+    _allowed = ALLOWED | {"solver": ["newton", "sgd"]}
+
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Find the widest margin. An example's weight multiplies its C."""
         with self._fitting(X, y) as X:
+            if self.solver == "sgd" and np.isinf(self.C):
+                raise ValueError('A hard margin has no subgradient: use solver="newton".')
             data = self._learn_classes(X, y, sample_weight)
             # Moving the origin changes only b, and avoids the rounding error of an offset.
             X, center = centred(data.weighted().X)
             newton = Newton(X) if self.solver == "newton" else None
 
             def solve(task: Task) -> Solution:
-                steps = inputs.limit(self.max_iter)
                 if newton:
-                    return newton.solve(task.y, task.C, self.tol, steps)
-                return descend(X, task.y, task.C, self.lr, self.tol, steps or 5000)
+                    return newton.solve(task.y, task.C, self.tol, self._max_iter)
+                return descend(X, task.y, task.C, self.lr, self.tol, self._max_iter or 5000)
 
             tasks = list(self._tasks(data))
             solutions = self._solve_each(tasks, solve, cure="KernelSVM")
@@ -109,22 +113,14 @@ class LinearSVM(SVM):
             self._report(data, tasks, solutions)
         return self
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        inputs.check_choice("solver", self.solver, ["newton", "sgd"])
-        inputs.check_number("lr", self.lr)
-        if self.solver == "sgd" and np.isinf(self.C):
-            raise ValueError(
-                'A hard margin has no subgradient: use solver="newton" or a finite C.'
-            )
-
     def _tasks(self, data: Examples) -> Iterator[Task]:
         rows = np.flatnonzero(data.weights)
         C, labels = self._penalties(data.weights[rows]), self._one_vs_rest(data.codes[rows])
         positives = self.classes_[self._positives()].tolist()
+        rest = "the rest" if len(positives) > 1 else repr(self.classes_.tolist()[0])
         for machine, (positive, y) in enumerate(zip(positives, labels, strict=True)):
             slots = np.broadcast_to(machine, len(rows))
-            yield Task(f"class {positive!r} against the rest", rows, y, C, slots)
+            yield Task(f"class {positive!r} against {rest}", rows, y, C, slots)
 
     def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         w = self._leaf("w", machine, self.coef_[machine])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +13,17 @@ from ..nn.training import History
 from ..ops.activations import softmax
 from ..tensor.modes import no_grad
 from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from . import inputs, penalty
 from .base import Classifier, Estimator
 from .errors import warn
-from .inputs import Array, ClassWeight, Data
+from .inputs import ClassWeight, Data
 from .networks import BATCH, back_end, new_network, objective, pack
+from .parameters import ALLOWED, POSITIVE, ZERO, estimator
 from .scaling import Scaling, blocks, moments, summarise
 
 
-@dataclass(repr=False, eq=False)
+@estimator
 class MLPEstimator(Estimator):
     """The base of `MLPClassifier` and `MLPRegressor`.
 
@@ -71,6 +73,11 @@ class MLPEstimator(Estimator):
     random_state: Any = None
     verbose: bool = False
 
+    _allowed = ALLOWED | {
+        "solver": ["adam", "sgd"],
+        "lr": [POSITIVE, None],
+        "tol": [POSITIVE, ZERO],
+    }
     _read_only = ("coefs_", "intercepts_")
     _classifies = False
 
@@ -98,17 +105,13 @@ class MLPEstimator(Estimator):
             held = penalty.hold_out(targets, self._classifies, self.validation_fraction, seed)
             held_out, X, packed = (X[held], packed[held]), X[~held], packed[~held]
         batches = math.ceil(len(weights) / batch_size)
-        epochs = inputs.limit(self.max_iter) or max(200, 5000 // batches)
+        epochs = self._max_iter or max(200, 5000 // batches)
         patience = self.n_iter_no_change or max(10, math.ceil(50 / batches))
-        history = nn.fit(
-            self.network_,
+        history = self._run(
             X,
             packed,
-            loss=self._objective(),
-            optimizer=self._new_optimizer(batches),
-            epochs=epochs,
-            batch_size=batch_size,
-            shuffle=self.shuffle,
+            self._new_optimizer(batches),
+            epochs,
             seed=seed,
             validation=held_out,
             patience=patience if self.early_stopping else None,
@@ -146,36 +149,14 @@ class MLPEstimator(Estimator):
         if is_new or self.alpha is not None:
             self._set_penalty(self.alpha, weights)
         self._optimizer_.lr = self.lr or self._optimizer_.lr
-        history = nn.fit(
-            self.network_,
-            self._scaling.apply(X),
-            pack(self._scaled(targets), weights),
-            loss=self._objective(),
-            optimizer=self._optimizer_,
-            epochs=1,
-            batch_size=self._batch_size(len(X)),
-            shuffle=self.shuffle,
-            seed=self._rng_,
-            progress=False,
-        )
+        X, packed = self._scaling.apply(X), pack(self._scaled(targets), weights)
+        history = self._run(X, packed, self._optimizer_, 1, seed=self._rng_, progress=False)
         history.loss[:0] = getattr(self, "loss_curve_", [])
         self._report(history)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        inputs.check_choice("solver", self.solver, ["adam", "sgd"])
-        inputs.check_choice("standardize", self.standardize, [True, False])
-        inputs.check_number("lr", self.lr, None)
-        inputs.check_number("alpha", self.alpha, None, zero=True)
-        inputs.check_number("tol", self.tol, zero=True)
-        inputs.check_number("batch_size", self.batch_size, None, "auto", whole=True)
-        inputs.check_number("n_iter_no_change", self.n_iter_no_change, None, whole=True)
-        for size in np.array(self.hidden_layer_sizes, object).ravel():
-            inputs.check_number("Each of hidden_layer_sizes", size, whole=True)
-        if self.early_stopping and not 0 < self.validation_fraction < 1:
-            raise ValueError(
-                f"validation_fraction must be between 0 and 1, not {self.validation_fraction}."
-            )
+    def _run(self, X: Array, packed: Array, *args: Any, **options: Any) -> History:
+        options |= {"batch_size": self._batch_size(len(X)), "shuffle": self.shuffle}
+        return nn.fit(self.network_, X, packed, self._objective(), *args, **options)
 
     def _batch_size(self, n: int) -> int:
         return min(BATCH if self.batch_size == "auto" else int(self.batch_size or n), n)
@@ -245,7 +226,7 @@ def _precision(X: Data) -> Any:
     return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
 
 
-@dataclass(repr=False, eq=False)
+@estimator
 class MLPClassifier(MLPEstimator, Classifier):
     """A network with a softmax output, trained on the cross-entropy.
 
@@ -281,14 +262,12 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     def predict_proba(self, X: Data) -> Array:
         """Return each example's probabilities, with a column for each of `classes_`."""
-        probabilities: Array = softmax(self._outputs(self._matrix(X)), axis=1)
-        return probabilities
+        return softmax(self._outputs(self._matrix(X)), axis=1)
 
     def predict(self, X: Data) -> Array:
         """Return the most probable class of each example."""
         codes = self.predict_proba(X).argmax(axis=1)
-        predicted: Array = self.classes_[codes]
-        return predicted
+        return self.classes_[codes]
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return the mean cross-entropy plus the penalty, as a graph over `network_`."""
@@ -296,8 +275,7 @@ class MLPClassifier(MLPEstimator, Classifier):
         return self._loss(X, self._one_hot(codes), weights)
 
     def _one_hot(self, codes: Array) -> Array:
-        rows: Array = codes[:, None] == np.arange(len(self.classes_))
-        return rows
+        return codes[:, None] == np.arange(len(self.classes_))
 
     def _scores(self, X: Array) -> Array:
         logits = self._outputs(X)

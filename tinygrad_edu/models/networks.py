@@ -10,7 +10,7 @@ from .. import nn
 from ..nn.trainer import Loss
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from ..tensor.tensor import Tensor
-from .inputs import Array
+from ..tensor.values import Array
 
 BATCH = 200  # the default number of examples in a step
 

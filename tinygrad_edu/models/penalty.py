@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import nn, optim
 from ..ops.activations import softmax
-from .inputs import Array
+from ..tensor.values import Array
 from .networks import BATCH, objective, pack
 from .scaling import moments
 
@@ -49,6 +49,8 @@ def choose(
 
 def hold_out(targets: Array, by_class: bool, fraction: float, seed: int) -> Array:
     """Mark a random fraction of the rows, or of each class, and leave some of every class."""
+    if not 0 < fraction < 1:
+        raise ValueError(f"validation_fraction must be between 0 and 1, not {fraction}.")
     n = len(targets)
     groups = targets.argmax(axis=1) if by_class else np.zeros(n)
     order = np.lexsort((np.random.default_rng(seed).random(n), groups))

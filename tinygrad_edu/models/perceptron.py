@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self, cast
 
 import numpy as np
 
 from ..tensor.tensor import Tensor
+from ..tensor.values import Array
 from . import inputs
 from .base import Classifier, Examples, per_machine
 from .errors import warn
-from .inputs import Array, ClassWeight, Data
+from .inputs import ClassWeight, Data
+from .parameters import ALLOWED, estimator
 from .scaling import Scaling, blocks
 from .solvers.rosenblatt import Pocket, Rows, fast_epoch
 
@@ -40,7 +42,7 @@ def epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
             yield i, w
 
 
-@dataclass(repr=False, eq=False)
+@estimator
 class Perceptron(Classifier):
     """Rosenblatt's rule: w ← w + lr·(d − y)·x, where y = sgn(w·x + b) and sgn(0) = +1.
 
@@ -87,6 +89,7 @@ class Perceptron(Classifier):
     class_weight: ClassWeight = None
     random_state: Any = 0
 
+    _allowed = ALLOWED | {"standardize": [True, False, None]}
     visits_ = cast(Sequence[dict[str, Any]], ())
     _scaling = cast(Scaling | None, None)
 
@@ -105,7 +108,7 @@ class Perceptron(Classifier):
             from_zero = coef_init is None and intercept_init is None
             self._start(data, coef_init, intercept_init, standardize=from_zero)
             rng = inputs.as_generator(self.random_state) if self.shuffle else None
-            self._train(data, inputs.limit(self.max_iter), rng, self.pocket)
+            self._train(data, self._max_iter, rng, self.pocket)
             if not self.converged_:
                 warn(
                     f"Perceptron did not converge in {self.n_iter_} epochs: the data may not "
@@ -137,11 +140,6 @@ class Perceptron(Classifier):
         desired = self._one_vs_rest(codes).T
         errors = weights[:, None] * (desired - np.where(self._scores(X) >= 0, 1, -1))
         return objective(scores, errors.reshape(scores.shape)).named("loss")
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        inputs.check_number("lr", self.lr)
-        inputs.check_choice("standardize", self.standardize, [True, False, None])
 
     def _start(self, data: Examples, coef: Data, intercept: Data, standardize: bool) -> None:
         """Set the first weights and the scaling. `standardize` is the default for None."""

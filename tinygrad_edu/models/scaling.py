@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .inputs import Array
+from ..tensor.values import Array
 
 
 class Scaling(NamedTuple):
@@ -34,8 +34,7 @@ class Scaling(NamedTuple):
 
     def undo(self, scaled: Array) -> Array:
         """Return to the user's units."""
-        X: Array = scaled * self.scale + self.mean
-        return X
+        return scaled * self.scale + self.mean
 
 
 def moments(X: Array, weights: Array) -> tuple[Array, Array]:

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..tensor.tensor import Tensor
-from . import inputs
+from ..tensor.values import Array
 from .base import Classifier, Examples, per_machine
 from .errors import NotSeparableError, warn
-from .inputs import Array, Data
+from .inputs import Data
 from .solvers.duality import ON_MARGIN, Solution, Task, charged, is_free
 
 MOST_KEPT = 30  # `problems_` is kept for up to this many examples
@@ -36,7 +36,7 @@ class SVM(Classifier):
         duality_gap_: Their difference, relative to the primal.
         converged_: Whether every gap is within `tol`.
         n_iter_: The number of steps that the solver took.
-        problems_: For up to 30 examples, a dict of each machine's data and α.
+        problems_: For up to 30 examples, a dict of each machine's data and solution.
     """
 
     C: float
@@ -75,11 +75,6 @@ class SVM(Classifier):
         suffix = machine if len(self.classes_) > 2 else ""
         return Tensor(value, requires_grad=True, name=f"{name}{suffix}")
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        inputs.check_number("C", self.C, np.inf)
-        inputs.check_number("tol", self.tol)
-
     def _penalties(self, weights: Array) -> Array:
         """Each example's C."""
         if np.isinf(self.C):
@@ -100,7 +95,7 @@ class SVM(Classifier):
         for task in tasks:
             try:
                 solutions.append(solve(task))
-                if solutions[-1].gap == self.C == np.inf and not inputs.limit(self.max_iter):
+                if solutions[-1].gap == self.C == np.inf and not self._max_iter:
                     raise NotSeparableError
             except NotSeparableError:
                 raise NotSeparableError(
@@ -123,13 +118,9 @@ class SVM(Classifier):
         self.dual_coef_ = beta[:, self.support_]
         if len(data.X) <= MOST_KEPT:
             self.problems_ = [
-                {**task._asdict(), "X": self._own_data(data.X, task.rows), "alpha": found.alpha}
+                task._asdict() | found._asdict() | {"X": data.X[task.rows]}
                 for task, found in zip(tasks, solutions, strict=True)
             ]
-
-    def _own_data(self, X: Array, rows: Array) -> Array:
-        """The part of X that a machine with these examples is trained on."""
-        return X.take(rows, axis=0)
 
     def _report(self, data: Examples, tasks: list[Task], solutions: list[Solution]) -> None:
         """Set the attributes that describe margins and gaps. The model can predict by now."""

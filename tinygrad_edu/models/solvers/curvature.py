@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 
 
 class Curvature:

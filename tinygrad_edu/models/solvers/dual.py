@@ -7,8 +7,8 @@ point, that is, one strictly between its bounds.
 
 import numpy as np
 
+from ...tensor.values import Array
 from ..errors import NotSeparableError
-from ..inputs import Array
 from .duality import ALWAYS_EXACT, Solution, certify_kernel, snap
 from .gram import Gram
 
@@ -27,8 +27,7 @@ class Dual:
 
     def free(self, beta: Array) -> Array:
         """Mark the entries strictly between their bounds."""
-        inside: Array = (beta > self.low) & (beta < self.high)
-        return inside
+        return (beta > self.low) & (beta < self.high)
 
     def times_kernel(self, vector: Array) -> Array:
         """Return K @ vector, for a vector that is mostly zeros."""
@@ -37,8 +36,7 @@ class Dual:
 
     def gradient_at(self, beta: Array) -> Array:
         """Return the gradient at another β."""
-        gradient: Array = self.gradient - self.times_kernel(beta - self.beta)
-        return gradient
+        return self.gradient - self.times_kernel(beta - self.beta)
 
     def move_to(self, beta: Array) -> None:
         """Move to another feasible β."""

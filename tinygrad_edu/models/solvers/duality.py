@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 
 ALWAYS_EXACT = 500  # problems of up to this many examples are solved exactly, whatever `tol`
 EXACT = 1e-12  # margins this close to the KKT conditions count as exact
@@ -103,8 +103,7 @@ def _shrinkage(margins: Array, norm_squared: float, C: Array) -> float:
 
 def is_free(alpha: Array, C: Array) -> Array:
     """Mark the support vectors with 0 < α < C, which lie exactly on the margin."""
-    free: Array = (alpha > 0) & (alpha < C)
-    return free
+    return (alpha > 0) & (alpha < C)
 
 
 def kkt_bias(alpha: Array, y: Array, C: Array, scores: Array) -> float:
@@ -141,5 +140,4 @@ def balance(alpha: Array, y: Array, C: Array) -> Array:
         if abs(excess) <= 1e-10 * total:
             return alpha
         room = alpha * (y * excess > 0)
-    balanced: Array = alpha - y * room * np.clip(excess / room.sum(), -1, 1)
-    return balanced
+    return alpha - y * room * np.clip(excess / room.sum(), -1, 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 from ..scaling import centred
 from .dual import Dual
 from .duality import EXACT, TINY, Solution, balance, kkt_bias

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 from ..kernels import Kernel
 from ..scaling import blocks
 

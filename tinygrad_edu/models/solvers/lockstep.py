@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..inputs import Array
+from ...tensor.values import Array
 from ..kernels import Kernel, Precomputed
 from ..scaling import blocks
 from . import smo
@@ -110,8 +110,7 @@ class Batch:
         """Mark the machines at their optimum, with no β very near a bound but not on it."""
         distance = np.minimum(self.beta - self.low, self.high - self.beta)
         traces = (distance > 0) & (distance < TINY * abs(self.beta).max(axis=1, keepdims=True))
-        exact: Array = (self._steepest(slice(None)) <= EXACT) & ~traces.any(axis=1)
-        return exact
+        return (self._steepest(slice(None)) <= EXACT) & ~traces.any(axis=1)
 
     def certify(self) -> list[Solution]:
         """Evaluate both objectives of every machine."""
@@ -139,13 +138,13 @@ class Batch:
         return problem
 
     def _steepest(self, machines: Array | slice) -> Array:
-        slopes: Array = self.receivers[machines].max(axis=1) - self.givers[machines].min(axis=1)
-        return slopes
+        return self.receivers[machines].max(axis=1) - self.givers[machines].min(axis=1)
 
     def _pair_steps(self, machines: Array) -> None:
         """Take the steps of `smo.pair_steps`, `STRIDE` of them in each of these machines.
 
-        The two cannot share code: for a single machine, Python's scalars are much faster.
+        One form cannot serve both. This one is three to five times slower for a single
+        machine, and that one two to five times slower for many.
         """
         receivers, givers = self.receivers[machines], self.givers[machines]
         halves, starts = self.halves[machines], self.starts[machines]
@@ -212,8 +211,7 @@ class Batch:
             fall = (change[part, None] @ rows.reshape(*rows.shape[:2], -1))[:, 0]
             self.receivers[own] -= fall
             self.givers[own] -= fall
-        stopped: Array = share[:, 0] < 1
-        return stopped
+        return share[:, 0] < 1
 
 
 def _alike(sizes: Array, cells: int) -> Iterator[Array]:

@@ -15,8 +15,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ...tensor.tensor import Tensor
+from ...tensor.values import Array
 from ..errors import NotSeparableError
-from ..inputs import Array
 from .curvature import Curvature
 from .duality import ALWAYS_EXACT, EXACT, Solution, balance, certify_linear, is_free, snap
 
@@ -25,9 +25,9 @@ MAX_STEPS = 1000
 ROUGH = 0.01  # on large data, how nearly each round is minimised
 
 
-def lagrangian(w: Tensor, margins: Tensor, alpha: Array) -> Tensor:
-    """½‖w‖² + Σ α·(1 − margin). At the clipped α, its gradient is the smooth objective's."""
-    value: Tensor = 0.5 * (w @ w) + (1 - margins) @ alpha
+def lagrangian(w: Tensor, scores: Tensor, y: Array, alpha: Array) -> Tensor:
+    """½‖w‖² + Σ α·(1 − y·f(x)). At the clipped α, its gradient is the smooth objective's."""
+    value: Tensor = 0.5 * (w @ w) - scores @ (alpha * y)  # Σα is left out: it has no gradient
     return value
 
 
@@ -98,7 +98,7 @@ class Newton:
 
     def _gradient(self, y: Array, w: Array, b: float, alpha: Array) -> tuple[Array, float]:
         weights, bias = Tensor(w, requires_grad=True), Tensor(b, requires_grad=True)
-        lagrangian(weights, (self.features @ weights + bias) * y, alpha).backward()
+        lagrangian(weights, self.features @ weights + bias, y, alpha).backward()
         return weights.grad, float(bias.grad)
 
     def _check_separable(self, alpha: Array, y: Array) -> None:
@@ -122,14 +122,12 @@ def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
 
 
 def _clip(pull: Array, C: Array) -> Array:
-    alpha: Array = np.minimum(np.maximum(pull, 0), C)  # np.clip takes three times as long
-    return alpha
+    return np.minimum(np.maximum(pull, 0), C)  # np.clip takes three times as long
 
 
 def _pieces(pull: Array, C: Array) -> Array:
     """Where each example is on the rounded hinge: 0 flat, 1 the parabola, 2 the slope."""
-    pieces: Array = (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
-    return pieces
+    return (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
 
 
 def line_search(

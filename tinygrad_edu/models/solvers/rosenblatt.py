@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 from ..scaling import blocks
 
 
@@ -20,8 +20,7 @@ class Rows(NamedTuple):
 
     def wrong(self, w: Array, part: slice) -> Array:
         """Mark the mistakes of w, or of each row of a matrix w. sgn(0) is +1."""
-        mistakes: Array = (w.dot(self.X[part].T) >= self.zero[part]) != self.positive[part]
-        return mistakes
+        return (w.dot(self.X[part].T) >= self.zero[part]) != self.positive[part]
 
 
 def fast_epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:

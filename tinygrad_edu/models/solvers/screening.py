@@ -6,7 +6,7 @@ good enough to show that it is beyond, and float32 gives that at a third of the 
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 from ..kernels import RBF, Kernel
 from . import smo
 from .dual import Dual

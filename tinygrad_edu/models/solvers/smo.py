@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..inputs import Array
+from ...tensor.values import Array
 from . import finish
 from .dual import Dual
 from .duality import Solution

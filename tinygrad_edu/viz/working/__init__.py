@@ -38,7 +38,8 @@ def working(model: Any, path: str | os.PathLike[str] | None = None) -> Working:
     if not isinstance(model, Perceptron | LinearSVM | KernelSVM):
         raise TypeError(
             "explain takes a tensor, or tinygrad_edu's Perceptron, LinearSVM or KernelSVM, "
-            f"not a {type(model).__name__}. For a network, explain its loss: te.explain(loss)."
+            f"but got {type(model).__name__}. For a network, write te.explain(loss). "
+            "For the last step of a pipeline, write te.explain(pipeline[-1])."
         )
     if not hasattr(model, "intercept_"):
         raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit(X, y).")

@@ -27,10 +27,13 @@ def lines(model: Any) -> Iterator[str]:
         yield f"Δw = lr·ε·x and Δb = lr·ε, with lr = {show(unit['lr'])}{weight}."
         yield f"At the start, w = {show(states[0, :-1])} and b = {show(states[0, -1])}.\n"
         yield steps(unit, updates[:, :2], tidy(states, size))
+        kept = tidy(np.append(model.coef_[k], model.intercept_[k]), size)
         if len(unit["orders"]) - 1 in updates[:, 0]:
-            yield "\nIt has not converged. With pocket=True, it keeps the best w and b seen."
-        *w, b = tidy(np.append(model.coef_[k], model.intercept_[k]), size)
-        yield f"\nResult after {len(updates):,} updates: w = {show(w)}, b = {show(b)}"
+            yield "\nIt has not converged: the last epoch has a mistake."
+            if tidy(kept - states[-1], 1000 * size).any():
+                yield "It keeps the w and b with fewest errors. pocket=False keeps the last."
+        count = f"{len(updates):,} update{'s' * (len(updates) != 1)}"
+        yield f"\nResult after {count}: w = {show(kept[:-1])}, b = {show(kept[-1])}"
 
 
 def steps(unit: dict[str, Any], mistakes: Array, states: Array) -> str:

@@ -31,21 +31,28 @@ def summary(model: Any, reason: str) -> Iterator[str]:
     yield f"\n{model!r} on {len(slack):,} points\nThis is a summary. {reason}\n"
     yield f"Support vectors: {len(model.support_):,}. On the margin: {len(model.on_margin_):,}."
     yield f"With slack > 0: {np.sum(slack > 0):,}. On the wrong side: {np.sum(slack > 1):,}.\n"
-    for k, b in enumerate(model.intercept_):
+    classes = list(map(repr, model.classes_.tolist()))
+    names = (
+        combinations(classes, 2) if hasattr(model, "kernel") else product(classes, ["the rest"])
+    )
+    for k, (plus, minus) in enumerate(names if len(classes) > 2 else [classes[::-1]]):
+        b = model.intercept_[k]
         w = f"w = {show(model.coef_[k])}, " if hasattr(model, "coef_") else ""
         Q, width = (show(np.ravel(x)[k]) for x in (model.dual_objective_, model.margin_))
-        yield f"Machine {k + 1}: {w}b = {show(b)}, margin 2/‖w‖ = {width}, Q(α) = {Q}"
+        name = f"Class {plus} against {minus}"
+        yield f"{name}: {w}b = {show(b)}, margin 2/‖w‖ = {width}, Q(α) = {Q}"
 
 
 def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
     """The working of machine k."""
     X, y, C, alpha, ids = (problem[key] for key in ("X", "y", "C", "alpha", "rows"))
+    is_given = getattr(model, "kernel", "") == "precomputed"  # then X holds no coordinates
+    X = X[:, ids] if is_given else X
     (K, formula), beta, b = kernel(model, X), alpha * y, tidy(model.intercept_[k], 1e3)
     has_w, ids = hasattr(model, "coef_"), [str(i + 1) for i in ids]
     if not has_w and (np.abs(K) @ alpha).max() > 1e9:  # their sums would lose too many digits
         yield from summary(model, "The terms α·k(x, z) are too large to add up: standardise X.")
         return
-    is_given = getattr(model, "kernel", "") == "precomputed"  # then X holds no coordinates
     points = [f"point {i}" for i in ids] if is_given else list(map(show, X))
     yield f"\n{type(model).__name__}: {problem['name']} (y = +1 against y = -1)"
     yield "Points count from 1, so α1 belongs to X[0]. x1, x2, ... are the features of x."
@@ -67,17 +74,24 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
     yield f"\n3. The solution, where Q(α) = {show(np.ravel(model.dual_objective_)[k])}"
     yield ", ".join(f"{name} = {show(value)}" for name, value in zip(a, alpha, strict=True))
     if has_w:
-        w = tidy(model.coef_[k], 10 * alpha @ np.abs(X))
+        w = tidy(model.coef_[k], 10 * alpha.sum() * np.abs(X).max(axis=0))
         yield f"w = Σ αi·yi·(point i) = {added(zip(beta, points, strict=True))} = {show(w)}"
     f = tidy((X @ w if has_w else K @ beta) + b, 1e3)
+    if not np.allclose(y * f, problem["margins"], 1e-3, 1e-3):
+        raise ValueError(
+            "The weights or the kernel have changed since fit: fit the model again."
+        )
 
     yield "\n4. The bias"
     below_C = alpha < C * (1 - 1e-9)
     if (free := (alpha > 0) & below_C).any():
         s = np.where(free, np.abs(f - y).round(8), np.inf).argmin()
-        parts = added((beta[i], f"({show(K[i, s])})") for i in range(len(y)))
-        yield f"Point {ids[s]} has 0 < α < C, so it lies on the margin, where f(x) = y."
-        yield f"b = y{ids[s]} - Σ αi·yi·Ki,{ids[s]} = {show(y[s])} - [{parts}] = {show(b)}"
+        factors = zip(w, X[s], strict=True) if has_w else zip(beta, K[s], strict=True)
+        parts = added((first, f"({show(second)})") for first, second in factors)
+        score = f"w·(point {ids[s]})" if has_w else f"Σ αi·yi·Ki,{ids[s]}"
+        between = "α > 0" if bound == "inf" else "0 < α < C"
+        yield f"Point {ids[s]} has {between}, so it lies on the margin, where f(x) = y."
+        yield f"b = y{ids[s]} - {score} = {show(y[s])} - [{parts}] = {show(b)}"
     else:
         limits, is_lower = tidy(y - f + b, 1e3), below_C == (y > 0)
         yield f"No point has 0 < α < C, so no equation gives b. The model takes b = {show(b)}."

@@ -1,0 +1,89 @@
+"""The estimators' parameters: the values that each may take, and scikit-learn's other names."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Kind(NamedTuple):
+    """The values that pass a test."""
+
+    words: str
+    test: Callable[[Any], Any]
+
+    def __repr__(self) -> str:
+        return self.words
+
+
+def is_number(x: Any, kind: Any = Real) -> bool:
+    return isinstance(x, kind) and not isinstance(x, bool) and bool(-np.inf < x < np.inf)
+
+
+NUMBER = Kind("a finite number", is_number)
+POSITIVE = Kind("a positive number", lambda x: is_number(x) and x > 0)
+COUNT = Kind("a positive integer", lambda x: is_number(x, Integral) and x > 0)
+ZERO = Kind("0", lambda x: is_number(x) and x == 0)
+WHOLE = Kind("an integer from 0 up", lambda x: is_number(x, Integral) and x >= 0)
+SIZES = Kind("positive integers", lambda x: all(map(COUNT.test, np.array(x, object).flat)))
+
+FLAGS = ("early_stopping", "pocket", "record", "shuffle", "standardize")
+ALLOWED: dict[str, list[Any]] = {
+    "C": [POSITIVE, np.inf],
+    "alpha": [POSITIVE, ZERO, None],
+    "batch_size": [COUNT, None, "auto"],
+    "coef0": [NUMBER],
+    "degree": [COUNT],
+    "gamma": [POSITIVE, "scale", "auto"],
+    "hidden_layer_sizes": [SIZES],
+    "kernel": ["linear", "poly", "rbf", "precomputed", Kind("a function", callable)],
+    "max_iter": [COUNT, None, -1],
+    "n_iter_no_change": [COUNT, None],
+    "random_state": [WHOLE, Kind("a Generator or None", lambda x: not np.isscalar(x))],
+    **{name: [POSITIVE] for name in ("cache_size", "lr", "tol")},
+    **{name: [True, False] for name in FLAGS},
+}
+
+# What to do about a parameter that only scikit-learn's estimator has.
+CURES = {
+    "eta0": "The learning rate is called lr.",
+    "learning_rate_init": "The learning rate is called lr.",
+    "learning_rate": "The learning rate is a constant, called lr.",
+    "probability": "For probabilities, wrap the SVM in scikit-learn's CalibratedClassifierCV.",
+    "warm_start": "To go on training a perceptron or an MLP, call partial_fit.",
+}
+
+
+def check(name: str, value: Any, *allowed: Any) -> None:
+    """Refuse a value unless it is one of `allowed`, or of a `Kind` among them."""
+    is_plain = value is None or np.isscalar(value)
+    if not any(a.test(value) if type(a) is Kind else is_plain and a == value for a in allowed):
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def check_names(given: Iterable[str], known: list[str], error: type[Exception]) -> None:
+    """Refuse a parameter that the estimator does not have."""
+    for name in given:
+        if name not in known:
+            cure = CURES.get(name, f"Leave it out, or use one of {known}.")
+            raise error(f"Invalid parameter {name!r}. {cure}")
+
+
+@dataclass_transform(eq_default=False)
+def estimator(cls: type[T]) -> type[T]:
+    """Make a dataclass whose constructor explains a parameter that it does not have."""
+    made: Any = dataclass(repr=False, eq=False)(cls)
+    init, known = made.__init__, [field.name for field in fields(made)]
+
+    @functools.wraps(init)
+    def checked(self: T, *args: Any, **keywords: Any) -> None:
+        check_names(keywords, known, TypeError)
+        init(self, *args, **keywords)
+
+    made.__init__ = checked
+    return cls
