@@ -215,7 +215,7 @@ ENGINE_SLIPS = {
     "xor": [
         ("- 0.02 * weight.grad", "+ 0.02 * weight.grad", "should be within 0.1"),
         ("weight.grad = 0.0", "pass", "set .grad to 0"),
-        ("return W1.data, b1.data, W2.data, b2.data", "return loss", "return 4 things"),
+        ("return W1.data, b1.data, W2.data, b2.data", "return loss", "return W1, b1, W2, b2"),
     ],
 }
 SOLUTIONS = {name: (ENGINE, OTHER_ENGINE, slips) for name, slips in ENGINE_SLIPS.items()}
@@ -259,7 +259,7 @@ def dense_backward(g, x, W, b):
         ("g.sum(axis=0)", "g", "db has shape (1, 1), but should have shape (1,)"),
         ("g.sum(axis=0)", "g.mean(axis=0)", "db[0] is"),
         ("x.T @ g", "g.T @ x", "dW has shape"),
-        (", g.sum(axis=0)", "", "must return 3 things: dx, dW, db"),
+        (", g.sum(axis=0)", "", "must return dx, dW, db"),
     ],
 )
 SOLUTIONS["cross_entropy"] = (

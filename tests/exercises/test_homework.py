@@ -59,6 +59,21 @@ def test_a_name_that_is_unknown_lists_the_others(tmp_path):
         check("rleu", abs)
 
 
+def test_a_teacher_is_told_about_a_changed_or_broken_file(tmp_path):
+    write = ["tinygrad_edu.exercises", "homework", "--add", "own.py", "--only", "cube"]
+    (tmp_path / "homework").mkdir()
+    (tmp_path / "homework/conftest.py").write_text("# last week's")
+    for text, words in [(OWN, "Copy own.py over it"), (OWN + "add(", "SyntaxError")]:
+        (tmp_path / "own.py").write_text(text, "utf-8")
+        done = python(tmp_path, *write)
+        assert done.returncode == 2 and words in done.stderr and "Traceback" not in done.stderr
+    assert (tmp_path / "homework/conftest.py").read_text() == "# last week's"
+
+
+def test_labels_may_get_none_as_their_gradient():
+    assert feedback("hinge", lambda g, s, y: (-g * y * (y * s < 1) / len(s), None)).passed
+
+
 def test_check_prints_a_pass_and_raises_the_feedback(capsys):
     check("relu", lambda g, x: print(x) or g * (x > 0))
     assert capsys.readouterr().out == "relu: passed.\n"
@@ -86,7 +101,8 @@ def test_show_prints_the_list_or_a_task(capsys):
         ("def relu_backward(g, x): assert x.ndim == 1", "assert x.ndim == 1"),
         ("def relu_backward(x): return x", "takes 1 positional argument"),
         ("def relu_backward(g, x): return 'g'", "should be numbers"),
-        ("def relu_backward(g, x): return g, x", "has shape"),
+        ("def relu_backward(g, x): return g, x", "must return dx, and nothing else"),
+        ("def relu_backward(g, x): return g, x[0]", "must return dx, and nothing else"),
         (np.ones(3), "Expected a function"),
     ],
 )

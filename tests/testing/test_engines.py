@@ -154,6 +154,14 @@ def test_a_slip_is_named(name):
     assert words in error.hint and len(error.reproduction.splitlines()) <= 11
 
 
+def test_an_engine_of_integers_is_told_so():
+    class Value(engine(CLOSURES)):
+        def __init__(self, data):
+            super().__init__(int(data))
+
+    assert "integer" in failure(Value).hint
+
+
 def test_a_fault_at_some_values_is_found_and_shrunk():
     clipped = engine(
         CLOSURES, "+= (1 - out.data**2) * out.grad", "+= (1 - out.data**2) * abs(out.grad)"
@@ -168,7 +176,10 @@ def test_a_fault_at_some_values_is_found_and_shrunk():
         (("math.tanh(self.data)", "math.tanh(self)"), "TypeError"),
         (("def __neg__", "def negative"), "unary -"),
         (("def backward", "def backwards"), "no attribute 'backward'"),
-        (("out.rule = rule", "out.rule = rule()"), "not callable"),
+        (("out.rule = rule", "out.rule = rule()"), "not callable(?s:.*)no \\(\\) after"),
+        (("def tanh(self):", "def tanh(self):\n        return None"), "return its result"),
+        (("exp(self.data), (self,)", "exp(self.data), (self)"), "needs a comma"),
+        (("def __neg__", "__hash__ = None\n    def __neg__"), "eq=False"),
     ],
 )
 def test_a_crash_is_shown_with_its_program(edit, words):

@@ -84,6 +84,15 @@ def test_a_range_draws_labels(grad):
     assert list(report.tallies) == [(1, "z")] and report.compared > report.inconclusive
 
 
+@pytest.mark.parametrize("gap", [725, 735, 740, 744, 745])
+def test_a_probability_that_underflows_raises_no_false_alarm(gap):
+    softmax = lambda z: np.exp(z - z.max()) / np.exp(z - z.max()).sum()
+    loss, z = lambda z: -np.log(softmax(z)[0]), np.array([-300.0, 100, gap - 300])
+    assert gradcheck(loss, z, grad=lambda z: softmax(z) - [1, 0, 0]).passed
+    with pytest.raises(GradientError, match="is wrong"):
+        gradcheck(loss, z, grad=lambda z: softmax(z) + [1000, 0, 0])
+
+
 def test_labels_with_an_op_a_reference_and_a_second_order():
     rule = lambda g, out, z, labels: g * cross_entropy_backward(z, labels)
     assert passes(Op("ce", cross_entropy, rule, None), **LABELS, strict=True)
@@ -124,7 +133,7 @@ def test_strict_accepts_a_summed_rule_and_the_librarys_ops():
     ("options", "words"),
     [
         ({"grad": np.ones(3)}, "must be a function"),
-        ({"grad": lambda g, x: g}, "grad cannot take"),
+        ({"grad": lambda g, x: g}, "grad cannot take.* no upstream"),
         ({"grad": np.cos, "order": 2}, "first derivative"),
         ({"domain": range(0)}, "holds no number"),
     ],

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 from ..console import printable
+from .grading import explain
 from .homework import homework_files
 
 
@@ -14,22 +15,22 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[], help="some tracks or exercises")
     parser.add_argument("--add", type=Path, metavar="FILE", help="a teacher's own exercises")
     options = parser.parse_args()
+    folder, own = options.folder, {}
     try:
-        own = {}
         if options.add:  # pytest runs conftest.py before the tests, which adds them there too
             own["conftest.py"] = options.add.read_text("utf-8-sig")
             runpy.run_path(str(options.add))
         files = homework_files(options.only) | own
-        new = [name for name in files if not (options.folder / name).exists()]
+        new = [name for name in files if not (folder / name).exists()]
         for name in new:
-            (options.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (options.folder / name).write_text(files[name], "utf-8")
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(files[name], "utf-8")
+    except Exception as error:
+        parser.error(explain(error))
     print(f"Wrote {len(new)} files, and kept {len(files) - len(new)} that were already there.")
-    print(
-        printable(f"Start with {options.folder / 'README.md'}. Grade: pytest {options.folder}")
-    )
+    print(printable(f"Start with {folder / 'README.md'}. Grade: pytest {folder}"))
+    if own and (copy := folder / "conftest.py").read_text("utf-8-sig") != own["conftest.py"]:
+        parser.error(f"The tests use {copy}, which was kept. Copy {options.add} over it.")
 
 
 if __name__ == "__main__":

@@ -81,10 +81,12 @@ def as_array(name: str, got: Any, shape: tuple[int, ...]) -> Array:
 
 def parts(result: Any, names: Sequence[str]) -> Sequence[Any]:
     """One part of a result for each name."""
-    if len(names) == 1:
+    while isinstance(result, tuple) and len(result) > len(names) and result[-1] is None:
+        result = result[:-1]  # the gradient of labels
+    if len(names) == 1 and not (isinstance(result, tuple) and any(map(np.ndim, result))):
         return result if isinstance(result, tuple) and len(result) == 1 else [result]
     if not isinstance(result, tuple | list) or len(result) != len(names):
-        raise WrongAnswer(f"The function must return {len(names)} things: {', '.join(names)}.")
+        raise WrongAnswer(f"The function must return {', '.join(names)}, and nothing else.")
     return result
 
 

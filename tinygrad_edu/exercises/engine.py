@@ -64,8 +64,11 @@ def check_scalars(forms: list[str], Value: Any) -> None:
     if error := first_fault(Value, [*BASIC, *forms], seed=0):
         if isinstance(crash := error.__cause__, NotImplementedError):
             raise crash
-        program = str(error).partition("\n")[2]
-        raise WrongAnswer(f"With\n{program}\n{explain(crash)}" if crash else str(error))
+        lines = str(error).splitlines()
+        if crash:  # show the student's line in place of the first, and keep the hint last
+            lines[0] = "With"
+            lines.insert(len(lines) - bool(error.hint), explain(crash))
+        raise WrongAnswer("\n".join(lines))
 
 
 def on_arrays(expression: str, signature: str, examples: int) -> Function:

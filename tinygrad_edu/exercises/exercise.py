@@ -41,7 +41,7 @@ class Exercise:
 
     @property
     def task(self) -> str:
-        """Its part of the starter: the text as a comment, and the empty functions."""
+        """Its part of the starter, which is the text as a comment and the empty functions."""
         heading = f'Exercise "{self.name}": {self.title}\n\n{self.text}'
         comment = "\n".join(f"# {line}".rstrip() for line in heading.splitlines())
         heads = self.write.replace(f"{self.defines}.", "").split("; ")

@@ -21,11 +21,10 @@ README = """\
 # Exercises
 
 Each task is a comment in its file. Replace `raise NotImplementedError` by your code.
+You need `tinygrad_edu` and `pytest`. Each folder other than `tests` is one track.
 
-    pip install tinygrad-edu pytest
     pytest -x          # stop at the first exercise that does not pass yet
     pytest -k rules    # grade one track, or one exercise
-
 """
 
 
@@ -38,5 +37,4 @@ def homework_files(only: Sequence[str] = ()) -> dict[str, str]:
         if not only or e.name in only or e.track in only:
             files[e.file] = e.starter
             files[f"tests/test_{number:02}_{e.track}_{e.name}.py"] = TEST.format(**vars(e))
-            files["README.md"] += f"- {e.title}: `{e.name}` in `{e.file}`\n"
     return files

@@ -110,9 +110,12 @@ def checked_usage(f: Any, signature: str | None, grad: Any) -> str:
         try:
             inspect.signature(function).bind(*range(count))
         except TypeError as error:
+            no_g = " grad gets no upstream gradient: the outputs count as their sum."
             raise TypeError(
                 f"The signature {signature!r} gives {count} input(s), which "
                 f"{'grad' if function is grad else title(f)} cannot take: {error}."
+                + no_g
+                * (function is grad)
             ) from None
     return signature
 

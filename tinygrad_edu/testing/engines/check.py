@@ -11,7 +11,7 @@ import numpy as np
 from ..inputs.shrinking import quietly
 from ..results import GradientError
 from .programs import Engine, Program, random_program
-from .slips import BASIC, LEAVES, name_slip, probes
+from .slips import BASIC, CRASHES, LEAVES, name_slip, probes
 
 # The forms that each method may support. One that is often built from others comes after them.
 FORMS = {
@@ -137,6 +137,7 @@ def fault(
         got = program.run(engine)
     except Exception as crash:
         headline, error.__cause__ = f"The engine raises {type(crash).__name__}: {crash}", crash
+        error.hint = next((CRASHES[words] for words in CRASHES if words in str(crash)), None)
     else:
         single = getattr(engine(1.0).data, "itemsize", 8) < 8  # float32 has fewer digits
         tolerance = 1e-3 if single else 1e-6

@@ -28,6 +28,13 @@ ORDER = (
     "The order of the sweep is wrong. A node's rule must run after the rules of all nodes "
     "that use it: in reverse topological order, from the output back to every input."
 )
+# The usual causes of a crash, by some words of Python's error.
+CRASHES = {
+    "'NoneType' object has no attribute": "Does each method return its result?",
+    "'NoneType' object is not callable": "Store the rule itself, with no () after its name.",
+    "object is not iterable": "A tuple of one input needs a comma: (self,).",
+    "unhashable type": "A class with __eq__ cannot be in a set. In a dataclass, set eq=False.",
+}
 
 # A pair such as ("a", "b") stands for the operation under test, on those two variables.
 PROBES: list[tuple[str, dict[str, str | tuple[str, str]]]] = [
@@ -64,6 +71,8 @@ def name_slip(program: Program, slip: str, key: str, got: float) -> str:
     right = program.expected() or {}
     fits = partial(isclose, got, rel_tol=1e-4)
     if key[0] in program.leaves and key.endswith(".data"):
+        if fits(int(right[key])):
+            return "A Value turns its number into an integer. It must keep a float."
         return "{} changes its operand. It must return a new Value."
     swapped = Program(program.leaves, {"y": " ".join(program.steps["y"].split()[::-1])})
     mirror = (slip is RULE and swapped.expected()) or {}

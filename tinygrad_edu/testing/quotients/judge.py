@@ -137,6 +137,9 @@ def explain_gap(
     stairs = table.stairs(slopes.noise)
     if stairs.any() and abs(claimed - slopes.best[~stairs].sum()) < gap / 10:
         return wrong.doubted(Doubt.JUMP)
+    # A number below 1e-308 has few digits, so log(softmax(z)) may be right only in long steps.
+    if np.any(np.abs(table.quotients.sum(axis=-1) - claimed) < gap / 10) and probe.underflows():
+        return wrong.doubted(Doubt.NOISE)
     # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
     unit = np.abs(probe.upstream).max() * longest
     cancelled = gap <= 1e-13 * unit and not gap > 1e-13 * probe.ordinary_change() * longest

@@ -98,6 +98,11 @@ class Probe:
         slopes = table.readings()[-1]
         return float(np.where(table.diverges().any(axis=0), np.nan, slopes.best).sum())
 
+    def underflows(self) -> bool:
+        """Whether some number inside the function is too small for float64 at x."""
+        with np.errstate(under="raise"):
+            return bool(np.isnan(self.value(self.x)).all())
+
     def ordinary_change(self) -> float:
         """How much the outputs differ between two points whose elements are below 1."""
         a, b = np.random.default_rng(0).uniform(0.1, 1, (2, len(self.x)))
