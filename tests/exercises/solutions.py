@@ -175,6 +175,7 @@ ENGINE_SLIPS = {
         ("found[::-1]", "found", "y must come before its input a"),
         ("seen.add(value)", "pass", "must be in it once"),
         ("return found[::-1]", "found.reverse()", "is []"),
+        ("return found[::-1]", "return found[::-1] + [0]", "only these Values"),
         (
             "found[::-1]",
             "(q := [self]) and [q.extend(s for s in v.inputs if s not in q) or v for v in q]",
@@ -205,7 +206,8 @@ ENGINE_SLIPS = {
     "matrix_product": [
         ("g @ other.data.T", "g @ other.data", "Error in <lambda>"),
         ("self.data.T @ g", "g.T @ self.data", "b.grad has shape"),
-        ("np.sum(self.data)", "np.mean(self.data)", "sum().data is"),
+        ("np.sum(self.data)", "np.mean(self.data)", "* 2).data is"),
+        ("g * np.ones_like(self.data)", "np.ones_like(self.data)", "also that of sum"),
     ],
     "broadcasting": [
         (", keepdims=True", "", ".grad has shape"),

@@ -103,6 +103,17 @@ def test_a_very_fine_staircase_raises_no_false_alarm(a, b):
     assert gradcheck(np.remainder, A([a, 1]), A([b, 0.3]), order=2).compared >= 2
 
 
+def test_a_large_upstream_gradient_where_tanh_is_flat_raises_no_false_alarm():
+    for x in np.arange(15, 20, 0.2):
+        assert gradcheck(np.tanh, [x, 1], order=2, upstream=[-500, 1]).passed
+    assert "is wrong" in str(failure(scaled(1.001), [3, 900], upstream=[-500, 1]))
+
+
+def test_an_infinite_slope_times_an_upstream_zero_raises_no_false_alarm():
+    root = Op("root", np.cbrt, lambda g, out, x: g / (3 * out**2))
+    assert gradcheck(root, [0, 1], upstream=[0, 1]).compared == 1
+
+
 def test_a_dropped_gradient_is_no_staircase():
     loss = lambda w, b: (w * 1.1 + b.item() - 1.099) ** 2  # nearly at its minimum
     for b in (0.0, 1e-4):
@@ -133,6 +144,7 @@ def test_a_random_function_is_told_apart_from_a_wrong_one():
             [[1, 1, 0], [0, 0, 0], [0.5, 0.4, 0.1]],
         ),
         (np.max, [2, 2, 2], [[0, 1, 0], [1 / 3] * 3], [[0.5] * 3]),
+        (lambda x: abs(x).max(), [2, -2], [[1, 0], [0.5, -0.5]], [[1, -1], [0, 0]]),
         (np.median, [1, 1, 1], [[0, 1, 0], [1 / 3] * 3], [[0, 0, 0], [1, 1, 1]]),
         (np.linalg.norm, [0, 0], [[0, 0], [0.6, -0.8]], [[0.8, 0.8], [0.9, -0.6]]),
         (lambda x: max(x[0], 2 * x[1]), [2, 1], [[1, 0], [0.5, 1]], [[1, 2], [0, 0]]),

@@ -90,7 +90,7 @@ def test_a_probability_that_underflows_raises_no_false_alarm(gap):
     loss, z = lambda z: -np.log(softmax(z)[0]), np.array([-300.0, 100, gap - 300])
     assert gradcheck(loss, z, grad=lambda z: softmax(z) - [1, 0, 0]).passed
     with pytest.raises(GradientError, match="is wrong"):
-        gradcheck(loss, z, grad=lambda z: softmax(z) + [1000, 0, 0])
+        gradcheck(loss, z, grad=lambda z: softmax(z) - [1000, 0, 0])
 
 
 def test_labels_with_an_op_a_reference_and_a_second_order():

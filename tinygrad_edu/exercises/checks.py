@@ -73,7 +73,8 @@ def named(f: Function, inputs: Sequence[Any]) -> dict[str, Any]:
 def as_array(name: str, got: Any, shape: tuple[int, ...]) -> Array:
     """What the student returned for `name`, once it is known to be numbers of this shape."""
     if np.asarray(got).dtype.kind not in "biuf":
-        raise WrongAnswer(f"{name} is {got!r:.60}, but it should be numbers.")
+        what = "None" if got is None else f"of type {type(got).__name__}"
+        raise WrongAnswer(f"{name} is {what}, but it should be numbers.")
     if np.shape(got) != shape:
         raise WrongAnswer(f"{name} has shape {np.shape(got)}, but should have shape {shape}.")
     return np.asarray(got, float)

@@ -48,6 +48,7 @@ def check_order(Value: Any) -> None:
         names = {id(scope[name]): name for name in program.leaves | program.steps}
         got = [names.get(id(node), "?") for node in scope["y"].order() or ()]
         faults = [f"{x} must be in it once" for x in names.values() if got.count(x) != 1]
+        faults += ["it must hold only these Values"] * ("?" in got)
         faults = faults or [
             f"{name} must come before its input {source}"
             for name, step in program.steps.items()
@@ -179,8 +180,9 @@ part(
     text="""From here on, .data may be an array. sum adds up all elements; its rule returns
     an array of the input's shape. x @ y is for two matrices.""",
     write="Value.sum(self); Value.__matmul__(self, other)",
-    test=on_arrays("(a @ b * c).sum()", "(m,k),(k,n),(m,n)", 36),
-    hint="Each share has the shape of its input. Only one product with g has that shape.",
+    # The factor gives the rule of sum a gradient other than 1.
+    test=on_arrays("((a @ b * c).sum() * 2)", "(m,k),(k,n),(m,n)", 36),
+    hint="Each share has the shape of its input. Each rule must use g, also that of sum.",
 )
 part(
     "broadcasting",

@@ -13,7 +13,6 @@ SOURCE = {
     "row-major": "{0}",
     "column-major": "np.asfortranarray({0})",
     "strided": "np.repeat({0}, 2, axis=-1)[..., ::2]",
-    "reversed": "np.flip(np.flip({0}).copy())",
 }
 LAYOUTS = tuple(SOURCE)
 
@@ -21,20 +20,14 @@ LAYOUTS = tuple(SOURCE)
 def lay_out(x: Array, layout: str) -> Array:
     """A float64 copy of `x` in the given layout."""
     x = np.array(x, np.float64, order="F" if layout == "column-major" else "C")
-    if x.ndim and layout == "strided":
-        return np.repeat(x, 2, axis=-1)[..., ::2]
-    if x.ndim and layout == "reversed":
-        return np.flip(np.flip(x).copy())
-    return x
+    return np.repeat(x, 2, axis=-1)[..., ::2] if x.ndim and layout == "strided" else x
 
 
 def layout_of(x: Array) -> str:
     """The layout that is most like that of `x`."""
     if x.flags.c_contiguous:
         return "row-major"
-    if x.flags.f_contiguous:
-        return "column-major"
-    return "reversed" if min(x.strides) < 0 else "strided"
+    return "column-major" if x.flags.f_contiguous else "strided"
 
 
 def duplicate(x: Array) -> Array:
@@ -44,12 +37,10 @@ def duplicate(x: Array) -> Array:
 
 def source(x: Any) -> str:
     """Python source for an array, with its exact values and its layout, or for a constant."""
+    if isinstance(x, type) and issubclass(x, np.generic):
+        return f"np.{x.__name__}"
     if not isinstance(x, np.ndarray):
-        return (
-            f"np.{x.__name__}"
-            if isinstance(x, type) and x in np.sctypeDict.values()
-            else repr(x)
-        )
+        return repr(x)
     text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
     return SOURCE[layout_of(x)].format(f"np.array({text})")
 

@@ -141,9 +141,10 @@ def explain_gap(
     if np.any(np.abs(table.quotients.sum(axis=-1) - claimed) < gap / 10) and probe.underflows():
         return wrong.doubted(Doubt.NOISE)
     # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
-    unit = np.abs(probe.upstream).max() * longest
-    cancelled = gap <= 1e-13 * unit and not gap > 1e-13 * probe.ordinary_change() * longest
-    if cancelled or gap <= SAFETY * probe.claim_noise(direction):
+    # An input may be a factor of those terms, as g is in a second derivative.
+    rounding = 1e-13 * longest * np.clip(probe.magnitudes.max(), 1, 1e3)
+    slight = gap <= rounding * np.abs(probe.upstream).max()
+    if slight and not gap > rounding * probe.ordinary_change():
         return wrong.doubted(Doubt.RULE_NOISE)
     return try_other_pieces(probe, wrong, gap, slopes.noise.sum())
 

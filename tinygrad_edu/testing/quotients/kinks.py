@@ -24,13 +24,10 @@ def joint_directions(x: Array, excess: Array) -> Iterator[Array]:
     Each of two tied maxima may get a gradient of 1, but not both, and that only shows when
     both move. `excess` is how far each claim is from the middle of its own kink, if any.
     """
-    for key, weight in ((x, np.ones_like(x)), (np.abs(x), np.sign(x))):
-        values, counts = np.unique(key, return_counts=True)
-        tied = values[(counts > 1) & np.isfinite(values)]
-        for value in tied[np.linspace(0, len(tied) - 1, min(len(tied), MAX_TIES), dtype=int)]:
-            direction = np.where(key == value, weight, 0.0)
-            if key is x or direction.min() < 0 < direction.max():
-                yield direction
+    values, counts = np.unique(x, return_counts=True)
+    tied = values[(counts > 1) & np.isfinite(values)]
+    for value in tied[np.linspace(0, len(tied) - 1, min(len(tied), MAX_TIES), dtype=int)]:
+        yield np.where(x == value, 1.0, 0.0)
     if np.count_nonzero(excess) > 1:
         yield (excess / np.abs(excess).max()).round(2)
 

@@ -108,14 +108,6 @@ class Probe:
         a, b = np.random.default_rng(0).uniform(0.1, 1, (2, len(self.x)))
         return float(np.abs(self.pool(self.upstream * (self.value(a) - self.value(b)))).sum())
 
-    def claim_noise(self, direction: Array) -> float:
-        """How much the claimed slope varies over a few points very close to x."""
-        weights = np.random.default_rng(0).uniform(0.5, 1, self.x.shape)
-        ray = 1e-8 * weights * np.sign(self.x) * self.magnitudes
-        claims = (self.gradient(self.x - k * ray, self.upstream) for k in (1, 2, 3, 4, 5))
-        nearby = [terms_along(claim, direction).sum() for claim in claims]
-        return float(np.nan_to_num(np.abs(np.diff(nearby, 2))).max())
-
 
 def terms_along(gradient: Array, direction: Array) -> Array:
     """The terms of the slope that a gradient promises. Only moved elements have one."""

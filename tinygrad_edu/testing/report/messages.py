@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from textwrap import indent
 from typing import Any
 
 import numpy as np
@@ -103,50 +104,51 @@ def check_each_op(case: Case) -> str:
     if not (names := " and ".join(sorted(kinked))):
         return f"So probably {dropped}, and its share of the gradient is dropped."
     return (
-        f"But the formula passes through a kink or an infinite slope of {names}, where the "
-        f"chain rule need not hold. Or else {dropped}."
+        f"But the formula passes through a kink of {names}, or a slope that is infinite or "
+        f"overflows. There the chain rule need not hold. Or else {dropped}."
     )
 
 
 def failure(case: Case, fault: Mismatch | Misbehaviour) -> GradientError:
     """The error for a fault that was found in `case`: both numbers, the op, and a hint."""
     error = GradientError()
-    error.__cause__, error.op = fault.__cause__, fault.op
+    error.__cause__, lines = fault.__cause__, [str(fault)]
     if isinstance(fault, Mismatch):
         case.order = fault.checked.order
         case.upstream = fault.comparison.upstream if case.order == 1 else case.upstream
-    lines = (
-        describe(fault, title(case.f), error) if isinstance(fault, Mismatch) else [str(fault)]
-    )
+        lines = describe(fault, title(case.f), error)
     if fault.op is None and case.grad is None and case.upstream is not None:
         try:
             error.hint = f"Each rule is right by itself. {check_each_op(case)}"
         except (Mismatch, Misbehaviour) as inner:
             lines += [f"The rule of {inner.op.name} is at fault."] if inner.op else []
-            lines += (
-                [str(inner)]
-                if isinstance(fault, Mismatch) and isinstance(inner, Misbehaviour)
-                else []
-            )
-            fault, error.op = inner, inner.op
+            if isinstance(fault, Mismatch) and isinstance(inner, Misbehaviour):
+                lines.append(str(inner))
+            fault = inner
+    error.op = fault.op
     if isinstance(fault, Mismatch) and error.hint is None:
         error.hint = hint(fault.checked, fault.comparison)
         if fault.checked.order > 1:
-            error.hint = (
-                f"{error.hint or ''} Does the rule take values out of the graph?".strip()
-            )
+            cut = "Does the rule take values out of the graph?"
+            error.hint = f"{error.hint} {cut}" if error.hint else cut
     lines += [f"Hint: {error.hint}"] if error.hint else []
+    error.args = ("\n".join([*lines, *how_to_repeat(case, error)]),)
+    return error
+
+
+def how_to_repeat(case: Case, error: GradientError) -> list[str]:
+    """Give `error` the failing input, and write it down if it is small enough."""
     error.inputs = tuple(case.inputs)
     if case.checked is not None and case.upstream is not None:
         parts = case.checked.shaped(case.upstream)
         error.upstream = parts[0] if len(parts) == 1 else parts
     by_hand = case.grad is not None
     printable = all(isinstance(x, np.ndarray) and x.size <= MAX_PRINTED for x in case.inputs)
-    printable &= callable(case.grad) if by_hand else np.size(case.upstream) <= MAX_PRINTED
-    if printable:
+    if printable and (
+        callable(case.grad) if by_hand else np.size(case.upstream) <= MAX_PRINTED
+    ):
         error.reproduction = reproduction(case, error.upstream)
-        lines += ["To see it again:", *("    " + s for s in error.reproduction.splitlines())]
-    elif np.size(case.upstream) > 1 and not by_hand:
-        lines.append("Both numbers are for the upstream gradient in this error's .upstream.")
-    error.args = ("\n".join(lines),)
-    return error
+        return ["To see it again:", indent(error.reproduction, "    ")]
+    if np.size(case.upstream) > 1 and not by_hand:
+        return ["Both numbers are for the upstream gradient in this error's .upstream."]
+    return []
