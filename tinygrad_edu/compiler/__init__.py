@@ -4,8 +4,8 @@ Read it in this order:
 
 - `trace/`: recording arrays, and the program that they record;
 - `capture/`: the copies that the function runs on, their guards, and writing back;
-- `passes`, `idioms`, `source`, `spelling`, `helpers`: the NumPy back end;
-- `lowering`, `loops`, `kernels`, `intrinsics`: the numba back end;
+- `passes`, `to_numpy/`: the NumPy back end;
+- `to_numba/`: the numba back end;
 - `variant`, `compiled`: one program with its guards, and the choice among several.
 """
 

@@ -71,9 +71,7 @@ class Compiled(Transparent):
             if is_detour:  # such as a loss that is not finite: the other programs still serve
                 return function(*args, **keywords)
             refusal = variant.refusal or f"jit cannot follow {result.cause}"
-        result = function(
-            *args, **keywords
-        )  # if the call has an error of its own, it ends here
+        result = function(*args, **keywords)  # an error of its own needs no warning
         if variant and variant.refusal:
             self.refused.append(variant)
         if self.refusal is None:

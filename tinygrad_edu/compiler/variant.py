@@ -8,6 +8,7 @@ import numpy as np
 from ..core.node import recording
 from ..transforms.arguments import argument_names
 from .capture.commit import Commit
+from .capture.contract import refuse_added_methods
 from .capture.copier import CHANGING, Copier
 from .capture.script import Miss, variable
 from .passes import give_own_memory, optimize
@@ -48,6 +49,7 @@ class Variant:
         trace, script, program = copier.trace, copier.script, copier.trace.program
         active.set(trace)
         script.require(f"{script.bind(recording.get)}() is {recording.get()}", "no_grad")
+        refuse_added_methods()
         twins = []
         places = script.unpack("args", len(args), "the arguments")
         copier.arguments = argument_names(function, len(args))

@@ -44,10 +44,7 @@ class Commit:
 
     def tensor_writes(self) -> list[str]:
         writes = []
-        views = [
-            f"{self.codes[id(t)]}.memory" for t, _, k, _ in self.copier.tensors if k is View
-        ]
-        for tensor, node, _, path in self.copier.tensors:
+        for tensor, node, path in self.copier.tensors:
             if node.total is None and has_gradient(node):
                 refuse(
                     f"calls backward() through {path}, which was computed before the call; "
@@ -56,8 +53,8 @@ class Commit:
             if tensor.node is not node:
                 code = self.codes[id(tensor)]
                 self.script.require(f"{code}.origin is None", f"a write to the view {path}")
-                for view in views:
-                    self.script.require(f"{view} is not {code}.memory", f"a view of {path}")
+                for memory in self.copier.viewed:
+                    self.script.require(f"{memory} is not {code}.memory", f"a view of {path}")
                 name_successor(tensor.node.value, node.value)
                 writes.append(f"{code}.node = {self.spell(tensor.node)}")
                 writes.append(f"if {code}.memory is not None: {code}.memory.note({code}, ...)")

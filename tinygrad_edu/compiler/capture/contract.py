@@ -159,6 +159,14 @@ def is_plain_class(kind: Any) -> bool:
     )
 
 
+def refuse_added_methods() -> None:
+    """`Tensor` is not copied, so a method that the user gave it would see live objects."""
+    for name, part in vars(Tensor).items():
+        code = getattr(getattr(part, "fget", part), "__code__", None)
+        if code and not code.co_filename.startswith(PACKAGE):
+            refuse(f"may use Tensor.{name}, which was added; write it as a function")
+
+
 def file_of(module: Any) -> str:
     """The file of the module with this name, or ""."""
     return getattr(sys.modules.get(module), "__file__", None) or ""

@@ -83,7 +83,8 @@ class Copier:
         # What the function may change. `commit` compares each with how it began.
         self.holders: list[tuple[Any, dict[Any, Any], str, str]] = []
         self.arrays: list[tuple[Tracer, Var]] = []
-        self.tensors: list[tuple[Tensor, Any, type, str]] = []
+        self.tensors: list[tuple[Tensor, Any, str]] = []
+        self.viewed: list[str] = []  # the memories that views among them lie in
         self.records: list[Any] = []  # their nodes and ledgers
 
     def copy(self, thing: Any, code: str, path: str) -> Any:

@@ -34,7 +34,7 @@ NO_HISTORY: dict[str, Any] = {
 class Watched:
     """Stands for a `kind` of object. `load` gives a field, until it is written to in `vars`."""
 
-    __slots__ = ("__dict__", "kind", "load")
+    __slots__ = ("__dict__", "__weakref__", "kind", "load")
 
     def __init__(self, kind: type, load: Callable[[str], Any]) -> None:
         self.kind, self.load = kind, cache(load)
@@ -68,7 +68,9 @@ def copy_tensor(copier: Any, real: Tensor, code: str, path: str) -> Tensor:
     twin.node = watched(copier, node, node_code, name, fields)
     twin.origin = twin.memory = None
     copier.know(twin, code, real, is_distinct=node.total is None)
-    copier.tensors.append((twin, twin.node, type(real), path))
+    copier.tensors.append((twin, twin.node, path))
+    if type(real) is View:
+        copier.viewed.append(f"{code}.memory")
     return twin
 
 

@@ -93,8 +93,9 @@ def form(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 # Questions that the shape and the dtype answer
 
 
-for question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj):
+for question in (np.shape, np.ndim, np.result_type, np.iscomplexobj, np.isrealobj):
     FORMS[question] = partial(lambda ask, *args: ask(*values_of(args)), question)
+form(np.size)(lambda x, axis=None: np.size(values_of(x), pinned(axis)))
 
 
 def new_like(function: Any, x: Any, *args: Any, **options: Any) -> Array:

@@ -142,9 +142,7 @@ class Tracer(StandIn):
             return target.overwrite(result)
         if isinstance(function, np.ufunc):
             return record(function, *map(operand, args), **options)
-        if (
-            getattr(function, "__name__", "") == "at"
-        ):  # it would write even to a read-only array
+        if getattr(function, "__name__", "") == "at":  # it writes even to a read-only array
             refuse("uses np.add.at or its like; write to an index")
         result = FORMS[function](*args, **options) if function in FORMS else NotImplemented
         return record(function, *args, **options) if result is NotImplemented else result
