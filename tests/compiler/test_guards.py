@@ -396,6 +396,7 @@ CASES = {
     "repeated list": (repeat_a_list, None),
     "missing attribute": (lambda x, s: getattr(x, "value", x) * 2, None),
     "write to a reshape": (lambda x, s: store((x * 1).reshape(3, 1), 0, 1), "not a slice"),
+    "float32": (lambda x, s: te.Tensor(x, dtype="f4") * x[0].item(), None),
     "view of an argument": (lambda x, s: x[1:], "view of"),
     "generator": (lambda x, s: (s.rng.random(5), x[s.rng.permutation(3)])[1], None),
     "draw and branch": (lambda x, s: x if s.rng.random() < 0.7 else -s.rng.normal(x), None),
@@ -713,6 +714,23 @@ def test_errors_are_those_of_the_plain_function(backend):
             continue
         with pytest.raises(ValueError, match=f"got the label {label}"):
             f(z, np.array([label]))
+
+
+def test_the_values_of_a_tensor_stay_read_only():
+    with pytest.raises(ValueError, match="read-only"):
+        te.jit(lambda t: store(np.asarray(t), 0, 5))(te.Tensor(X))
+
+
+def test_a_method_that_was_added_to_tensor(monkeypatch):
+    s = {}
+    monkeypatch.setattr(te.Tensor, "scaled", lambda t: t * s["k"], raising=False)
+
+    def script(jit):
+        f = jit(lambda t: t.scaled())
+        for s["k"] in (1.0, 2.0):
+            yield f(te.Tensor(X))
+
+    compare(script, gives_up="Tensor.scaled")
 
 
 def test_threads_share_a_function():

@@ -312,6 +312,38 @@ def test_a_loss_that_stops_being_finite_warns(backend):
         assert "came from log" in str(caught[-1].message)
 
 
+@agrees
+def test_settings_that_change_keep_float32(jit):
+    model = nn.MLP([3, 4, 2], seed=0, dtype=np.float32)
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+
+    @jit
+    def step(temperature):
+        scores = model(X) / temperature
+        loss = nn.cross_entropy(scores, Y)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return 10 * loss, te.softmax(scores)
+
+    for temperature in (1.0, 2.0, 4.0):
+        yield step(temperature), state(model)
+
+
+@agrees
+def test_a_weight_that_is_computed_in_each_step(jit):
+    layer, direction = nn.Linear(3, 2, seed=0), nn.Parameter(X[:3, :2])
+    plain_step = training_step(layer, optim.SGD([direction], lr=0.1))
+
+    @jit
+    def step():
+        layer.weight = direction / np.linalg.norm(direction)
+        return plain_step(X, Y)
+
+    for _ in range(3):
+        yield step(), direction.numpy()
+
+
 # The bookkeeping of gradients
 
 
