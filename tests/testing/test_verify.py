@@ -186,6 +186,8 @@ def test_a_value_that_differs_from_the_reference(f, reference, words):
 def test_rounding_is_no_difference_from_the_reference():
     one_pass = lambda x: (x * x).mean() - x.mean() ** 2
     assert verify(one_pass, "(n)", reference=np.var, seed=0, examples=60).passed
+    wave = lambda x: 1e4 * np.sin(np.pi * x)  # at whole numbers, nothing but rounding
+    assert verify(lambda x: wave(x + 2), "()", range(1, 5), reference=wave, examples=3, seed=0)
     naive = lambda x: np.log(1 + np.exp(x))  # where it overflows, it has no say
     assert verify(te.softplus, "()", reference=naive, seed=0, examples=60).passed
 
