@@ -192,6 +192,7 @@ def test_bad_data_is_named_and_costs_nothing(X, y, message):
         KernelSVM(degree=1.5),
         KernelSVM(coef0=None),
         MLPClassifier(alpha=-1),
+        MLPClassifier(momentum=9),
         MLPRegressor(hidden_layer_sizes=(4, 0)),
         MLPRegressor(hidden_layer_sizes=(4, True)),
         MLPRegressor(activation=10),

@@ -124,3 +124,15 @@ def test_clean_tables_keep_a_weak_penalty():
     for X, y in [datasets.moons(100, seed=0), (bits, bits.sum(axis=1) % 2)]:
         model = MLPClassifier(random_state=0).fit(X, y)
         assert (model.alpha_, model.score(X, y)) == (1e-4, 1)
+
+
+def test_the_regressor_does_not_learn_the_noise_of_forty_rows():
+    X, y = load_diabetes(return_X_y=True)
+    assert MLPRegressor(random_state=0).fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.2
+
+
+def test_a_few_points_of_a_wave_and_a_single_true_row_are_not_noise():
+    x = np.linspace(-3, 3, 20)[:, None]
+    assert MLPRegressor(random_state=0).fit(x, np.sin(3 * x)).score(x, np.sin(3 * x)) > 0.9
+    bits = np.array(list(itertools.product([0, 1], repeat=6)))
+    assert MLPClassifier(random_state=0).fit(bits, bits.all(1)).score(bits, bits.all(1)) == 1

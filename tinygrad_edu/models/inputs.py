@@ -159,14 +159,6 @@ def as_labels(y: Data, n: int) -> Array:
     return labels
 
 
-def encode(labels: Array) -> tuple[Array, Array]:
-    """Return the sorted classes, and each label's position among them."""
-    classes = distinct(labels)
-    _check_discrete(classes, len(labels))
-    is_object = classes.dtype == object
-    return classes, positions(labels, classes) if is_object else classes.searchsorted(labels)
-
-
 def distinct(labels: Array) -> Array:
     """Return the different labels, sorted."""
     if labels.dtype != object:
@@ -177,8 +169,9 @@ def distinct(labels: Array) -> Array:
         return np.fromiter(sorted(set(labels), key=repr), dtype=object)
 
 
-def _check_discrete(classes: Array, n: int) -> None:
-    """Refuse n labels that must be quantities, and warn of those that may be."""
+def encode(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and each label's position among them. Refuse quantities."""
+    classes, n = distinct(labels), len(labels)
     many = len(classes) > max(2, min(n / 2, 100))
     if many and any(isinstance(c, float | np.floating) and c % 1 for c in classes):
         raise ValueError(
@@ -191,6 +184,8 @@ def _check_discrete(classes: Array, n: int) -> None:
             "If they are quantities, use MLPRegressor.",
             UserWarning,
         )
+    is_object = classes.dtype == object
+    return classes, positions(labels, classes) if is_object else classes.searchsorted(labels)
 
 
 def check_coding(labels: Array, classes: Array) -> None:

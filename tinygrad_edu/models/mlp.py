@@ -179,9 +179,7 @@ class MLPEstimator(Estimator):
         return optim.Adam(self.network_.parameters(), self.lr or lr)
 
     def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
-        make = (
-            Scaling.standard if self.standardize else lambda a, _: Scaling.identity(a.shape[1])
-        )
+        make = Scaling.standard if self.standardize else Scaling.identity
         self._scaling = make(X, weights)
         if not self._classifies:
             self._target_scaling = scaling = make(targets, weights)
@@ -266,7 +264,7 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     def predict(self, X: Data) -> Array:
         """Return the most probable class of each example."""
-        codes = self.predict_proba(X).argmax(axis=1)
+        codes = self.predict_proba(X).argmax(axis=1)  # first, to check that it is fitted
         return self.classes_[codes]
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:

@@ -43,8 +43,9 @@ ALLOWED: dict[str, list[Any]] = {
     "hidden_layer_sizes": [SIZES],
     "kernel": ["linear", "poly", "rbf", "precomputed", Kind("a function", callable)],
     "max_iter": [COUNT, None, -1],
+    "momentum": [Kind("a number from 0 to 1", lambda x: is_number(x) and 0 <= x <= 1)],
     "n_iter_no_change": [COUNT, None],
-    "random_state": [WHOLE, Kind("a Generator or None", lambda x: not np.isscalar(x))],
+    "random_state": [WHOLE, None, Kind("a Generator", lambda x: not np.isscalar(x))],
     **{name: [POSITIVE] for name in ("cache_size", "lr", "tol")},
     **{name: [True, False] for name in FLAGS},
 }
@@ -63,7 +64,8 @@ def check(name: str, value: Any, *allowed: Any) -> None:
     """Refuse a value unless it is one of `allowed`, or of a `Kind` among them."""
     is_plain = value is None or np.isscalar(value)
     if not any(a.test(value) if type(a) is Kind else is_plain and a == value for a in allowed):
-        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}.")
+        wanted = " or ".join(", ".join(map(repr, allowed)).rsplit(", ", 1))
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
 
 def check_names(given: Iterable[str], known: list[str], error: type[Exception]) -> None:

@@ -17,6 +17,7 @@ from .scaling import moments
 
 WEAKEST = 1e-4  # for clean tables and large ones
 CANDIDATES = [10, 3, 1, 0.3, 0.03, WEAKEST]
+FEW = 50  # rows
 TRIAL_STEPS, TRIAL_LR = 200, 0.015
 
 
@@ -24,10 +25,13 @@ def choose(
     start: nn.MLP, classifies: bool, X: Array, targets: Array, weights: Array, seed: int
 ) -> float:
     """Return the best alpha for batches of 200, from trials on copies of `start`."""
-    is_small = max(50, 5 * targets.shape[1]) <= len(X) <= 5000 and X.size <= 200_000
+    fewest = FEW if classifies else 20  # a smaller table of labels is often a truth table
+    is_small = max(fewest, 5 * targets.shape[1]) <= len(X) <= 5000 and X.size <= 200_000
     if not (is_small and _looks_noisy(X, targets, weights)):
         return WEAKEST
     held = hold_out(targets, classifies, 0.25, seed)
+    if (targets[held] == targets[held][0]).all():  # a constant would win, as for AND
+        return WEAKEST
     kept = X[~held], pack(targets, weights, X.dtype)[~held]
     errors: dict[float, float] = {}
     size = min(BATCH, len(kept[0]))
@@ -43,8 +47,9 @@ def choose(
         if errors[alpha] > 1.05 * min(errors.values()):
             break  # it has begun to learn the noise
     best = min(errors, key=errors.__getitem__)
-    # Labels that no trial predicts may follow a hard pattern, such as two spirals.
-    return WEAKEST if errors[best] > 0.85 and len(np.unique(targets)) == 2 else best
+    # What no trial predicts may be a hard pattern: two spirals, or a few points of a wave.
+    may_be_hard = len(np.unique(targets)) == 2 or (len(X) < FEW and X.shape[1] <= 2)
+    return WEAKEST if errors[best] > 0.85 and may_be_hard else best
 
 
 def hold_out(targets: Array, by_class: bool, fraction: float, seed: int) -> Array:

@@ -152,7 +152,7 @@ class Perceptron(Classifier):
 
     def _train(self, data: Examples, epochs: int | None, rng: Any, pocket: bool) -> None:
         """Go on from `coef_` and `intercept_`, with a unit for each of the `_positives`."""
-        scaling = self._scaling or Scaling.identity(data.X.shape[1])
+        scaling = self._scaling or Scaling.identity(data.X, data.weights)
         order = np.flatnonzero(data.weights)
         order = rng.permutation(order) if rng else order
         X = np.empty((len(order), data.X.shape[1] + 1))

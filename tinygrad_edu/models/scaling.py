@@ -14,9 +14,9 @@ class Scaling(NamedTuple):
     scale: Array
 
     @classmethod
-    def identity(cls, width: int) -> "Scaling":
+    def identity(cls, X: Array, weights: Array) -> "Scaling":
         """The map that changes nothing."""
-        return cls(np.zeros(width), np.ones(width))
+        return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
 
     @classmethod
     def standard(cls, X: Array, weights: Array) -> "Scaling":
