@@ -385,6 +385,23 @@ def test_a_gradient_left_by_another_optimizers_pass(compiled, zeroes):
     compare(script)
 
 
+@agrees
+def test_an_update_by_a_gradient_that_was_read_outside(jit):
+    d, g = T(1), T(1)
+
+    @jit
+    def update(p, change):
+        p.data -= change
+
+    for p, loss in [(d, lambda: 2 * d), (g, lambda: 10 * d * g)] * 2:
+        loss().backward()
+        try:
+            update(p, 0.1 * p.grad)
+        except RuntimeError as error:
+            yield str(error)
+        yield d.item(), g.item()
+
+
 # The layers
 
 

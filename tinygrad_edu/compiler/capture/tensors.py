@@ -44,6 +44,8 @@ class Watched:
         return self.kind
 
     def __getattr__(self, name: str) -> Any:
+        if name == "handed_out" and self.grad is None:  # loading `grad` finds out the other
+            return None
         method = getattr(self.kind, name, None)
         return MethodType(method, self) if callable(method) else self.load(name)
 
