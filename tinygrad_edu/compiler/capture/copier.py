@@ -264,6 +264,7 @@ class Copier:
         closure = tuple(self.twins[id(cell)] for cell in cells)
         twin = FunctionType(real.__code__, scope, name, real.__defaults__, closure)
         twin.__kwdefaults__, code = real.__kwdefaults__, script.bind(real)
+        twin.__module__ = real.__module__
         self.know(twin, code, real)
         if not file.startswith(PACKAGE):
             script.require_same(f"{code}.__code__", script.bind(real.__code__), path)
