@@ -23,7 +23,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Array:
     """Sort, and go the fraction q / whole of the way along the known values."""
-    a, q = 1.0 * operand(a), q / whole if type(q) in (int, float) else operand(q) / whole
+    a, q = 1.0 * operand(a), q / whole if q.__class__ in (int, float) else operand(q) / whole
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError(f"q must be from 0 to {whole}.")
     axes, n, dtype = axes_of(a, axis), count(a, axis), np.result_type(a, q)

@@ -85,9 +85,9 @@ class Data(np.ndarray[Any, Any]):
         target.edit(lambda array: run(*inputs, **{**options, "out": array}))
         return target
 
-    def is_all_of(self, value: Array) -> bool:
-        """Whether this is the whole mirror of `value`, element for element."""
-        if self.link is None or self.link.mirror.value is not value:
+    def is_all_of(self, value: Array, mirror: Mirror | None) -> bool:
+        """Whether this is the whole of `mirror`, and that shows `value`."""
+        if self.link is None or self.link.mirror is not mirror or mirror.value is not value:
             return False
         mine, whole = self.__array_interface__, self.link.mirror.buffer.__array_interface__
         same_start = mine["data"][0] == whole["data"][0]

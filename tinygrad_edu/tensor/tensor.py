@@ -219,7 +219,8 @@ class Tensor(NumPyInterface):
 
     @data.setter
     def data(self, values: Any) -> None:
-        if isinstance(values, Data) and values.is_all_of(self.node.value):
+        mirror = getattr(self, "_mirror", None)
+        if isinstance(values, Data) and values.is_all_of(self.node.value, mirror):
             return  # `p.data -= step` has already stored it
         value = to_array(values.node.value if isinstance(values, Tensor) else values)
         if value.shape not in (self.shape, ()):
