@@ -589,7 +589,7 @@ def test_a_compiled_fit_that_diverges_keeps_finite_weights():
 
 
 def test_copying_data_starts_a_new_gradient_after_a_compiled_copy():
-    p, q = (Tensor([1.0], requires_grad=True) for _ in range(2))
+    p, q = (te.Tensor([1.0], requires_grad=True) for _ in range(2))
 
     def copy_over():
         q.data = p.data
@@ -603,5 +603,5 @@ def test_copying_data_starts_a_new_gradient_after_a_compiled_copy():
 
 def test_a_percentile_that_is_an_argument_keeps_float32():
     f = te.jit(lambda x, k: np.percentile(x, k))
-    x = Tensor(np.arange(5, dtype=np.float32))
+    x = te.Tensor(np.arange(5, dtype=np.float32))
     assert [(f(x, k).item(), f(x, k).dtype) for k in (25.0, 50.0)] == [(1, "f4"), (2, "f4")]
