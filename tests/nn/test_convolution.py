@@ -154,7 +154,7 @@ def test_the_order_in_memory_changes_nothing(monkeypatch):
 
 
 def test_the_patch_matrix_is_never_held_whole():
-    x = Tensor(np.ones((8, 4, 64, 64)), requires_grad=True)
+    x = Tensor(np.ones((64, 4, 64, 64)), requires_grad=True)
     layer = nn.Conv2d(4, 4, 7, padding="same", seed=0)
     tracemalloc.start()
     layer(x).sum().backward()

@@ -3,6 +3,7 @@
 import math
 import operator
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,23 @@ def has_nan(x: Array) -> Any:
         x = x.ravel("K")
         x = x.item(x.argmax()) if x.size else 0
     return x != x
+
+
+def conform(g: Array, value: Array) -> Array:
+    """Give what a rule returned the shape and dtype of its input `value`."""
+    if type(g) is type(value) is np.float64:  # the usual case in a graph of scalars
+        return g
+    if g.shape != value.shape:
+        # Broadcasting copied the input, and each copy sends a gradient back: add them up.
+        g = SUM.forward(g, broadcast_axes(value.shape, g.shape), keepdims=False)
+        g = g.reshape(value.shape) if g.shape != value.shape else g
+    return g if g.dtype == value.dtype else g.astype(value.dtype)
+
+
+@lru_cache(1024)
+def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...]:
+    padded = (None,) * (len(large) - len(small)) + small
+    return tuple(axis for axis, size in enumerate(padded) if size != large[axis])
 
 
 def base_rule(g: Array, out: Array, x: Array, p: Array) -> Array:
@@ -120,7 +138,7 @@ DIVIDE = infix(
     "/",
     operator.truediv,
     lambda g, out, a, b: QUOTIENT(g, b),
-    lambda g, out, a, b: -QUOTIENT(times(g, out), b),
+    lambda g, out, a, b: -QUOTIENT(conform(times(g, out), b), b),
 )
 POWER: Op = infix("power", "**", operator.pow, base_rule, power_rule, domain=[POSITIVE, None])
 NEGATIVE = unary("negative", operator.neg, lambda g, out, x: -g, formula="-{0}")

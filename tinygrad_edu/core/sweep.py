@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Container
 from contextvars import copy_context
-from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from .node import Node
 from .op import Array
-from .ops import NUMBERS, SUM, overflowed
+from .ops import NUMBERS, conform, overflowed
 
 
 @np.errstate(all="ignore")  # rules meet 0 * inf on purpose; see `times`
@@ -58,23 +57,6 @@ def sweep(
             if watch is not None:
                 watch(node, position, g, part, grads[source])
     return grads
-
-
-def conform(g: Array, value: Array) -> Array:
-    """Give what a rule returned the shape and dtype of its input `value`."""
-    if type(g) is type(value) is np.float64:  # the usual case in a graph of scalars
-        return g
-    if g.shape != value.shape:
-        # Broadcasting copied the input, and each copy sends a gradient back: add them up.
-        g = SUM.forward(g, broadcast_axes(value.shape, g.shape), keepdims=False)
-        g = g.reshape(value.shape) if g.shape != value.shape else g
-    return g if g.dtype == value.dtype else g.astype(value.dtype)
-
-
-@lru_cache(1024)
-def broadcast_axes(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...]:
-    padded = (None,) * (len(large) - len(small)) + small
-    return tuple(axis for axis, size in enumerate(padded) if size != large[axis])
 
 
 def backpropagate(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:

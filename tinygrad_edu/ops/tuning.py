@@ -1,6 +1,8 @@
 """Quicker forward functions for some ops of `core`. They compute the same, up to rounding."""
 
+import ctypes
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,12 @@ SHORT = 32  # NumPy reduces an array row by row, which is slow for rows as short
 WHOLE_POWERS = frozenset(range(-8, 9)) - {-1, 0, 1, 2}  # NumPy is quick at those four
 ONES = {np.dtype(dtype): np.ones(4096, dtype) for dtype in (np.float32, np.float64)}
 
-# glibc gives large freed arrays back to the system, so each step would wait for new pages.
-# It stops doing that for sizes below the largest block that it has freed, up to 32 MB.
-np.empty(31 << 20, np.uint8)
+# glibc gives the memory of a freed graph back to the system, and the next step then spends half
+# its time waiting for new pages. So let it keep up to 1 GB, in blocks of up to 32 MB.
+if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+    mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    mallopt(M_MMAP_THRESHOLD, 32 << 20)
 
 
 def power(x: Array, p: Array) -> Array:

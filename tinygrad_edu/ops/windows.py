@@ -25,7 +25,7 @@ Sizes = tuple[int, ...]
 
 PIXELS = (2, 3)  # the axes of an image that a window slides along
 SMALL_BATCH = 16  # with fewer images than this, a row of pixels is the longer run
-BAND = 2**17  # this many numbers of the patch matrix are made at a time, to stay in the cache
+BAND = 2**21  # this many numbers of the patch matrix are made at a time, to limit memory
 
 
 def slide(x: Array, size: Sizes, axis: Sizes, stride: Sizes, writeable: bool = False) -> Array:

@@ -44,6 +44,8 @@ class NumPyInterface(Writable, TensorHabits):
     __pandas_priority__ = 5000  # `series * tensor` comes here, and not to pandas
 
     def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Any:
+        if how == "__call__" and not options and ufunc in TABLE:  # the usual case
+            return TABLE[ufunc](*args)
         return call_ufunc(ufunc, how, args, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.node import Node
-from ..core.sweep import conform
+from ..core.ops import conform
 from ..expressions import subscript
 from ..tensor.values import read_only
 from . import notation

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...console import printable
-from ...core.sweep import conform
+from ...core.ops import conform
 from ...tensor.values import Array
 from ..graph import Edge, agree
 from ..named_graph import NamedGraph
