@@ -5,8 +5,10 @@ Run: python benchmarks/engine.py
 Each function takes the name of a library and returns the job to time.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from itertools import pairwise
 
@@ -195,7 +197,13 @@ def drawing(name, sizes):
 
 def importing(name):
     module = "tinygrad_edu" if name == "ours" else "numpy"
-    return partial(subprocess.check_call, [sys.executable, "-c", f"import {module}"])
+    cache = tempfile.TemporaryDirectory()  # both sides get the bytecode that pip would write
+
+    def run():
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache.name}
+        return subprocess.check_call([sys.executable, "-c", f"import {module}"], env=env)
+
+    return run
 
 
 TORCH, BOTH = ["PyTorch"], ["PyTorch", "autograd"]

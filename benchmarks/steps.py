@@ -195,7 +195,8 @@ def times():
     header(
         "batch and layers",
         "eager, µs",
-        "eager against torch.nn or MyGrad",
+        "eager against torch.nn",
+        "eager against MyGrad",
         "eager against lean PyTorch",
         "jit against NumPy by hand",
         "numba against jax.jit",
@@ -206,7 +207,8 @@ def times():
         row(
             title(*case),
             f"{r['eager'].seconds * 1e6:,.0f}",
-            ratio(r["eager"], r["torch.nn"], r["MyGrad"]),
+            ratio(r["eager"], r["torch.nn"]),
+            ratio(r["eager"], r["MyGrad"]),
             ratio(r["eager"], r["PyTorch"]),
             ratio(r["jit"], r["by hand"]),
             ratio(r["numba"], r["jax.jit"], r["donating"]),

@@ -39,16 +39,16 @@ def sweep(
         if node.op is None:
             continue
         arguments = (g, node.value, *node.values) if lift is None else (g, *lift(node))
-        keywords = node.constants
-        if use_work and node.work is not None:
-            keywords = {**keywords, "work": node.work}
+        work = node.work if use_work else None
+        keywords = node.constants if work is None else {**node.constants, "work": work}
         for position, source in enumerate(node.inputs):
             rule = node.op.rules[position]
             if source is None or rule is None or not source.tracked:
                 continue
             if wanted is not None and source not in wanted:
                 continue
-            part = conform(rule(*arguments, **keywords), source.value)
+            part = rule(*arguments, **keywords) if keywords else rule(*arguments)
+            part = conform(part, source.value)
             if source in grads:  # where paths meet, their gradients add
                 grads[source] = grads[source] + part
             else:

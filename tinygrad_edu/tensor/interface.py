@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.ops import MULTIPLY
 from .dispatch import TABLE, call_function, call_ufunc
 from .habits import TensorHabits, cure, is_being_called
 from .values import Array, read_only, untracked_value
@@ -163,8 +164,13 @@ class NumPyInterface(Writable, TensorHabits):
         """Set every element to `value`."""
         self[...] = value
 
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, NumPyInterface) and other.node.op is self.node.op:
+            return TABLE[np.multiply](self, other)  # it may be a square; see `ops.roots`
+        return self.apply(MULTIPLY, (self, other), {})
+
     # `Variable` has the other arithmetic operators.
-    __mul__, __pow__ = operator_for(np.multiply), operator_for(np.power)
+    __pow__ = operator_for(np.power)
     __floordiv__, __rfloordiv__ = operator_for(np.floor_divide), reflected(np.floor_divide)
     __mod__, __rmod__ = operator_for(np.remainder), reflected(np.remainder)
     __iadd__, __isub__, __imul__ = map(in_place, (np.add, np.subtract, np.multiply))
