@@ -12,6 +12,7 @@ from ..core.ops import (
     LOG,
     NEGATIVE,
     POSITIVE,
+    POWER,
     QUOTIENT,
     SUBTRACT,
     TANH,
@@ -34,6 +35,7 @@ def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
 
 for op in (ADD, SUBTRACT, DIVIDE, NEGATIVE, EXP, LOG, TANH):
     implements(getattr(np, op.name))(op)
+POWER.rule_formulas = [None, "{g} * ({out} * log({0}))"]  # printed without the case 0 ** 0
 
 # A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
 COPY = Builtin("copy", lambda x: x, lambda g, out, x: g, elementwise=True)

@@ -1,17 +1,17 @@
 """Standardising as a single op, for `BatchNorm` and `LayerNorm`."""
 
-import math
 from typing import Any
 
 from ..core.ops import SUM, times
 from ..tensor.values import Array
+from .reductions import count
 from .registry import Builtin
 
 Axes = tuple[int, ...]
 
 
 def mean(x: Array, axes: Axes) -> Array:
-    return SUM(x, axis=axes, keepdims=True) / math.prod(x.shape[i] for i in axes)
+    return SUM(x, axis=axes, keepdims=True) / count(x, axes)
 
 
 def standardize(x: Array, axes: Axes, eps: float) -> tuple[Array, tuple[Array, Array]]:

@@ -76,6 +76,3 @@ def are_twins(a: Any, b: Any) -> bool:
 
 
 implements(np.square)(lambda x: squaring(SQUARE, x))
-
-
-POWER.rule_formulas = [None, "{g} * ({out} * log({0}))"]  # printed without the case 0 ** 0

@@ -190,10 +190,8 @@ class Tensor(NumPyInterface):
 
     def detach(self) -> Tensor:
         """The same values in a new tensor, which no gradient passes through."""
-        detached, base = Tensor(self.node.value, name=self.name), self
-        while isinstance(base.origin, Slice):
-            base = base.origin.parent
-        origin = Detached(base) if base.origin or base.node.total else None
+        detached = Tensor(self.node.value, name=self.name)
+        origin = Detached(self) if self.origin or self.node.total else None
         if origin is not None and any(is_parameter(ref()) for ref in origin.owners):
             detached.origin = origin
         return detached
