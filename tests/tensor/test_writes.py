@@ -155,11 +155,14 @@ def test_integers_take_no_tracked_value():
 def test_data_taken_earlier_keeps_its_values():
     W = T([1, 2])
     view = np.asarray(W.data[:1])
+    W.data -= 0
+    whole = np.asarray(W.data)
     W.data -= 1
     before = W.data
     W.data[0] = 7
     close(before, [0, 1])
     close(view, [1])
+    close(whole, [1, 2])
 
 
 def test_data_of_a_slice_reaches_the_parent_and_loses_nothing():

@@ -3,6 +3,4 @@
 Read it in this order: `op`, `ops`, `node`, `sweep`, `variable`.
 """
 
-from .variable import Variable
-
-__all__ = ["Variable"]
+from .variable import Variable as Variable

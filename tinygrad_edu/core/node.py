@@ -13,14 +13,14 @@ next_number = itertools.count().__next__
 recording = ContextVar("recording", default=True)
 
 
+@dataclass(eq=False)
 class Total:
     """The gradient that a leaf adds up. The leaf keeps it when it gets a new value."""
 
-    def __init__(self) -> None:
-        self.grad: Array = None
-        self.handed_out: Array = None  # see `Variable.grad`
-        self.passes = 0  # how many backward passes `grad` sums; at 0 the next one starts again
-        self.moved = -1  # training has replaced the leaf's nodes with a lower number than this
+    grad: Array = None
+    handed_out: Array = None  # see `Variable.grad`
+    passes: int = 0  # how many backward passes `grad` sums; at 0 the next one starts again
+    moved: int = -1  # training has replaced the leaf's nodes with a lower number than this
 
     def add(self, g: Array) -> None:
         self.grad = self.grad + g if self.passes else g

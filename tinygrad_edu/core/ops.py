@@ -24,7 +24,9 @@ def times(a: Array, b: Array) -> Array:
     Rules write `times(g, local derivative)`. Then a value that had no effect on the result
     (g is 0) sends back no NaN, and a slope of 0 blocks an infinite gradient.
     """
-    product = plain_times(a, b) if type(a) in PLAIN and type(b) in PLAIN else TIMES(a, b)
+    if type(a) in PLAIN and type(b) in PLAIN and not has_nan(product := a * b):
+        return product
+    product = TIMES(a, b)
     return np.where(np.isnan(a), np.nan, product) if overflowed.get() else product
 
 

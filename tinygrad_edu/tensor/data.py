@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,57 +16,54 @@ import numpy as np
 from .habits import no_attribute
 from .values import Array, read_only
 
+Change = Callable[[Array], object]
+
 
 class Mirror:
-    """The copy. Once no view of it is left, the next `.data` can use it again."""
+    """The copy. Once nobody holds a view of it, the next `.data` can use it again."""
 
     def __init__(self, value: Array) -> None:
-        self.value = value  # the tensor's own array, which `buffer` equals
-        self.buffer = np.array(value)
-        self.link: Callable[[], Link | None] = lambda: None
+        self.value = value  # the tensor's own array, which the copy equals
+        self.memory = np.array(value).data
+        self.array: Callable[[], Array] = lambda: None  # a weak reference; see `view`
 
     def view(self, store: Callable[[Array], None]) -> Data:
         """A view whose writes end in a call of `store`."""
-        view: Data = read_only(self.buffer).view(Data)
-        view.link = Link(self, store)
-        self.link = weakref.ref(view.link)
+        array = np.asarray(self.memory)  # every view of this array keeps it alive
+        self.array = weakref.ref(array)
+        view: Data = read_only(array).view(Data)
+        view.mirror, view.link = self, partial(self.edit, store)
         return view
 
-
-class Link:
-    """What one `.data` and all views of it share."""
-
-    def __init__(self, mirror: Mirror, store: Callable[[Array], None]) -> None:
-        self.mirror, self.store = mirror, store
-
-    def edit(self, view: Data, change: Callable[[Array], object]) -> None:
+    def edit(self, store: Callable[[Array], None], view: Data, change: Change) -> None:
         """Let `change` write to `view`, and pass the result on; undo it if that fails."""
-        mirror, writable = self.mirror, view.view(np.ndarray)
+        writable = view.view(np.ndarray)
         writable.flags.writeable = True
         try:
             change(writable)
-            value = mirror.buffer.copy("K")
-            self.store(value)
+            value = self.array().copy("K")
+            store(value)
         except BaseException:
-            mirror.buffer[...] = mirror.value
+            self.array()[...] = self.value
             raise
-        mirror.value = value
+        self.value = value
 
 
 class Data(np.ndarray[Any, Any]):
     """It is marked read-only, so any write that these methods do not see raises."""
 
-    link: Link | None = None  # None in a copy, which is an ordinary array
+    link: Callable[[Data, Change], None] | None = None  # None in a copy, an ordinary array
+    mirror: Mirror | None = None  # None unless this is the whole `.data`
 
     def __array_finalize__(self, parent: Any) -> None:
         if not self.flags.writeable:
             self.link = getattr(parent, "link", None)
 
-    def edit(self, change: Callable[[Array], object]) -> None:
+    def edit(self, change: Change) -> None:
         if self.link is None:
             change(plain(self))
         else:
-            self.link.edit(self, change)
+            self.link(self, change)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.edit(lambda array: array.__setitem__(index, value))
@@ -84,14 +82,6 @@ class Data(np.ndarray[Any, Any]):
             return run(*inputs, **options)
         target.edit(lambda array: run(*inputs, **{**options, "out": array}))
         return target
-
-    def is_all_of(self, value: Array, mirror: Mirror | None) -> bool:
-        """Whether this is the whole of `mirror`, and that shows `value`."""
-        if self.link is None or self.link.mirror is not mirror or mirror.value is not value:
-            return False
-        mine, whole = self.__array_interface__, self.link.mirror.buffer.__array_interface__
-        same_start = mine["data"][0] == whole["data"][0]
-        return same_start and all(mine[k] == whole[k] for k in ("shape", "strides", "typestr"))
 
     def __getattr__(self, name: str) -> NoReturn:
         no_attribute("tensor", name)  # such as PyTorch's p.data.clamp_(-c, c)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.op import Op
 from ..core.ops import MULTIPLY
 from .dispatch import TABLE, call_function, call_ufunc
 from .habits import TensorHabits, cure, is_being_called
@@ -45,8 +46,8 @@ class NumPyInterface(Writable, TensorHabits):
     __pandas_priority__ = 5000  # `series * tensor` comes here, and not to pandas
 
     def __array_ufunc__(self, ufunc: Any, how: str, *args: Any, **options: Any) -> Any:
-        if how == "__call__" and not options and ufunc in TABLE:  # the usual case
-            return TABLE[ufunc](*args)
+        if how == "__call__" and not options and isinstance(op := TABLE.get(ufunc), Op):
+            return self.apply(op, args, {})  # the usual case
         return call_ufunc(ufunc, how, args, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -1,5 +1,7 @@
 """What a tensor remembers about its gradient, so that each update uses the right one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..core.node import Total
@@ -12,6 +14,7 @@ class Pass:
     used = False  # whether it has been followed by an update of one of those leaves
 
 
+@dataclass(eq=False)
 class Ledger(Total):
     """A leaf's gradient, with what is needed to notice a missing `zero_grad()`.
 
@@ -19,13 +22,11 @@ class Ledger(Total):
     other. If that is not zeroed, the other's own pass is added to it.
     """
 
-    def __init__(self) -> None:
-        Total.__init__(self)
-        self.applied = False  # whether an optimizer has used `grad`
-        self.frozen = False  # whether `requires_grad` was on, and has been switched off
-        self.last_pass: Pass | None = None
-        self.unzeroed = False  # whether the leaf has been updated, and not zeroed since
-        self.leftover = False  # whether `grad` includes a pass that was made for another update
+    applied: bool = False  # whether an optimizer has used `grad`
+    frozen: bool = False  # whether `requires_grad` was on, and has been switched off
+    last_pass: Pass | None = None
+    unzeroed: bool = False  # whether the leaf has been updated, and not zeroed since
+    leftover: bool = False  # whether `grad` includes a pass that was made for another update
 
     def add(self, g: Array) -> None:
         if not self.passes:

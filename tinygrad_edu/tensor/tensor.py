@@ -20,7 +20,7 @@ from .stand_in import StandIn
 from .tables import allow_products_with_pandas
 from .values import Array, frozen, read_only, to_array
 from .versions import Version
-from .writes import Alias, Detached, Slice, current, write
+from .writes import Alias, Slice, current, write
 
 FLAGS, DTYPES = (int, np.bool_, type(None)), (type, np.dtype)
 
@@ -191,7 +191,7 @@ class Tensor(NumPyInterface):
     def detach(self) -> Tensor:
         """The same values in a new tensor, which no gradient passes through."""
         detached = Tensor(self.node.value, name=self.name)
-        origin = Detached(self) if self.origin or self.node.total else None
+        origin = Alias(self) if self.origin or self.node.total else None
         if origin is not None and any(is_parameter(ref()) for ref in origin.owners):
             detached.origin = origin
         return detached
@@ -211,14 +211,14 @@ class Tensor(NumPyInterface):
         if isinstance(known.value, StandIn):
             return known.value.read_only(store)
         mirror = getattr(self, "_mirror", None)
-        if mirror is None or mirror.value is not known.value or mirror.link() is not None:
+        if mirror is None or mirror.value is not known.value or mirror.array() is not None:
             mirror = self._mirror = Mirror(known.value)
         return mirror.view(store)
 
     @data.setter
     def data(self, values: Any) -> None:
-        mirror = getattr(self, "_mirror", None)
-        if isinstance(values, Data) and values.is_all_of(self.node.value, mirror):
+        mirror = values.mirror if isinstance(values, Data) else None
+        if mirror and mirror.value is self.node.value:
             return  # `p.data -= step` has already stored it
         value = to_array(values.node.value if isinstance(values, Tensor) else values)
         if value.shape not in (self.shape, ()):
@@ -247,10 +247,8 @@ class Tensor(NumPyInterface):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the value, and a leaf's gradient. The graph and its numbers stay behind."""
         node, total = self.node, None
-        if isinstance(node.total, Ledger):
-            total = Ledger()
-            total.grad, total.passes = node.total.grad, node.total.passes
-            total.applied, total.frozen = node.total.applied, node.total.frozen
+        if isinstance(old := node.total, Ledger):
+            total = Ledger(old.grad, passes=old.passes, applied=old.applied, frozen=old.frozen)
         tracked = node.tracked and total is not None
         state = node.value, tracked, node.name, total, getattr(self, "__dict__", None)
         return object.__new__, (Tensor if type(self) is View else type(self),), state

@@ -92,13 +92,9 @@ class Slice:
 
 
 class Alias:
-    """The origin of any other view (`y.T`, `y.reshape(-1)`). It cannot pass a write on."""
+    """The origin of any other view (`y.T`, `w.detach()`). It cannot pass a write on."""
 
     __slots__ = ("memory", "owners", "seen")
-    refusal = (
-        "This tensor is a view of another, which a write to it would not reach. "
-        "Write to the original, write y = y + ..., or edit a .copy()."
-    )
 
     def __init__(self, parent: Any) -> None:
         self.memory = memory_of(parent)
@@ -120,17 +116,10 @@ class Alias:
     def write(self, new: Variable, recorded: bool) -> None:
         """Raise, unless all the tensors that would share the write are gone."""
         if any(ref() is not None for ref in self.owners):
-            raise ValueError(self.refusal)
-
-
-class Detached(Alias):
-    """The origin of `parameter.detach()`. In PyTorch, a write to it changes the parameter."""
-
-    __slots__ = ()
-    refusal = (
-        "A write to a detached parameter would not reach the parameter. Write to its .data, "
-        "as in w.data[0] = 5, or edit w.detach().copy()."
-    )
+            raise ValueError(
+                "This tensor is a view of another, which a write would not reach. Write to the "
+                "original (for a parameter, w.data[0] = 5), write y = y + x, or edit a .copy()."
+            )
 
 
 def is_scalar(node: Node, origin: Any) -> bool:
