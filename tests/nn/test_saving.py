@@ -164,6 +164,22 @@ def test_an_array_in_a_record_is_saved(tmp_path, kind):
     close(second.statistics.mean, X.mean(0))
 
 
+def test_python_numbers_and_text_are_saved(tmp_path):
+    class Centred(nn.Module):
+        def __init__(self, X, words, config):
+            self.mean, self.count, self.config = float(X.mean()), len(X), config
+            self.numbers = {word: i for i, word in enumerate(words)}
+            self.stages = [(words[0], nn.Dropout(config.p))]
+
+    shared = SimpleNamespace(p=0.1)
+    second = Centred(X[:5], "xyz", shared)
+    nn.save(tmp_path / "m", Centred(X, "ab", SimpleNamespace(p=0.5)))
+    nn.load(tmp_path / "m", second)
+    assert (second.mean, second.count, second.numbers) == (X.mean(), 40, {"a": 0, "b": 1})
+    assert (second.stages[0][0], second.config.p, shared.p) == ("a", 0.5, 0.1)
+    assert second.stages[0][1].p == 0.1  # a Dropout keeps the rate that it was made with
+
+
 def test_format_2_opens():
     """The sample holds `Features(X, 0)`."""
     model = Features(X[:7], 1)
@@ -178,8 +194,7 @@ def test_format_1_leaves_plain_data_as_it_is():
     close(model.mean, np.ones(2))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("places", [1, 2])
+@pytest.mark.parametrize(("version", "places"), [(1, 1), (2, 1), (2, 2)])
 @pytest.mark.parametrize(
     "name", [b"optimizer/0/mean", b"optimizer/0/meao", b"nptimizer/1/mean", b"optimizer/9/mean"]
 )

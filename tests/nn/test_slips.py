@@ -95,6 +95,20 @@ def test_a_weight_that_is_computed_without_a_graph_is_refused():
         fit(model)
 
 
+@pytest.mark.parametrize("new", [Tensor, lambda W: 0.5 * Tensor(W), lambda W: T(W).detach()])
+def test_a_plain_tensor_does_not_freeze_a_weight(new, tmp_path):
+    layer = nn.Linear(2, 2, seed=0)
+    with pytest.raises(ValueError, match=r"nn\.Parameter.*weight\.data ="):
+        layer.weight = new(W)
+    assert len(layer.parameters()) == 2
+    with te.no_grad():
+        layer.weight = new(W)
+        layer.weight = new(W)
+    for call in (layer.parameters, lambda: nn.save(tmp_path / "m", layer)):
+        with pytest.raises(ValueError, match="neither trained nor saved"):
+            call()
+
+
 def normalise(m, x=None):
     m.last.weight = m.gain * m.direction / np.linalg.norm(m.direction, axis=0)
     return x
@@ -324,11 +338,11 @@ def test_ctrl_c_leaves_whole_steps(patience):
     assert not any(part.training for part in model.parts(nn.Module).values())
 
 
-@pytest.mark.parametrize("kind", [np.array, Tensor])
+@pytest.mark.parametrize("kind", [np.array, Tensor, sum])
 def test_the_best_model_has_the_statistics_that_it_had_then(kind):
     def centre(m, x):
         if m.training:
-            m.mean = 0.9 * m.mean + 0.1 * x.numpy().mean(0)
+            m.mean = 0.9 * m.mean + 0.1 * x.numpy().mean().item()
         return x - m.mean
 
     model = module(lambda m: setattr(m, "mean", kind([0.0, 0.0])), centre)
@@ -414,7 +428,7 @@ def test_a_vector_of_tokens_trains_an_embedding():
         (lambda: nn.LSTM(2, 3, 2), "positional"),
         (lambda: nn.GRU(2, 3, batch_first=True), "always the first axis"),
         (lambda: nn.LSTM(2, 3, num_layers=2), "one layer after another"),
-        (lambda: nn.Linear(in_features=2, out_features=3), "sizes by position"),
+        (lambda: nn.Linear(in_features=2, out_features=3), "in_features"),
         (lambda: nn.Embedding(2, 3, padding_idx=0), "a mask"),
         (lambda: nn.Embedding(2, 3, 0), "positional"),
         (lambda: nn.SelfAttention(4, 2, 0.1), "causal"),

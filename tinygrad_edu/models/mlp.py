@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import nn, optim
-from ..nn.trainer import Loss
+from ..nn.training import Loss
 from ..nn.training import History
 from ..ops.activations import softmax
 from ..tensor.modes import no_grad

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..nn.trainer import Loss
+from ..nn.training import Loss
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array

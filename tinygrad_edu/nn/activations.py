@@ -25,13 +25,10 @@ ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
 RENAMED = {"sgn": "sign", "<lambda>": "custom"}
 
 
-def as_function(activation: Activation) -> Callable[[Any], Any] | None:
+def as_function(activation: Any) -> Any:
     """The function that `activation` stands for; None for the identity."""
     if isinstance(activation, bool | np.bool_):
-        raise TypeError(
-            f"The activation is a name or a function, not {activation}. "
-            f"If you meant the bias, write bias={activation}."
-        )
+        raise TypeError(f"{activation} is no activation. Did you mean bias={activation}?")
     if isinstance(activation, type):
         raise TypeError(
             f"Expected an activation or a layer, but got the class {activation.__name__}. "
@@ -40,10 +37,8 @@ def as_function(activation: Activation) -> Callable[[Any], Any] | None:
     if activation is None or callable(activation):
         return activation
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
-        raise ValueError(
-            f"There is no activation {activation!r}. "
-            f"Pass a function, or one of: {', '.join(ACTIVATIONS)}."
-        )
+        names = ", ".join(ACTIVATIONS)
+        raise ValueError(f"There is no activation {activation!r}. The names are {names}.")
     return ACTIVATIONS[activation]
 
 

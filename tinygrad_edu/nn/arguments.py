@@ -1,28 +1,11 @@
 """Checks on arguments, so that a value in the wrong position is refused and never misread."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from ..tensor.errors import check_count, describe
-from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
-
-Init = TypeVar("Init", bound=Callable[..., None])
-
-
-def knows_habits(init: Init) -> Init:
-    """Make a layer's `__init__` answer PyTorch's keywords with what to write here."""
-
-    @wraps(init)
-    def checked(layer: Any, *args: Any, **options: Any) -> None:
-        unknown = [name for name in options if name not in init.__code__.co_varnames]
-        refuse_keywords(type(layer).__name__, unknown)
-        init(layer, *args, **options)
-
-    return cast(Init, checked)
 
 
 def check_sizes(owner: str, least: int = 1, **sizes: Any) -> None:
@@ -41,10 +24,7 @@ def check_flags(owner: str, **flags: Any) -> None:
 def as_generator(seed: Any) -> np.random.Generator:
     """The source of random numbers that `seed` stands for."""
     if isinstance(seed, bool | np.bool_ | float | str | type):
-        raise TypeError(
-            f"seed must be a whole number or a NumPy Generator, not {seed!r}. "
-            "If you meant another argument, pass it by its name."
-        )
+        raise TypeError(f"seed is an int or a Generator, not {seed!r}. Pass options by name.")
     return np.random.default_rng(seed)
 
 
@@ -68,8 +48,7 @@ def is_several(x: Any) -> bool:
 
 def wrong_shape(layer: Any, wanted: str, x: Tensor, cure: str = "") -> ValueError:
     """The error for an input that does not have the shape `wanted`."""
-    text = f"{layer.describe()} takes {wanted}, but got {describe(x.node)}. {cure}"
-    return ValueError(text.rstrip())
+    return ValueError(f"{layer.describe()} takes {wanted}, but got {describe(x.node)}. {cure}")
 
 
 def values(t: Any) -> Any:

@@ -9,15 +9,13 @@ from ..ops.activations import LOG_SOFTMAX, SIGMOID, SOFTMAX
 from ..ops.indexing import INDEX
 from ..ops.losses import BINARY_CROSS_ENTROPY, CROSS_ENTROPY
 from ..ops.shapes import RESHAPE, TRANSPOSE
-from ..optim import Optimizer
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor, wrap
-from .layers import Layer
 from .module import Module, parameters_of, walk
-from .records import WEIGHTS, came_later, hidden_weight, lost_weight
+from .records import LISTINGS, WEIGHTS, hidden_weight, refuse_lost_weights
 
 # The activations whose work each of these ops would do a second time.
-REPEATS = {
+REPEATS: dict[Any, Any] = {
     CROSS_ENTROPY: (SOFTMAX,),
     LOG_SOFTMAX: (SOFTMAX,),
     BINARY_CROSS_ENTROPY: (SIGMOID, SOFTMAX),
@@ -25,65 +23,41 @@ REPEATS = {
 
 
 def audit(
-    model: Module, optimizer: Optimizer, output: Any, loss: Any, start: int, n: int
+    model: Module, chosen: list[Tensor], output: Any, loss: Any, start: int, n: int
 ) -> list[Tensor]:
     """Check a pass over `n` examples that began at node number `start`.
 
-    Return the leaves that get a gradient from `loss`, and that the optimizer does not hold.
+    Return the leaves that get a gradient from `loss`, and are not `chosen` for the optimizer.
     """
     if not isinstance(loss, Tensor) or loss.size != 1:
         raise ValueError(
             "fit needs a loss that returns a tensor with a single number. "
             "Use reduction='mean', or end the loss with .mean()."
         )
-    outputs = [part.node for _, part in walk([output]) if isinstance(part, Tensor)]
-    behind_output, behind_loss = history(*outputs), history(loss.node)
-    check_weights(model, behind_output, start)
-    trained = {parameter.node.total for parameter in optimizer.params}
-    unused = trained - {node.total for node in behind_loss}
-    # Leave out data that `forward` tracks, in order to take a derivative by it.
-    new = [x for x in leaves(behind_output) if x.number > start and x.total not in WEIGHTS]
-    data = {x for x in new if not x.name or n in x.value.shape}
-    weights = [leaf for leaf in leaves(behind_output) if leaf not in data]
-    check_leaves(model, weights, trained, unused)
-    for node in behind_loss:
+    refuse_lost_weights(model.parts(object), strict=True)
+    graph, trained = history(loss.node), {tensor.node.total for tensor in chosen}
+    for node in graph:
         check_pairing(node, n)
         check_logits(node)
-    return [wrap(leaf) for leaf in leaves(behind_loss) if leaf.total not in trained]
-
-
-def leaves(graph: list[Node]) -> list[Node]:
-    """The nodes that add up a gradient."""
-    return [node for node in graph if node.tracked and node.total is not None]
-
-
-def check_weights(model: Module, graph: list[Node], start: int) -> None:
-    """Refuse a weight that was computed before this pass, and so can never change."""
-    paths = {tensor.node: path for path, tensor in model.parts(Tensor).items()}
-    layers = model.parts(Layer).values()
-    weights = {t.node for m in layers for t in (m.weight, m.bias) if isinstance(t, Tensor)}
-    for node in reversed(graph):
-        if node.number < start and node.total is None and (node.tracked or node in weights):
-            raise lost_weight(paths.get(node) or describe(node).capitalize())
-
-
-def check_leaves(model: Module, used: list[Node], trained: set[Any], unused: set[Any]) -> None:
-    """Refuse a parameter behind the output that stays untrained, unless the user chose so.
-
-    `trained` holds the totals of the optimizer's tensors; `unused` those not behind the loss.
-    """
-    held = {t.node.total: (path, t) for path, t in parameters_of(model).items()}
-    kept = [tensor for total, (_, tensor) in held.items() if total in trained]
-    for leaf in (leaf for leaf in used if leaf.total not in trained):
+    untrained = [n for n in graph if n.tracked and n.total and n.total not in trained]
+    held = {t.node.total: (path, id(t)) for path, t in parameters_of(model).items()}
+    # A layer was replaced if the optimizer holds a tensor that is nowhere in use. One was added
+    # if `parameters()` once listed the optimizer's tensors without it.
+    was_replaced = trained - held.keys() - {node.total for node in graph}
+    kept = {held[total][1] for total in trained & held.keys()}
+    lists = [ids for ids in LISTINGS.get(id(model), ()) if kept <= ids]
+    outputs = [part.node for _, part in walk([output]) if isinstance(part, Tensor)]
+    for leaf in (node for node in history(*outputs) if node in untrained):
         if leaf.total not in held:
-            raise hidden_weight(describe(leaf))
-        path, parameter = held[leaf.total]
-        if unused - held.keys() or came_later(model, parameter, kept):
+            if leaf.number < start or leaf.total in WEIGHTS:  # `forward` may track its data
+                raise hidden_weight(describe(leaf))
+        elif was_replaced or any(held[leaf.total][1] not in ids for ids in lists):
             raise ValueError(
-                f"{path} was put into the model after the optimizer was made, so it would not "
-                "be trained. Make the optimizer again from model.parameters(). If it should "
-                "stay fixed, set requires_grad = False on it."
+                f"{held[leaf.total][0]} was put into the model after the optimizer was made, "
+                "so it would not be trained. Make the optimizer again from model.parameters(). "
+                "If it should stay fixed, set requires_grad = False on it."
             )
+    return list(map(wrap, untrained))
 
 
 def check_pairing(node: Node, n: int) -> None:
@@ -92,20 +66,17 @@ def check_pairing(node: Node, n: int) -> None:
         pairs = zip(node.inputs, node.values, strict=True)
         if {(np.shape(v), s is None) for s, v in pairs} == {((n, 1), False), ((n,), True)}:
             raise ValueError(
-                f"The loss broadcasts a column of shape ({n}, 1) against an array of "
-                f"shape ({n},), which pairs every example with every other. "
-                "Pass y.reshape(-1, 1), or use a loss from nn."
+                f"The loss broadcasts shape ({n}, 1) against ({n},), which pairs every example "
+                "with every other. Pass y.reshape(-1, 1), or use a loss from nn."
             )
 
 
 def check_logits(node: Node) -> None:
     """Refuse probabilities where a loss takes logits."""
-    if node.op not in REPEATS:
-        return
-    source = node.inputs[0]
-    while source is not None and source.op in (INDEX, RESHAPE, TRANSPOSE):
+    source = node.inputs[0] if node.op in REPEATS else None
+    while source and source.op in (INDEX, RESHAPE, TRANSPOSE):
         source = source.inputs[0]
-    if source is not None and source.op in REPEATS[node.op]:
+    if source and source.op and node.op and source.op in REPEATS[node.op]:
         own = REPEATS[node.op][0].name
         raise ValueError(
             f"{node.op.name} applies the {own} itself, but the model already ends in a "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.windows import CONV2D, MAX_POOL2D
-from ..tensor.errors import check_count, describe
+from ..tensor.errors import check_count
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
 from .activations import Activation, initial_weights
@@ -80,10 +80,7 @@ class Pool2d(Module):
         self.stride = as_pair(f"{name}: stride", kernel_size if stride is None else stride)
         self.padding = as_pair(f"{name}: padding", padding, least=0)
         if any(p > k // 2 for p, k in zip(self.padding, self.kernel_size, strict=True)):
-            raise ValueError(
-                f"{name}: padding must be at most half of kernel_size={kernel_size}, "
-                f"not {padding}."
-            )
+            raise ValueError(f"{name}: padding must be at most half of kernel_size.")
 
     def forward(self, x: Any) -> Any:
         x = as_input(x)
@@ -155,16 +152,14 @@ def padding_for(padding: Any, size: Pair, stride: Pair) -> Pair:
     """The border that a convolution's `padding` stands for."""
     if not isinstance(padding, str):
         return as_pair("Conv2d: padding", padding, least=0)
-    if padding == "valid":
-        return 0, 0
-    if padding != "same":
-        raise ValueError(f"Conv2d: padding is a number, 'same' or 'valid', not {padding!r}.")
-    if stride != (1, 1) or not (size[0] % 2 and size[1] % 2):
+    if padding == "same" and stride == (1, 1) and size[0] % 2 and size[1] % 2:
+        return size[0] // 2, size[1] // 2
+    if padding != "valid":
         raise ValueError(
-            "Conv2d: a border of equal widths keeps the size only with stride 1 and an odd "
-            "kernel_size. Give padding as a number instead of 'same'."
+            f"Conv2d cannot use padding={padding!r}. It is a number, 'same' or 'valid', and "
+            "'same' needs stride 1 and an odd kernel_size."
         )
-    return size[0] // 2, size[1] // 2
+    return 0, 0
 
 
 def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None) -> None:
@@ -181,10 +176,8 @@ def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None)
         raise wrong_shape(layer, wanted, x, cure)
     sides = zip(x.shape[-2:], layer.padding, layer.kernel_size, strict=True)
     if any(side + 2 * border < window for side, border, window in sides):
-        raise ValueError(
-            f"The window of {layer.describe()} does not fit into {describe(x.node)}. "
-            "Use a smaller kernel_size, more padding, or less pooling before it."
-        )
+        cure = "Its window does not fit. Make it smaller, pad more, or pool less before it."
+        raise wrong_shape(layer, "larger images", x, cure)
 
 
 def window_settings(layer: Conv2d | Pool2d, usual_stride: Pair) -> list[str]:

@@ -13,9 +13,8 @@ from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
-from . import arguments
 from .activations import Activation, as_function, initial_weights, name_of
-from .arguments import as_generator, as_input, check_sizes, wrong_shape
+from .arguments import as_generator, as_input, check_flags, check_sizes, is_several, wrong_shape
 from .module import Frame, Module, Parameter, readable
 
 
@@ -25,7 +24,7 @@ class Layer(Module):
     def __init__(
         self, weight: Array, units: int, activation: Activation, dtype: Any, bias: bool
     ) -> None:
-        arguments.check_flags(type(self).__name__, bias=bias)
+        check_flags(type(self).__name__, bias=bias)
         self.weight = Parameter(weight, "W", dtype)
         self.bias: Any = Parameter(np.zeros(units), "b", dtype) if bias else None
         self.activation = as_function(activation)
@@ -46,9 +45,8 @@ class Layer(Module):
         self.tag = tag
 
     def frame(self, start: int) -> Frame:
-        frame = Frame(type(self).__name__, start, False, self.tag)
-        frame.output, frame.activation = "a" + self.tag, self.activation
-        return frame
+        kind, output = type(self).__name__, "a" + self.tag
+        return Frame(kind, start, False, self.tag, output, self.activation)
 
     def describe_with(self, *sizes: object) -> str:
         """A line for `print(model)`, such as `Linear(2, 8, tanh)`."""
@@ -67,7 +65,6 @@ class Linear(Layer):
     (5, 2)
     """
 
-    @arguments.knows_habits
     def __init__(
         self,
         n_in: int,
@@ -118,7 +115,7 @@ class Sequential(Module):
     def __init__(self, *layers: Any) -> None:
         if len(layers) == 1 and isinstance(layers[0], list | tuple):
             layers = tuple(layers[0])
-        self.layers = [layer if isinstance(layer, Module) else Apply(layer) for layer in layers]
+        self.layers: list[Any] = [f if isinstance(f, Module) else Apply(f) for f in layers]
         # Layers are numbered through, also those of a Sequential inside this one.
         weighted = (m for m in self.parts(Layer).values() if not m.tag or m.tag.isdigit())
         for number, layer in enumerate(weighted, 1):
@@ -153,7 +150,7 @@ class Apply(Module):
         self.function: Callable[[Any], Any] = as_function(function) or as_input
 
     def __call__(self, x: Any) -> Any:
-        return self.function(x if arguments.is_several(x) else as_input(x))
+        return self.function(x if is_several(x) else as_input(x))
 
     def describe(self) -> str:
         return "identity" if self.function is as_input else name_of(self.function)
@@ -171,8 +168,6 @@ class MLP(Sequential):
       Linear(8, 1)        W2 (8, 1), b2 (1,)    9 parameters
     """
 
-    layers: list[Any]
-
     def __init__(
         self,
         sizes: Sequence[int],
@@ -183,15 +178,11 @@ class MLP(Sequential):
     ) -> None:
         if np.ndim(sizes) != 1 or len(sizes) < 2:
             raise ValueError(f"sizes must list inputs, hidden layers and outputs, not {sizes}.")
-        n_hidden = len(sizes) - 2
-        hidden: Any = activation
-        if not isinstance(activation, list | tuple):
-            hidden = [as_function(hidden)] * n_hidden
-        if len(hidden) != n_hidden:
-            raise ValueError(
-                f"{n_hidden} hidden layer(s) need as many activations, not {len(hidden)}. "
-                "The last layer's is given as output=."
-            )
+        n = len(sizes) - 2
+        is_list = isinstance(activation, list | tuple)
+        hidden: Any = activation if is_list else [as_function(activation)] * n
+        if len(hidden) != n:
+            raise ValueError(f"Give an activation for each of {n} hidden layers, then output=.")
         rng = as_generator(seed)
         functions = ["identity" if f is None else f for f in (*hidden, output)]
         layers = zip(pairwise(sizes), functions, strict=True)
@@ -212,20 +203,15 @@ class MLP(Sequential):
         >>> model([10, 100]).item()
         210.5
         """
-        matrices = [to_array(weight) for weight in weights]
-        shapes = [matrix.shape for matrix in matrices]
+        shapes = [np.shape(matrix) for matrix in weights]
         chained = all(a[-1:] == b[:1] for a, b in pairwise(shapes))
         if {len(shape) for shape in shapes} != {2} or not chained:
-            raise ValueError(
-                f"Weights of shapes {shapes} do not form a network. Each must be "
-                "(n_in, n_out), with as many rows as the one before has columns."
-            )
-        if biases is not None and len(biases) != len(matrices):
-            raise ValueError(f"{len(matrices)} layers need as many biases, not {len(biases)}.")
-        sizes = [shapes[0][0], *(shape[1] for shape in shapes)]
-        model = cls(sizes, activation, output, 0, dtype)
+            raise ValueError(f"The weights must be a chain of (n_in, n_out), not {shapes}.")
+        if biases is not None and len(biases) != len(shapes):
+            raise ValueError(f"{len(shapes)} layers need as many biases, not {len(biases)}.")
+        model = cls([shapes[0][0], *(n for _, n in shapes)], activation, output, 0, dtype)
         for i, layer in enumerate(model.layers):
-            layer.weight.data = matrices[i]
+            layer.weight.data = to_array(weights[i])
             layer.bias.data = 0 if biases is None else np.squeeze(to_array(biases[i]))
         return model
 
@@ -234,6 +220,7 @@ class Dropout(Module):
     """In training, set each value to 0 with probability `p`, and divide the others by 1 − p."""
 
     seeded = True
+    _not_saved = (*Module._not_saved, "p", "seeded")  # so fine-tuning can use another rate
 
     def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
         self.p = in_range("Dropout: p", p, below=1)
@@ -283,9 +270,7 @@ class BatchNorm(Norm):
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64
     ) -> None:
         super().__init__(features, eps, dtype=dtype)
-        self.momentum = in_range("momentum", momentum)
-        if momentum > 1:
-            raise ValueError(f"momentum must be at most 1, but it is {momentum}.")
+        self.momentum = 1.0 if momentum == 1 else in_range("momentum", momentum, below=1)
         self.running_mean = Tensor(np.zeros(features), dtype=dtype)
         self.running_var = Tensor(np.ones(features), dtype=dtype)
 
@@ -293,25 +278,19 @@ class BatchNorm(Norm):
         x = as_input(x, self.weight.dtype)
         if x.shape[1:2] != self.weight.shape:
             raise wrong_shape(self, f"a batch of shape (N, {self.weight.size}, ...)", x)
-
-        def along_axis_1(t: Tensor) -> Any:
-            return t if x.ndim == 2 else t.reshape((-1,) + (1,) * (x.ndim - 2))
-
+        by_feature: Any = lambda t: t if x.ndim == 2 else t.reshape(-1, *[1] * (x.ndim - 2))
         if self.training:
             z = self.standardize_batch(x)
         else:
             spread = np.sqrt(self.running_var + self.eps)
-            z = (x - along_axis_1(self.running_mean)) / along_axis_1(spread)
-        return z * along_axis_1(self.weight) + along_axis_1(self.bias)
+            z = (x - by_feature(self.running_mean)) / by_feature(spread)
+        return z * by_feature(self.weight) + by_feature(self.bias)
 
     def standardize_batch(self, x: Tensor) -> Any:
         """Use the batch's own mean and variance, and move the running ones towards them."""
         n = x.size // x.shape[1]
         if n < 2:
-            raise ValueError(
-                "BatchNorm cannot standardise a batch of one example. "
-                "Train on larger batches, and call model.eval() before predicting."
-            )
+            raise wrong_shape(self, "two examples or more", x, "To predict, call model.eval().")
         axes = (0, *range(2, x.ndim))
         z = STANDARDIZE(x, axes=axes, eps=self.eps)
         mean, var = z.node.work or standardize(x.node.value, axes, self.eps)[1]

@@ -1,9 +1,8 @@
 """`Module`: a function with parameters, which it finds among its own attributes."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -18,17 +17,19 @@ from .arguments import check_flags
 T = TypeVar("T")
 
 
+@dataclass(eq=False)
 class Frame:
     """A module's stamp on its output: the nodes numbered from `start` to there are its work.
 
     One is made at every call, so the label is only put together when a picture asks for it.
     """
 
-    def __init__(self, kind: str, start: int, closed: bool = False, tag: str = "") -> None:
-        self.kind, self.start, self.tag = kind, start, tag
-        self.closed = closed  # whether pictures draw it as one box, unless asked for more depth
-        self.output: str | None = None  # what a layer calls its output
-        self.activation: Any = None
+    kind: str
+    start: int
+    closed: bool = False  # whether pictures draw it as one box, unless asked for more depth
+    tag: str = ""
+    output: str | None = None  # what a layer calls its output
+    activation: Any = None
 
     @property
     def label(self) -> str:
@@ -70,7 +71,8 @@ class Module:
     training = True
     tag = ""  # tells the layers of a model apart: 1 in W1 and z1, or an attribute's name
     _one_box = False  # see `Frame.closed`
-    _computed_once: dict[str, str] = {}  # noqa: RUF012 (never written to); see `note_computed`
+    _computed_once: dict[str, str] = {}  # noqa: RUF012 (never changed); see records.py
+    _not_saved: tuple[str, ...] = ("tag", "training", "_computed_once")  # see attributes.py
 
     def forward(self, *args: Any, **options: Any) -> Any:
         """Compute the output. Call the module itself, so that pictures can group its ops."""
@@ -100,14 +102,16 @@ class Module:
                 f"Setting {name} on a module would have no effect. To freeze it, write: "
                 "for p in module.parameters(): p.requires_grad = False"
             )
-        if hides_our_own(name, value):
+        is_method = name != "forward" and callable(vars(Module).get(name))
+        is_function = callable(value) and not isinstance(value, Module)
+        if (is_method and not is_function) or (name == "tag" and not isinstance(value, str)):
             raise AttributeError(f"Module uses the name {name!r} itself. Choose another.")
         if isinstance(value, Module) and not value.tag:
             value.set_tag(f"_{name}")
         elif isinstance(value, Tensor) and value.name is None and value.node.total is not None:
             value.name = name
-        if records.is_computed(value) or name in self._computed_once:
-            records.note_computed(self, name, old, value)
+        if isinstance(value, Tensor) or name in self._computed_once:
+            records.note_assignment(self, name, old, value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,7 +119,7 @@ class Module:
 
     def parts(self, kind: type[T]) -> dict[str, T]:
         """All that is a `kind` in this module and those inside it, each once, by its path."""
-        return {path: readable(part) for path, part in walk(self) if isinstance(part, kind)}
+        return {path: readable(p) for path, p in walk(self) if isinstance(p, kind)}
 
     def tensors(self) -> dict[str, Tensor]:
         """The model's state, by path: its parameters, and leaves such as running means."""
@@ -123,11 +127,10 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter with its path, such as `layers.0.weight`."""
-        tensors = self.parts(Tensor)
-        if any(map(records.is_computed, tensors.values())):
-            records.refuse_lost_weights(self.parts(Module), tensors, strict=False)
-        found = [(path, tensor) for path, tensor in tensors.items() if is_parameter(tensor)]
-        records.note_listing(self, [tensor for _, tensor in found])
+        parts = self.parts(object)
+        records.refuse_lost_weights(parts, strict=False)
+        found = [(k, t) for k, t in parts.items() if isinstance(t, Tensor) and is_parameter(t)]
+        records.note_listing(self, {id(tensor) for _, tensor in found})
         return found
 
     def parameters(self) -> list[Tensor]:
@@ -136,7 +139,7 @@ class Module:
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
-        for parameter in self.parameters():
+        for parameter in parameters_of(self).values():
             parameter.zero_grad()
 
     def train(self, mode: bool = True) -> Self:
@@ -145,8 +148,9 @@ class Module:
         A module inside that overrides `train` decides for itself and its parts.
         """
         check_flags("train", mode=mode)
-        for _, part in walk(self, stop=overrides_train):
-            if part is not self and overrides_train(part):
+        overrides: Any = lambda m: isinstance(m, Module) and type(m).train is not Module.train
+        for _, part in walk(self, stop=overrides):
+            if part is not self and overrides(part):
                 part.train(mode)
             elif isinstance(part, Module):
                 vars(part)["training"] = bool(mode)
@@ -161,17 +165,17 @@ class Module:
         return type(self).__name__
 
     def __repr__(self) -> str:
-        rows: list[tuple[str, str, str]] = []
-        modules = self.parts(Module)
-        shapes: dict[str, list[str]] = {path: [] for path in modules}
-        for path, parameter in parameters_of(self).items():
-            shapes[records.owner(path, modules)].append(f"{parameter.name} {parameter.shape}")
+        modules, rows = self.parts(Module), []
+
+        def around(path: str) -> list[str]:
+            return [m for m in modules if path and (not m or path.startswith(f"{m}."))]
+
+        owned = [(around(path)[-1], p) for path, p in parameters_of(self).items()]
         for path, module in modules.items():
-            depth = sum(not other or path.startswith(f"{other}.") for other in modules)
+            shapes = ", ".join(f"{p.name} {p.shape}" for owner, p in owned if owner == path)
             size = sum(parameter.size for parameter in parameters_of(module).values())
             count = f"{size:,} parameter{'s' * (size != 1)}" if size else ""
-            indent = "  " * depth if path else ""
-            rows.append((indent + module.describe(), ", ".join(shapes[path]), count))
+            rows.append(("  " * len(around(path)) + module.describe(), shapes, count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
 
@@ -212,19 +216,6 @@ def stamp(out: Any, frame: Frame) -> None:
             stamp(part, frame)
 
 
-def hides_our_own(name: str, value: Any) -> bool:
-    """Whether an attribute would take the place of something that every module needs."""
-    if name == "tag":
-        return not isinstance(value, str)
-    is_function = callable(value) and not isinstance(value, Module)
-    return name != "forward" and callable(vars(Module).get(name)) and not is_function
-
-
-def overrides_train(thing: Any) -> bool:
-    """Whether `thing` is a module with a `train` method of its own."""
-    return isinstance(thing, Module) and getattr(thing.train, "__func__", 0) is not Module.train
-
-
 def parameters_of(module: Module) -> dict[str, Tensor]:
     """The parameters of `module` by path, without the checks of `Module.parameters`."""
     return {path: t for path, t in module.parts(Tensor).items() if is_parameter(t)}
@@ -233,7 +224,7 @@ def parameters_of(module: Module) -> dict[str, Tensor]:
 def readable(part: Any) -> Any:
     """`part`, or the old values of a view such as `W.T`, which raises after an update of W."""
     try:
-        getattr(part, "node", None)
+        _ = isinstance(part, Tensor) and part.node
     except ValueError:
         return wrap(NODE.__get__(part))
     return part
@@ -248,9 +239,7 @@ def contents(thing: Any) -> Iterable[tuple[Any, Any]]:
     return enumerate(thing) if isinstance(thing, list | tuple) else ()
 
 
-def walk(
-    thing: Any, stop: Callable[[Any], bool] | None = None, path: str = "", found: Any = None
-) -> Iterable[tuple[str, Any]]:
+def walk(thing: Any, stop: Any = None, path: str = "", found: Any = None) -> Any:
     """`thing` and all that it holds, each once, with dotted paths. `stop` ends a branch."""
     found = found or {id(thing): (path, thing)}
     for key, part in contents(thing):
@@ -258,4 +247,4 @@ def walk(
             found[id(part)] = entry = f"{path}.{key}" if path else str(key), part
             if not isinstance(part, Tensor) and not (stop and stop(part)):
                 walk(part, stop, entry[0], found)
-    return found.values()  # type: ignore[no-any-return]
+    return found.values()

@@ -1,15 +1,16 @@
 """Recurrent layers. They read a sequence step by step, and carry a state between the steps."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from ..ops.activations import sigmoid
 from ..ops.products import linear
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
-from .arguments import as_generator, as_input, check_sizes, knows_habits, wrong_shape
+from .arguments import as_generator, as_input, check_sizes, wrong_shape
 from .module import Module, Parameter
 
 
@@ -28,10 +29,10 @@ class Recurrent(Module):
     blocks = 1
     _one_box = True
 
-    @knows_habits
     def __init__(
-        self, n_in: int, n_hidden: int, *, seed: Seed = None, dtype: Any = np.float64
+        self, n_in: int, n_hidden: int, *, seed: Seed = None, dtype: Any = float, **rest: Never
     ) -> None:
+        refuse_keywords(type(self).__name__, rest)
         check_sizes(type(self).__name__, n_in=n_in, n_hidden=n_hidden)
         rng, reach, columns = as_generator(seed), n_hidden**-0.5, self.blocks * n_hidden
         self.n_in, self.n_hidden = int(n_in), int(n_hidden)

@@ -10,13 +10,13 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from ..optim import Optimizer, State
+from ..optim import Optimizer
 from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
@@ -25,7 +25,7 @@ from . import attributes
 from .convolution import Pool2d
 from .layers import Apply, Layer, Norm
 from .module import Module, Parameter, parameters_of, walk
-from .records import hidden_weight, is_computed, refuse_lost_weights
+from .records import hidden_weight, refuse_lost_weights
 from .transformer import SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
@@ -38,13 +38,12 @@ def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     If saving fails, an older file at `path` is not changed.
     """
     check_arguments("save", model, optimizer)
-    refuse_lost_weights(model.parts(Module), model.parts(Tensor), strict=True)
+    refuse_lost_weights(model.parts(object), strict=True)
     refuse_hidden_weights(model)
     arrays = {
         f"{'computed' if tensor.node.total is None else 'model'}/{key}": tensor.numpy()
         for key, tensor in model.parts(Tensor).items()
     }
-    generators = model.parts(np.random.Generator)
     header: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
@@ -52,14 +51,11 @@ def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
         "parameters": list(parameters_of(model)),
         "data": attributes.collect(model, arrays),
         "training": {key: module.training for key, module in model.parts(Module).items()},
-        "generators": {key: rng.bit_generator.state for key, rng in generators.items()},
+        "generators": {k: rng.bit_generator.state for k, rng in model.parts(Generator).items()},
     }
     if optimizer is not None:
-        header["optimizer"] = {
-            **outline(optimizer, model),
-            "settings": optimizer.settings(),
-            "epochs": optimizer.epochs,
-        }
+        numbers = {"settings": optimizer.settings(), "epochs": optimizer.epochs}
+        header["optimizer"] = outline(optimizer, model) | numbers
         for i, state in enumerate(optimizer.state):
             arrays |= {f"optimizer/{i}/{key}": np.asarray(v) for key, v in state.items()}
     header["entries"] = sorted(arrays)
@@ -89,39 +85,33 @@ def load(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
     """
     check_arguments("load", model, optimizer)
     header, arrays = read(path)
-    modules, generators = model.parts(Module), model.parts(np.random.Generator)
-    tensors = model.parts(Tensor)
+    tensors, leaves = model.parts(Tensor), section(arrays, "model/")
+    saved = section(arrays, "computed/") | leaves
     try:
-        saved = section(arrays, "computed/") | section(arrays, "model/")
         # Parameters must fit. Any other tensor may be an activation that was kept.
-        fixed = {*header.get("parameters", section(arrays, "model/")), *parameters_of(model)}
+        fixed = {*header.get("parameters", leaves), *parameters_of(model)}
         check_fit(summary(saved, fixed), summary(tensors, fixed))
-        data = {k: attributes.decode(v, arrays) for k, v in header.get("data", {}).items()}
         check_fit(header["layers"], layers(model, header["version"]))
-        for key in generators.keys() & header["generators"].keys():  # a trial, on a copy
-            deepcopy(generators[key]).bit_generator.state = header["generators"][key]
-        if optimizer is not None:
-            states, settings = optimizer_state(header, arrays, optimizer, model)
+        data = {k: attributes.decode(v, arrays) for k, v in header.get("data", {}).items()}
+        settings = {} if optimizer is None else read_optimizer(header, arrays, optimizer, model)
+        for key, rng in model.parts(Generator).items():  # the first change, so it comes last
+            rng.bit_generator.state = header["generators"].get(key, rng.bit_generator.state)
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} does not fit: {error} Nothing was loaded.") from error
 
     for key, value in saved.items():
         if key not in tensors:
             data[key] = Tensor(value)
-        elif not is_computed(tensor := tensors[key]):
+        elif (tensor := tensors[key]).node.op is None:  # `forward` computes the others again
             if tensor.origin is not None:  # a view gets values of its own
                 tensor.origin = tensor.memory = None
             assign(tensor, value)
             tensor.zero_grad()
     attributes.put(model, data)
-    for key, module in modules.items():
+    for key, module in model.parts(Module).items():
         module.training = header["training"].get(key, module.training)
-    for key in generators.keys() & header["generators"].keys():
-        generators[key].bit_generator.state = header["generators"][key]
-    if optimizer is not None:
-        optimizer.state = states
-        for key, value in settings.items():
-            setattr(optimizer, key, value)
+    for key, value in settings.items():
+        setattr(optimizer, key, value)
 
 
 def check_arguments(function: str, model: Any, optimizer: Any) -> None:
@@ -162,31 +152,16 @@ def read(path: File) -> tuple[dict[str, Any], dict[str, Array]]:
             arrays = dict(archive)
             if archive.zip.testzip() or len(arrays) < len(archive.files):
                 raise ValueError("An entry has a wrong checksum, or another entry's name.")
-            header = json.loads(arrays.pop("header").item())
-            version = int(header["version"])
-            if header["format"] != FORMAT or (version <= VERSION and lacks(header, arrays)):
+            header, names = json.loads(arrays.pop("header").item()), sorted(arrays)
+            if header["format"] != FORMAT or header.get("entries", names) != names:
                 raise ValueError("The entries are not those that the header describes.")
+            version = int(header["version"])
         except Exception as error:  # damage can raise almost anything, MemoryError included
-            raise ValueError(
-                f"{path} is damaged or cut short, or nn.save did not write it."
-            ) from error
+            message = f"{path} is damaged or cut short, or nn.save did not write it."
+            raise ValueError(message) from error
     if version > VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, and this tinygrad_edu reads up to "
-            f"{VERSION}. Upgrade it."
-        )
+        raise ValueError(f"{path} has format version {version}. Upgrade tinygrad_edu.")
     return header, arrays
-
-
-def lacks(header: dict[str, Any], arrays: dict[str, Array]) -> bool:
-    """Whether an entry of the file is missing, or has a wrong name."""
-    if header["version"] != 1:
-        return bool(header["entries"] != sorted(arrays))
-    # Version 1 has no list of entries, but an optimizer keeps the same keys for each parameter.
-    count = len(header["optimizer"]["params"]) if "optimizer" in header else 0
-    states = [section(arrays, f"optimizer/{i}/") for i in range(count)]
-    known = [section(arrays, "model/"), section(arrays, "computed/"), *states]
-    return sum(map(len, known)) != len(arrays) or len({frozenset(s) for s in states if s}) > 1
 
 
 def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -225,21 +200,18 @@ def outline(optimizer: Optimizer, model: Module) -> dict[str, Any]:
     return {"class": type(optimizer).__name__, "params": [paths[p] for p in optimizer.params]}
 
 
-def optimizer_state(
+def read_optimizer(
     header: dict[str, Any], arrays: dict[str, Array], optimizer: Optimizer, model: Module
-) -> tuple[list[State], dict[str, Any]]:
-    """Check the saved optimizer; return its state for each parameter, and its attributes."""
-    if "optimizer" not in header:
+) -> dict[str, Any]:
+    """Check the saved optimizer, and return the values of its attributes."""
+    if (saved := header.get("optimizer")) is None:
         raise ValueError("it was saved without an optimizer, so load the model alone.")
-    saved = header["optimizer"]
     for key, wanted in outline(optimizer, model).items():
         if saved[key] != wanted:
             raise ValueError(f"its optimizer has {key} {saved[key]}, but this one {wanted}.")
     # Counts go back to Python numbers, which do not promote float32 weights.
-    arrays = {
-        k: v.item() if v.dtype.kind == "i" and not v.ndim else v for k, v in arrays.items()
-    }
+    arrays |= {k: v.item() for k, v in arrays.items() if v.dtype.kind == "i" and not v.ndim}
     states = [section(arrays, f"optimizer/{i}/") for i in range(len(optimizer.params))]
     settings = {key: saved["settings"][key] for key in optimizer.settings()}
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
-    return states, {**settings, "epochs": saved["epochs"]}
+    return {**settings, "epochs": saved["epochs"], "state": states}

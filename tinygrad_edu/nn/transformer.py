@@ -1,15 +1,15 @@
 """The parts of a transformer: embeddings, layer normalisation and attention."""
 
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from ..core.node import next_number
 from ..ops.activations import softmax
 from ..ops.normalization import STANDARDIZE
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
-from . import arguments
 from .arguments import as_generator, as_input, check_flags, check_sizes, values, wrong_shape
 from .layers import Linear, Norm
 from .module import Frame, Module, Parameter, stamp
@@ -24,10 +24,10 @@ class Embedding(Module):
 
     _one_box = True
 
-    @arguments.knows_habits
     def __init__(
-        self, n: int, width: int, *, seed: Seed = None, dtype: Any = np.float64
+        self, n: int, width: int, *, seed: Seed = None, dtype: Any = np.float64, **rest: Never
     ) -> None:
+        refuse_keywords("Embedding", rest)
         check_sizes("Embedding", n=n, width=width)
         self.weight = Parameter(as_generator(seed).standard_normal((n, width)), "E", dtype)
 
@@ -141,10 +141,7 @@ class SelfAttention(Module):
         check_sizes("SelfAttention", width=width, heads=heads)
         check_flags("SelfAttention", causal=causal)
         if width % heads:
-            raise ValueError(
-                f"SelfAttention: the heads share the width evenly, so width={width} must be a "
-                f"multiple of heads={heads}."
-            )
+            raise ValueError(f"The width, {width}, must be a multiple of heads={heads}.")
         self.width, self.heads, self.causal = int(width), int(heads), bool(causal)
         rng = as_generator(seed)
         self.query, self.key, self.value, self.output = (
