@@ -97,14 +97,6 @@ def test_kkt_conditions_with_ties_repeats_and_weights(data, kernel, C):
     assert_kkt(model, X, y, C * weights)
 
 
-def test_most_machines_finish_together(monkeypatch):
-    alone, solve = [], lockstep.smo.solve
-    monkeypatch.setattr(lockstep.smo, "solve", lambda *a: alone.append(a) or solve(*a))
-    model = KernelSVM().fit(*DIGITS)
-    assert len(alone) < 5
-    assert_kkt(model, *DIGITS, np.ones(300))
-
-
 def test_more_machines_than_one_batch_holds():
     X, y = make_blobs(1000, 5, centers=45, cluster_std=3, random_state=0)
     assert_kkt(KernelSVM().fit(X, y), X, y, np.ones(1000))

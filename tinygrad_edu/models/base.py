@@ -60,11 +60,6 @@ class Estimator:
         for name, value in state.items():  # pickle forgets that an array is read-only
             setattr(self, name, value)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags
-
-        return Tags(estimator_type=None, target_tags=TargetTags(required=True))
-
     def get_metadata_routing(self) -> Any:
         """Tell scikit-learn's metadata routing which methods take `sample_weight`."""
         from sklearn.utils.metadata_routing import MetadataRequest
@@ -87,8 +82,8 @@ class Estimator:
     set_score_request = partialmethod(_request, "score")
 
     @property
-    def _max_iter(self) -> int | None:
-        return None if self.max_iter == -1 else self.max_iter  # -1 is scikit-learn's None
+    def _max_iter(self) -> int:
+        return max(self.max_iter or 0, 0)  # 0 means the default, as do None and -1
 
     @contextmanager
     def _fitting(
@@ -139,10 +134,6 @@ class Examples(NamedTuple):
     codes: Array  # -1 for a class that has no weight at all, and so is not learned
     weights: Array  # sample weight times class weight
 
-    def used_codes(self) -> Array:
-        """The codes, with -1 for every row of weight zero."""
-        return np.where(self.weights > 0, self.codes, -1)
-
     def weighted(self) -> "Examples":
         """Leave out the rows of weight zero."""
         return self if self.weights.all() else Examples(*(a[self.weights > 0] for a in self))
@@ -153,6 +144,7 @@ class Classifier(Estimator):
 
     class_weight: ClassWeight
     classes_: Array
+    _class_weights: Array
     coef_: Array
     intercept_: Array
 
@@ -179,20 +171,21 @@ class Classifier(Estimator):
         return float(np.average(predicted == labels, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
 
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        return tags
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
     def _scores(self, X: Array) -> Array:
         """One column per class, or a single one for two classes. By default, w·x + b."""
         return X @ self.coef_.T + self.intercept_
 
-    def _learn_classes(self, X: Array, y: Data, sample_weight: Data) -> Examples:
-        """Set `classes_`, and return the training data in terms of them."""
-        classes, codes = inputs.encode(inputs.as_labels(y, len(X)))
-        weights = inputs.as_weights(sample_weight, len(X))
+    def _examples(self, X: Array, y: Data, sample_weight: Data) -> Examples:
+        """Return labelled data in terms of `classes_`. A new fit sets them from y."""
+        labels, weights = inputs.as_labels(y, len(X)), inputs.as_weights(sample_weight, len(X))
+        if hasattr(self, "classes_"):
+            codes = inputs.positions(labels, self.classes_)
+            return Examples(X, codes, weights * self._class_weights[codes])
+        classes, codes = inputs.encode(labels)
         by_class = inputs.class_weights(self.class_weight, classes, np.bincount(codes, weights))
         weights = weights * by_class[codes]
         present = np.bincount(codes, weights) > 0
@@ -204,23 +197,10 @@ class Classifier(Estimator):
             )
         return Examples(X, np.where(present, present.cumsum() - 1, -1)[codes], weights)
 
-    def _examples(self, X: Array, y: Data, sample_weight: Data) -> Examples:
-        """Return labelled data in terms of the fitted classes."""
-        codes = inputs.positions(inputs.as_labels(y, len(X)), self.classes_)
-        weights = inputs.as_weights(sample_weight, len(X)) * self._class_weights[codes]
-        return Examples(X, codes, weights)
-
-    def _more_examples(self, X: Array, y: Data, classes: Data, weights: Data) -> Examples:
-        """Return the data of a call to `partial_fit`. The first call sets `classes_`."""
+    def _declare(self, classes: Data) -> None:
+        """Take the `classes` given to `partial_fit`. The first call sets `classes_`."""
         if isinstance(self.class_weight, str):
-            raise ValueError(
-                "partial_fit cannot balance the classes: give a class_weight dict."
-            )
-        if classes is None and not hasattr(self, "classes_"):
-            raise ValueError(
-                "classes must be passed on the first call to partial_fit, since a batch may "
-                "lack some: write partial_fit(X, y, classes=np.unique(all_labels))."
-            )
+            raise ValueError("partial_fit cannot balance classes: give a class_weight dict.")
         if classes is not None:
             classes = inputs.distinct(inputs.as_labels(classes, len(classes)))
             if not hasattr(self, "classes_"):
@@ -228,7 +208,11 @@ class Classifier(Estimator):
                 self._class_weights = inputs.class_weights(self.class_weight, classes, ones)
             if len(classes) < 2 or classes.tolist() != self.classes_.tolist():
                 raise ValueError("classes must list two or more, the same in each call.")
-        return self._examples(X, y, weights)
+        elif not hasattr(self, "classes_"):
+            raise ValueError(
+                "classes must be passed on the first call to partial_fit, since a batch may "
+                "lack some: write partial_fit(X, y, classes=np.unique(all_labels))."
+            )
 
     def _positives(self) -> Array:
         """The classes that are each set against the rest: of two, only the second."""

@@ -13,7 +13,7 @@ import numpy as np
 from ..tensor.tables import from_table
 from ..tensor.values import Array
 from .errors import DataConversionWarning, NotNumericError, warn
-from .parameters import POSITIVE, ZERO, check
+from .parameters import FROM_ZERO, check
 
 Data: TypeAlias = Any  # a list, an array, a DataFrame or a Series
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -46,7 +46,12 @@ def as_numbers(data: Data, name: str, dtype: Any = np.float64) -> Array:
     if array.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations: convert them to numbers.")
     if array.dtype.kind not in "biuf":
-        array = _from_cells(data, name)
+        cells = np.atleast_1d(array).astype(object)
+        try:
+            array = from_table(cells, column_names(data) or range(cells.size))
+        except TypeError as error:  # it names the first cell that is not a number
+            rule = f"The {name} argument must be free of strings and hold only numbers."
+            raise NotNumericError(f"{rule} {error}") from None
     array = np.asarray(array, dtype=dtype, order="C")
     if not float(np.vdot(array, array)) < LARGEST**2:  # one fast pass finds that all is well
         for index in np.argwhere(~(np.abs(array) <= np.float64(LARGEST)))[:1]:
@@ -64,26 +69,18 @@ def _as_array(data: Data, name: str) -> Array:
     if np.ma.is_masked(data):
         return np.where(data.mask, np.array(None), data.data)
     try:
-        return np.asarray(data)
+        array = np.asarray(data)
     except ValueError:
-        for row, values in enumerate(data):
-            if np.size(values) != np.size(data[0]):
-                raise ValueError(
-                    f"The rows of {name} must be equally long, but row {row} has "
-                    f"{np.size(values)} values and row 0 has {np.size(data[0])}."
-                ) from None
-        raise
-
-
-def _from_cells(data: Data, name: str) -> Array:
-    """Read data of mixed types. The error names the first cell that is not a number."""
-    cells = _as_array(data, name) if np.ma.is_masked(data) else np.asarray(data, dtype=object)
-    try:
-        array: Array = from_table(np.atleast_1d(cells), column_names(data) or range(cells.size))
-    except TypeError as error:
-        rule = f"The {name} argument must be free of strings and hold only numbers."
-        raise NotNumericError(f"{rule} {error}") from None
-    return array.reshape(cells.shape)
+        sizes = [np.size(row) for row in data]
+        row = int(np.argmax(np.not_equal(sizes, sizes[0])))
+        raise ValueError(
+            f"The rows of {name} must be equally long, but row {row} has "
+            f"{sizes[row]} values and row 0 has {sizes[0]}."
+        ) from None
+    if array.dtype.kind == "U" and isinstance(data, list | tuple):
+        cells = np.array(data, dtype=object)  # NumPy turns [1, "a"] and ["a", nan] into text
+        return array if all(isinstance(cell, str) for cell in cells.flat) else cells
+    return array
 
 
 def _is_missing(cell: Any) -> bool:
@@ -137,9 +134,6 @@ def check_length(y: Array, n: int, name: str = "y") -> None:
 def as_labels(y: Data, n: int) -> Array:
     """Return y as a vector of n labels of any type, none of them missing."""
     labels = _as_array(y, "y")
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        cells = np.array(y, dtype=object)  # NumPy turns [1, "a"] and ["a", nan] into text
-        labels = labels if all(isinstance(cell, str) for cell in cells.flat) else cells
     check_length(labels, n)
     if labels.shape == (n, 1):
         message = "A column-vector y was passed when a 1d array was expected; using y.ravel()."
@@ -242,7 +236,7 @@ def class_weights(choice: ClassWeight, classes: Array, totals: Array) -> Array:
     if unknown and any(label not in choice for label in labels):
         raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
     for label, weight in choice.items():
-        check(f"class_weight[{label!r}]", weight, POSITIVE, ZERO)
+        check(f"class_weight[{label!r}]", weight, FROM_ZERO)
     return np.array([choice.get(label, 1.0) for label in labels], dtype=float)
 
 

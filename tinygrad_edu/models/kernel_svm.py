@@ -18,10 +18,9 @@ from . import inputs, kernels, linear_svm
 from .base import Examples
 from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
-from .scaling import blocks, centred, moments
+from .scaling import LARGE_BLOCK, blocks, moments
 from .solvers import lockstep, screening
 from .solvers.duality import Solution, Task, certify_kernel
-from .solvers.gram import BATCH
 from .solvers.newton import Newton
 from .svm import SVM
 
@@ -112,19 +111,12 @@ class KernelSVM(SVM):
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Find the widest margin in feature space. An example's weight multiplies its C."""
         with self._fitting(X, y) as X:
-            data = self._learn_classes(X, y, sample_weight)
-            kernel = self._make_kernel(X, inputs.as_weights(sample_weight, len(X)))
-            points = kernel.points(X)
-            if isinstance(kernel, kernels.Custom | kernels.Precomputed):
-                kernels.check_symmetric(kernel, points)
-            self._kernel = kernel
-            tasks = list(self._tasks(data))
-            if isinstance(kernel, kernels.Polynomial) and self._needs_map(kernel, points, data):
-                solutions = self._fit_on_features(data, tasks)
-            else:
-                solutions = self._fit_on_kernel(data, tasks, points)
-            if self.kernel == "linear" and self._weights is not None:
-                self.coef_ = self._weights
+            data = self._examples(X, y, sample_weight)
+            self._kernel: Any = self._make_kernel(X, inputs.as_weights(sample_weight, len(X)))
+            points, tasks = self._kernel.points(X), list(self._tasks(data.codes, data.weights))
+            cure = 'solver="auto"' if self.solver == "smo" else "a richer kernel"
+            solutions = self._solve(data, tasks, self._solving(data, tasks, points), cure)
+            self._keep_predictor(data.codes, points, solutions)
             self._report(data, tasks, solutions)
         return self
 
@@ -135,9 +127,9 @@ class KernelSVM(SVM):
 
     def _make_kernel(self, X: Array, weights: Array) -> kernels.Kernel:
         if callable(self.kernel):
-            return kernels.Custom(self.kernel, X)
+            return kernels.check_symmetric(kernels.Custom(self.kernel, X), X)
         if self.kernel == "precomputed":
-            return kernels.Precomputed(X)
+            return kernels.check_symmetric(kernels.Precomputed(X), X)
         center, variances = moments(X, weights)
         if self.kernel == "linear":
             return kernels.Linear(center)
@@ -163,34 +155,45 @@ class KernelSVM(SVM):
         # Offsets between columns raise X.var(), but do not change distances.
         return 1 / (within if self.kernel == "rbf" and overall > 10 * within > 0 else overall)
 
-    def _tasks(self, data: Examples) -> Iterator[Task]:
-        classes = self.classes_.tolist()
-        used = data.used_codes()
-        members = [np.flatnonzero(used == code) for code in range(len(classes))]
-        C = self._penalties(data.weights)
+    def _tasks(self, codes: Array, weights: Array) -> Iterator[Task]:
+        classes, C = self.classes_.tolist(), self._penalties(weights)
         for plus, minus in self._pairs():
-            rows = np.concatenate([members[plus], members[minus]])
-            rows.sort()
-            positive = data.codes[rows] == plus
-            yield Task(
-                f"class {classes[plus]!r} against {classes[minus]!r}",
-                rows,
-                np.where(positive, 1.0, -1.0),
-                C[rows],
-                np.where(positive, _slot(plus, minus), _slot(minus, plus)),
-            )
+            rows = np.flatnonzero(((codes == plus) | (codes == minus)) & (weights > 0))
+            y = np.where(codes[rows] == plus, 1.0, -1.0)
+            slots = np.where(y > 0, _slot(plus, minus), _slot(minus, plus))
+            name = f"class {classes[plus]!r} against {classes[minus]!r}"
+            yield Task(name, rows, y, C[rows], slots)
 
     def _pairs(self) -> list[tuple[int, int]]:
         """Each machine's +1 and −1 class, as scikit-learn's SVC has them."""
         n_classes = len(self.classes_)
         return list(itertools.combinations(range(n_classes), 2)) if n_classes > 2 else [(1, 0)]
 
+    def _solving(self, data: Examples, tasks: list[Task], points: Array) -> Iterator[Solution]:
+        """Choose a solver, and yield each task's solution."""
+        kernel, tol, steps, megabytes = self._kernel, self.tol, self._max_iter, self.cache_size
+        if self.solver == "smo":
+            if 16 * len(points) ** 2 > megabytes * 2**20:
+                raise ValueError('The Gram matrix does not fit cache_size: use solver="auto".')
+            for _, rows, y, C, _ in tasks:
+                yield smo(kernel(points[rows], points[rows]), y, C, tol, steps or 20_000)
+        elif isinstance(kernel, kernels.Polynomial) and self._needs_map(kernel, points, data):
+            features = kernel.features(data.X)  # a linear SVM avoids the rounding error of K
+            for _, rows, y, C, _ in tasks:
+                yield Newton(features[rows]).solve(y, C, tol, steps)
+        elif lockstep.pays(points, tasks, megabytes):
+            yield from lockstep.solve(kernel, points, tasks, tol, steps, megabytes)
+        else:
+            for task in tasks:
+                own = points if len(task.rows) == len(points) else points[task.rows]
+                yield screening.solve(kernel, own, task, tol, steps, megabytes)
+
     def _needs_map(self, kernel: kernels.Polynomial, points: Array, data: Examples) -> bool:
         """Whether the feature map is small, and the problem hard for pair steps."""
         n, n_features = data.X.shape
         width = kernels.count_monomials(n_features, kernel.degree, kernel.coef0)
         fits = width <= 2000 and 32 * n * width <= self.cache_size * 2**20
-        if self.solver == "smo" or kernel.coef0 < 0 or not (fits or self.kernel == "linear"):
+        if kernel.coef0 < 0 or not (fits or self.kernel == "linear"):
             return False
         # The steps needed grow with C times the size of the kernel's values.
         size = float(kernel.diagonal(points[:: 1 + n // 64]).mean())
@@ -200,57 +203,23 @@ class KernelSVM(SVM):
             return False  # most pairs of classes lie far apart, and take few steps all the same
         return stiffness > 1e6 or (per_machine > 2 * width and stiffness * per_machine > 3000)
 
-    def _fit_on_features(self, data: Examples, tasks: list[Task]) -> list[Solution]:
-        """Solve the same problem as a linear SVM, which avoids the rounding error of K."""
-        features = self._kernel.features(data.X)
-
-        def solve(task: Task) -> Solution:
-            own, center = centred(features[task.rows])
-            solution = Newton(own).solve(task.y, task.C, self.tol, self._max_iter)
-            return solution._replace(b=solution.b - center @ solution.w)
-
-        solutions = self._solve_each(tasks, solve, cure="a richer kernel")
-        self._keep_support(data, tasks, solutions)
-        self._weights: Array | None = np.array([solution.w for solution in solutions])
-        self.intercept_ = np.array([solution.b for solution in solutions])
-        return solutions
-
-    def _solve_duals(self, codes: Array, tasks: list[Task], points: Array) -> list[Solution]:
-        """Take pair steps: in all the machines at once, if they are many and small."""
-        kernel, steps = self._kernel, self._max_iter
-        limits, is_plain = (self.tol, steps, self.cache_size), self.solver == "smo"
-        if is_plain and 16 * len(points) ** 2 > self.cache_size * 2**20:
-            raise ValueError('The Gram matrix does not fit cache_size: use solver="auto".')
-        if not is_plain and np.inf > self.C and lockstep.pays(points, codes, self.cache_size):
-            return lockstep.solve(kernel, points, codes, tasks, *limits)
-
-        def solve(task: Task) -> Solution:
-            own = points if len(task.rows) == len(points) else points[task.rows]
-            if is_plain:
-                return smo(kernel(own, own), task.y, task.C, self.tol, steps or 20_000)
-            return screening.solve(kernel, own, task.y, task.C, *limits)
-
-        cure = 'solver="auto", which finds thinner margins' if is_plain else "a richer kernel"
-        return self._solve_each(tasks, solve, cure)
-
-    def _fit_on_kernel(
-        self, data: Examples, tasks: list[Task], points: Array
-    ) -> list[Solution]:
-        """Solve the dual, and keep what prediction needs."""
-        kernel = self._kernel
-        solutions = self._solve_duals(data.used_codes(), tasks, points)
-        self._keep_support(data, tasks, solutions)
-        # Prediction needs the support vectors of each class side by side.
-        self._order = order = np.argsort(data.codes[self.support_], kind="stable")
+    def _keep_predictor(self, codes: Array, points: Array, solutions: list[Solution]) -> None:
+        """Keep w if it is known, and the support vectors of each class side by side."""
+        self._order = order = np.argsort(codes[self.support_], kind="stable")
         self._points, self._beta = points[self.support_[order]], self.dual_coef_[:, order]
-        self._bias = np.array([solution.b for solution in solutions])
-        self.intercept_ = self._bias - self._combine(kernel.shift(self._points)[None])[0]
-        self._weights = None
+        self._bias, self._weights = np.array([solution.b for solution in solutions]), None
+        if solutions[0].w is not None:
+            self._weights = np.array([solution.w for solution in solutions])
+            self.intercept_ = self._bias
+        else:
+            shifts = self._kernel.shift(self._points)
+            self.intercept_ = self._bias - self._combine(shifts[None])[0]
+            if self.kernel == "linear":
+                self._weights = self._combine(self._points[:, :-1].T).T
         if self.kernel == "linear":
-            self._weights = self._combine(self._points[:, :-1].T).T
-        if isinstance(kernel, kernels.Precomputed):
+            self.coef_ = self._weights
+        if self.kernel == "precomputed":
             self._kernel = kernels.Columns()  # the training matrix is no longer needed
-        return solutions
 
     def _combine(self, values: Array) -> Array:
         """Σ α·y·value for each machine, given a column of values per support vector."""
@@ -261,21 +230,15 @@ class KernelSVM(SVM):
         sums: Array = by_class[plus, _slot(plus, minus)] + by_class[minus, _slot(minus, plus)]
         return sums.T
 
-    def _machine_scores(self, X: Array) -> Array:
+    def _machine_scores(self, X: Array) -> Any:
         if self._weights is not None:
-            scores = self._kernel.features(X) @ self._weights.T + self.intercept_
-        else:
-            values = self._kernel(self._kernel.points(X), self._points)
-            scores = self._combine(values) + self._bias
-        return np.asarray(scores)
+            return self._kernel.features(X) @ self._weights.T + self.intercept_
+        return self._combine(self._kernel(self._kernel.points(X), self._points)) + self._bias
 
     def _scores(self, X: Array) -> Array:
         terms = len(self.support_) if self._weights is None else self._weights.shape[1]
-        width = terms + len(self.intercept_)
-        parts = [
-            self._vote(self._machine_scores(X[rows])) for rows in blocks(len(X), width, BATCH)
-        ]
-        return np.concatenate(parts)
+        parts = blocks(len(X), terms + len(self.intercept_), LARGE_BLOCK)
+        return np.concatenate([self._vote(self._machine_scores(X[rows])) for rows in parts])
 
     def _vote(self, scores: Array) -> Array:
         """Count each class's wins. Its summed scores add less than ⅓, to break ties."""

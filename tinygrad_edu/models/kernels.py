@@ -4,13 +4,14 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from ..tensor.values import Array
 from . import inputs
 from .inputs import Data
-from .parameters import POSITIVE, WHOLE, ZERO, check
+from .parameters import FROM_ZERO, POSITIVE, WHOLE, check
 from .scaling import blocks
 
 MAX_CELLS = 2**30  # polynomial_features refuses to build more numbers than this
@@ -32,7 +33,7 @@ def polynomial_features(
     X = inputs.as_matrix(X)
     check("degree", degree, WHOLE)
     check("gamma", gamma, POSITIVE)
-    check("coef0", coef0, POSITIVE, ZERO)
+    check("coef0", coef0, FROM_ZERO)
     width = count_monomials(X.shape[1], degree, coef0)
     if width * max(len(X), 100 * degree) > MAX_CELLS:
         raise ValueError(
@@ -83,10 +84,6 @@ class Kernel:
         """Return k(x, m) − k(m, m) if the feature space has its origin moved to φ(m)."""
         return np.zeros(len(points))
 
-    def features(self, X: Array) -> Array:
-        """Return φ(X), for a kernel that has an explicit map."""
-        raise NotImplementedError
-
 
 class RBF(Kernel):
     """exp(−gamma·‖x − z‖²), from a single matrix product of centred points."""
@@ -105,8 +102,11 @@ class RBF(Kernel):
     def __call__(self, A: Array, B: Array) -> Array:
         exponent: Array = self._crossed(A) @ B.T
         size = -A[:, -1].min()
-        if size > 1e4:
-            self._redo_neighbours(exponent, A, B, noise=1e-13 * size)
+        if size > 1e4:  # far from the centre, the product loses small distances
+            i, j = np.nonzero(exponent > -50 - 1e-13 * size)
+            for part in blocks(len(i), A.shape[1]):
+                apart = A[i[part], :-2] - B[j[part], :-2]
+                exponent[i[part], j[part]] = -0.5 * np.vecdot(apart, apart)
         if size > 15:
             np.maximum(exponent, -60, out=exponent)  # subnormal numbers are very slow
         np.exp(exponent, out=exponent)
@@ -121,24 +121,12 @@ class RBF(Kernel):
     def diagonal(self, points: Array) -> Array:
         return np.ones(len(points))
 
-    def float32_error(self, points: Array) -> float:
-        """A generous bound on the error of a kernel value computed in float32."""
-        return 5e-7 * (1 - 2 * float(points[:, -1].min()))
-
     @staticmethod
     def _crossed(points: Array) -> Array:
         """Swap the last two columns of [u, 1, −½‖u‖²], so that a product is the exponent."""
         crossed = points.copy()
         crossed[:, -2], crossed[:, -1] = points[:, -1], 1
         return crossed
-
-    @staticmethod
-    def _redo_neighbours(exponent: Array, A: Array, B: Array, noise: float) -> None:
-        """Far from the centre, the product loses small distances: take them directly."""
-        i, j = np.nonzero(exponent > -50 - noise)
-        for part in blocks(len(i), A.shape[1]):
-            apart = A[i[part], :-2] - B[j[part], :-2]
-            exponent[i[part], j[part]] = -0.5 * np.vecdot(apart, apart)
 
 
 class Polynomial(Kernel):
@@ -156,6 +144,7 @@ class Polynomial(Kernel):
         return power
 
     def features(self, X: Array) -> Array:
+        """Return φ(X), the explicit map."""
         return polynomial_features(X, self.degree, self.gamma, self.coef0)
 
 
@@ -215,10 +204,11 @@ class Custom(Kernel):
         self.function = function
         # A function written for vectors may run on matrices too, and give other numbers.
         A, B = X[np.arange(2) % len(X)], X[-1 - np.arange(3) % len(X)]
-        by_pairs, at_once = _attempt(self._by_pairs, A, B), _attempt(self, A, B)
-        if by_pairs is not None:
-            error = np.inf if at_once is None else abs(at_once - by_pairs).max()
-            self.takes_vectors = bool(error > 1e-4 * abs(by_pairs).max())
+        with suppress(Exception):  # if neither form works, the first real call shows the error
+            by_pairs = self._by_pairs(A, B)
+            self.takes_vectors = True
+            error = np.abs(np.reshape(function(A, B), (2, 3)) - by_pairs).max()
+            self.takes_vectors = not error <= 1e-4 * np.abs(by_pairs).max()
         if self.takes_vectors and len(X) > MOST_BY_PAIRS:
             raise ValueError(f"A kernel of two vectors is too slow for {len(X):,} rows. {CURE}")
 
@@ -238,13 +228,6 @@ class Custom(Kernel):
         return gram
 
 
-def _attempt(kernel: Callable[[Array, Array], Array], A: Array, B: Array) -> Array | None:
-    try:
-        return kernel(A, B)
-    except Exception:  # if neither form works, the first real call shows the error
-        return None
-
-
 class Precomputed(Kernel):
     """A Gram matrix given whole. A point is its row number."""
 
@@ -262,10 +245,6 @@ class Precomputed(Kernel):
     def __call__(self, A: Array, B: Array) -> Array:
         return self.gram.take(A * len(self.gram) + B.T)
 
-    def row_maker(self, points: Array) -> Callable[[int], Array]:
-        numbers = points.ravel()
-        return lambda i: self.gram[numbers.item(i)].take(numbers)
-
     def diagonal(self, points: Array) -> Array:
         return self.gram.diagonal()[points.ravel()]
 
@@ -277,9 +256,9 @@ class Columns(Kernel):
         return A[:, B[:, 0]]
 
 
-def check_symmetric(kernel: Kernel, points: Array) -> None:
-    """Refuse a user's kernel if k(x, z) ≠ k(z, x) on a sample of the points."""
-    step = 1 + len(points) // 200
+def check_symmetric(kernel: Kernel, X: Array) -> Kernel:
+    """Return a user's kernel, unless k(x, z) ≠ k(z, x) on a sample of the rows."""
+    points, step = kernel.points(X), 1 + len(X) // 200
     gram = kernel(points[::step], points[::step])
     error = np.abs(gram - gram.T)
     if error.max() > 1e-4 * np.abs(gram).max():
@@ -288,3 +267,4 @@ def check_symmetric(kernel: Kernel, points: Array) -> None:
             f"A kernel must be symmetric, but for rows {i * step} and {j * step} it gives "
             f"{gram[i, j]:g} in one order and {gram[j, i]:g} in the other."
         )
+    return kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from ..ops.activations import relu
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .base import Examples
 from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
 from .scaling import centred
@@ -28,6 +28,7 @@ def objective(w: Tensor, b: Tensor, X: Tensor, y: Tensor, C: Tensor) -> Tensor:
 
 def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) -> Solution:
     """Subgradient descent with shrinking steps. The result is the average of the path."""
+    X, center = centred(X)  # moving the origin changes only b
     data = Tensor(X), Tensor(y), Tensor(C)
     w, b = Tensor(np.zeros(X.shape[1]), requires_grad=True), Tensor(0.0, requires_grad=True)
     spread = np.vdot(X, X) / len(X) or 1.0  # a step in w moves a margin this much more than b
@@ -51,7 +52,7 @@ def descend(X: Array, y: Array, C: Array, lr: float, tol: float, max_iter: int) 
             solution = certify_linear(X, y, C, mean_w, mean_b, alpha, t)
             if solution.gap <= tol:
                 break
-    return solution
+    return solution._replace(b=solution.b - center @ solution.w)
 
 
 @estimator
@@ -95,32 +96,26 @@ class LinearSVM(SVM):
         with self._fitting(X, y) as X:
             if self.solver == "sgd" and np.isinf(self.C):
                 raise ValueError('A hard margin has no subgradient: use solver="newton".')
-            data = self._learn_classes(X, y, sample_weight)
-            # Moving the origin changes only b, and avoids the rounding error of an offset.
-            X, center = centred(data.weighted().X)
-            newton = Newton(X) if self.solver == "newton" else None
-
-            def solve(task: Task) -> Solution:
-                if newton:
-                    return newton.solve(task.y, task.C, self.tol, self._max_iter)
-                return descend(X, task.y, task.C, self.lr, self.tol, self._max_iter or 5000)
-
-            tasks = list(self._tasks(data))
-            solutions = self._solve_each(tasks, solve, cure="KernelSVM")
-            self._keep_support(data, tasks, solutions)
+            data = self._examples(X, y, sample_weight)
+            tasks, X = list(self._tasks(data.codes, data.weights)), data.weighted().X
+            if self.solver == "sgd":
+                solve = partial(descend, X, lr=self.lr, max_iter=self._max_iter or 5000)
+            else:
+                solve = partial(Newton(X).solve, max_iter=self._max_iter)
+            solving = (solve(task.y, task.C, tol=self.tol) for task in tasks)
+            solutions = self._solve(data, tasks, solving, cure="KernelSVM")
             self.coef_ = np.array([solution.w for solution in solutions])
-            self.intercept_ = [solution.b for solution in solutions] - self.coef_ @ center
+            self.intercept_ = np.array([solution.b for solution in solutions])
             self._report(data, tasks, solutions)
         return self
 
-    def _tasks(self, data: Examples) -> Iterator[Task]:
-        rows = np.flatnonzero(data.weights)
-        C, labels = self._penalties(data.weights[rows]), self._one_vs_rest(data.codes[rows])
+    def _tasks(self, codes: Array, weights: Array) -> Iterator[Task]:
+        rows = np.flatnonzero((weights > 0) & (codes >= 0))
+        C, labels = self._penalties(weights[rows]), self._one_vs_rest(codes[rows])
         positives = self.classes_[self._positives()].tolist()
         rest = "the rest" if len(positives) > 1 else repr(self.classes_.tolist()[0])
         for machine, (positive, y) in enumerate(zip(positives, labels, strict=True)):
-            slots = np.broadcast_to(machine, len(rows))
-            yield Task(f"class {positive!r} against {rest}", rows, y, C, slots)
+            yield Task(f"class {positive!r} against {rest}", rows, y, C, machine)
 
     def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
         w = self._leaf("w", machine, self.coef_[machine])

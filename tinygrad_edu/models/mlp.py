@@ -1,8 +1,11 @@
-"""Multilayer perceptrons as estimators, trained by `nn.fit`."""
+"""Multilayer perceptrons: their objective, and estimators that train them by `nn.fit`."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from functools import partial
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +14,7 @@ from .. import nn, optim
 from ..nn.training import Loss
 from ..nn.training import History
 from ..ops.activations import softmax
+from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from ..tensor.modes import no_grad
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
@@ -18,9 +22,37 @@ from . import inputs, penalty
 from .base import Classifier, Estimator
 from .errors import warn
 from .inputs import ClassWeight, Data
-from .networks import BATCH, back_end, new_network, objective, pack
-from .parameters import ALLOWED, POSITIVE, ZERO, estimator
-from .scaling import Scaling, blocks, moments, summarise
+from .parameters import ALLOWED, FROM_ZERO, POSITIVE, estimator
+from .scaling import Scaling, blocks, moments
+
+BATCH = 200  # the default number of examples in a step
+TRIAL_STEPS, TRIAL_LR = 200, 0.015  # for the runs that choose the penalty
+
+
+def objective(network: nn.MLP, classifies: bool, penalty: float) -> Loss:
+    """A batch's weighted mean loss plus ½·penalty·Σ‖W‖², as a function that `jit` takes."""
+    mean_loss = CROSS_ENTROPY if classifies else SQUARED_ERROR  # nn's, without their checks
+    losses = nn.cross_entropy if classifies else nn.squared_error
+    matrices = [layer.weight for layer in network.layers]
+
+    def loss_of(outputs: Tensor, packed: Array) -> Tensor:
+        if packed.shape == outputs.shape:
+            loss: Tensor = mean_loss(outputs, packed)
+        else:  # the last column holds the weights
+            loss = (losses(outputs, packed[:, :-1], "none") * packed[:, -1]).mean()
+        if penalty:
+            squares = [HALF_SQUARE(W) for W in matrices]
+            loss = loss + penalty * sum(squares[1:], squares[0])
+        return loss
+
+    return loss_of
+
+
+def pack(targets: Array, weights: Array, dtype: Any = np.float64) -> Array:
+    """Append the weights to the targets, so that `nn.fit` shuffles and batches them too."""
+    if (weights != weights[0]).any():
+        targets = np.column_stack([targets, weights / weights.mean()])
+    return targets.astype(dtype, copy=False)
 
 
 @estimator
@@ -73,78 +105,97 @@ class MLPEstimator(Estimator):
     random_state: Any = None
     verbose: bool = False
 
-    _allowed = ALLOWED | {
-        "solver": ["adam", "sgd"],
-        "lr": [POSITIVE, None],
-        "tol": [POSITIVE, ZERO],
-    }
+    _allowed = ALLOWED | {"solver": ["adam", "sgd"], "lr": [POSITIVE, None], "tol": [FROM_ZERO]}
     _read_only = ("coefs_", "intercepts_")
     _classifies = False
 
-    def _objective(self) -> Loss:
-        return objective(self.network_, self._classifies, self._penalty)
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train a new network until its loss stops falling."""
+        # float32 data is trained on in float32, which takes half the time.
+        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        with self._fitting(X, y, dtype=dtype) as X:
+            self._train(*self._table(X, y, sample_weight))
+            if not self.converged_:
+                warn(
+                    f"{type(self).__name__} did not converge in {self.n_iter_} epochs: its "
+                    "loss was still falling. Raise max_iter or lr, or set early_stopping=True."
+                )
+        return self
 
-    def _loss(self, X: Array, targets: Array, weights: Array) -> Tensor:
+    def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
+        """Return the mean loss, in standardised units, plus the penalty, as a graph."""
+        X, targets, weights = self._table(self._matrix(X), y, sample_weight)
+        loss_of = objective(self.network_, self._classifies, self._penalty)
         outputs = self.network_(self._scaling.apply(X))
-        return self._objective()(outputs, pack(self._scaled(targets), weights)).named("loss")
+        return loss_of(outputs, pack(self._scaled(targets), weights)).named("loss")
+
+    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        """X, the targets as a matrix, and the weights, without the rows of weight zero."""
+        raise NotImplementedError
 
     def _train(self, X: Array, targets: Array, weights: Array) -> None:
-        """Train a new network until its loss stops falling."""
-        rng, sizes = inputs.as_generator(self.random_state), self._sizes(X, targets)
-        self.network_ = new_network(sizes, self._activation(), rng, X.dtype)
+        rng = inputs.as_generator(self.random_state)
+        self._new_network(X, targets, rng)
         self._set_scalings(X, targets, weights)
         X, targets = self._scaling.apply(X, X.dtype), self._scaled(targets)
         seed, batch_size, alpha = int(rng.integers(2**32)), self._batch_size(len(X)), self.alpha
+        packed, options = pack(targets, weights, X.dtype), {}
         if alpha is None and self.standardize and not self.early_stopping:
-            alpha = penalty.choose(self.network_, self._classifies, X, targets, weights, seed)
+            trial = partial(self._trial, X, packed)
+            alpha = penalty.choose(trial, self._classifies, X, targets, weights, seed)
             if alpha > penalty.WEAKEST:  # keep its strength at other batch sizes and weights
                 alpha *= batch_size / min(BATCH, len(X)) * float(weights.mean())
         self._set_penalty(alpha, weights)
-        packed, held_out = pack(targets, weights, X.dtype), None
-        if self.early_stopping:
-            held = penalty.hold_out(targets, self._classifies, self.validation_fraction, seed)
-            held_out, X, packed = (X[held], packed[held]), X[~held], packed[~held]
-        batches = math.ceil(len(weights) / batch_size)
+        batches = math.ceil(len(X) / batch_size)
         epochs = self._max_iter or max(200, 5000 // batches)
         patience = self.n_iter_no_change or max(10, math.ceil(50 / batches))
-        history = self._run(
-            X,
-            packed,
-            self._new_optimizer(batches),
-            epochs,
-            seed=seed,
-            validation=held_out,
-            patience=patience if self.early_stopping else None,
-            callbacks=[lambda _, history: self._has_levelled_off(history.loss, patience)],
-            progress=bool(self.verbose),
-            jit=back_end(sizes, batch_size, epochs * batches),
-        )
+        if self.early_stopping:
+            held = penalty.hold_out(targets, self._classifies, self.validation_fraction, seed)
+            options = {"validation": (X[held], packed[held]), "patience": patience}
+            X, packed = X[~held], packed[~held]
+
+        def has_levelled_off(_: nn.Module, history: History) -> bool:
+            earlier, recent = history.loss[:-patience], history.loss[-patience:]
+            return bool(earlier and min(recent) > min(earlier) - self.tol)
+
+        optimizer = self._new_optimizer(batches)
+        jit = _back_end(self.network_, batch_size, epochs * batches)
+        options |= {"callbacks": [has_levelled_off], "progress": bool(self.verbose), "jit": jit}
+        history = self._run(X, packed, optimizer, epochs, seed=seed, **options)
         if X.dtype != np.float64:  # so that a prediction does not depend on its batch
             learned = [parameter.numpy() for parameter in self.network_.parameters()]
             self.network_ = nn.MLP.from_weights(learned[::2], learned[1::2], self._activation())
         self._report(history)
-        if not self.converged_:
-            warn(
-                f"{type(self).__name__} did not converge in {self.n_iter_} epochs: the loss "
-                "was still falling. Raise max_iter or lr, or set early_stopping=True."
-            )
+
+    def _trial(self, X: Array, packed: Array, alpha: float, held: Array) -> Array:
+        """Train a copy of the new network briefly, and predict the `held` rows."""
+        network, kept = copy.deepcopy(self.network_), np.flatnonzero(~held)
+        size = min(BATCH, len(kept))
+        epochs = TRIAL_STEPS // math.ceil(len(kept) / size)
+        loss = objective(network, self._classifies, alpha / size)
+        optimizer = optim.Adam(network.parameters(), TRIAL_LR)
+        nn.fit(network, X[kept], packed[kept], loss, optimizer, epochs, size, progress=False)
+        outputs = network(X[held]).numpy()
+        return softmax(outputs, axis=1) if self._classifies else outputs
 
     def _train_more(self, X: Array, targets: Array, weights: Array) -> None:
         """Run one epoch of `partial_fit`, on a new network if there is none."""
         if self.early_stopping:
             raise ValueError("partial_fit holds no data out: set early_stopping=False.")
-        is_new, sizes = not hasattr(self, "network_"), self._sizes(X, targets)
+        is_new = not hasattr(self, "network_")
         # Without a `fit`, the scalings follow the mean and variance of all the rows so far.
+        # Two rows with the same mean, variance and total weight take their place.
         if is_new or hasattr(self, "_seen_"):
             table = np.column_stack([X, targets])
             rows, counts = getattr(self, "_seen_", (table[:0], weights[:0]))
-            self._seen_ = summarise(np.vstack([rows, table]), np.concatenate([counts, weights]))
-            rows, counts = self._seen_
-            self._set_scalings(rows[:, : X.shape[1]], rows[:, X.shape[1] :], counts)
+            mean, variance = moments(np.vstack([rows, table]), np.r_[counts, weights])
+            rows = mean + np.outer([-1, 1], np.sqrt(variance))
+            self._seen_ = rows, np.full(2, (counts.sum() + weights.sum()) / 2)
+            self._set_scalings(rows[:, : X.shape[1]], rows[:, X.shape[1] :], np.ones(2))
         if not hasattr(self, "_optimizer_"):
-            self._rng_ = rng = inputs.as_generator(self.random_state)
+            self._rng_ = inputs.as_generator(self.random_state)
             if is_new:
-                self.network_ = new_network(sizes, self._activation(), rng, np.float64)
+                self._new_network(X, targets, self._rng_)
             self._optimizer_ = self._new_optimizer(batches=10)
         if is_new or self.alpha is not None:
             self._set_penalty(self.alpha, weights)
@@ -155,8 +206,9 @@ class MLPEstimator(Estimator):
         self._report(history)
 
     def _run(self, X: Array, packed: Array, *args: Any, **options: Any) -> History:
+        loss = objective(self.network_, self._classifies, self._penalty)
         options |= {"batch_size": self._batch_size(len(X)), "shuffle": self.shuffle}
-        return nn.fit(self.network_, X, packed, self._objective(), *args, **options)
+        return nn.fit(self.network_, X, packed, loss, *args, **options)
 
     def _batch_size(self, n: int) -> int:
         return min(BATCH if self.batch_size == "auto" else int(self.batch_size or n), n)
@@ -164,8 +216,13 @@ class MLPEstimator(Estimator):
     def _activation(self) -> Any:
         return "sigmoid" if self.activation == "logistic" else self.activation
 
-    def _sizes(self, X: Array, targets: Array) -> list[int]:
-        return [X.shape[1], *np.atleast_1d(self.hidden_layer_sizes).tolist(), targets.shape[1]]
+    def _new_network(self, X: Array, targets: Array, rng: np.random.Generator) -> None:
+        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        sizes = [X.shape[1], *hidden, targets.shape[1]]
+        self.network_ = nn.MLP(sizes, self._activation(), seed=rng, dtype=X.dtype)
+        if hidden:  # with zero biases every kink is at the mean, and training can stall
+            reach = math.sqrt(3 / sizes[0])
+            self.network_[0].bias.data = rng.uniform(-reach, reach, sizes[1])
 
     def _set_penalty(self, alpha: float | None, weights: Array) -> None:
         self.alpha_ = penalty.WEAKEST if alpha is None else alpha
@@ -179,20 +236,15 @@ class MLPEstimator(Estimator):
         return optim.Adam(self.network_.parameters(), self.lr or lr)
 
     def _set_scalings(self, X: Array, targets: Array, weights: Array) -> None:
-        make = Scaling.standard if self.standardize else Scaling.identity
-        self._scaling = make(X, weights)
+        self._scaling = Scaling.of(X, weights, self.standardize)
         if not self._classifies:
-            self._target_scaling = scaling = make(targets, weights)
+            self._target_scaling = scaling = Scaling.of(targets, weights, self.standardize)
             # A constant target needs no learning: a scale of 0 predicts it exactly.
             varies = (targets != targets[0]).any(axis=0) | (not self.standardize)
             self._output_scaling = Scaling(scaling.mean, scaling.scale * varies)
 
     def _scaled(self, targets: Array) -> Array:
         return targets if self._classifies else self._target_scaling.apply(targets)
-
-    def _has_levelled_off(self, losses: list[float], patience: int) -> bool:
-        earlier, recent = losses[:-patience], losses[-patience:]
-        return bool(earlier and min(recent) > min(earlier) - self.tol)
 
     def _report(self, history: History) -> None:
         self.loss_curve_, self.validation_loss_curve_ = history.loss, history.val_loss
@@ -219,9 +271,16 @@ class MLPEstimator(Estimator):
             return np.concatenate([self.network_(part).numpy() for part in parts])
 
 
-def _precision(X: Data) -> Any:
-    """float32 data is trained on in float32, which takes half the time."""
-    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+def _back_end(network: nn.MLP, batch_size: int, steps: int) -> bool | str:
+    """The fastest `jit` argument, judged by sizes alone so that a seed gives the same run."""
+    if steps < 300:  # tracing takes as long as it would save
+        return False
+    shapes = [layer.weight.shape for layer in network.layers]
+    # Fusing saves some overhead for each layer, and passes over the weights and activations.
+    passes = sum((4 * n_in + 2 * batch_size) * n_out for n_in, n_out in shapes)
+    nanoseconds = 40_000 + passes / (len(shapes) + 1)
+    pays = steps * nanoseconds > 1.5e9  # about twice numba's time to compile a layer
+    return "numba" if pays and find_spec("numba") else "numpy"
 
 
 @estimator
@@ -241,21 +300,15 @@ class MLPClassifier(MLPEstimator, Classifier):
 
     _classifies = True
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train a new network."""
-        with self._fitting(X, y, dtype=_precision(X)) as X:
-            X, codes, weights = self._learn_classes(X, y, sample_weight).weighted()
-            self._train(X, self._one_hot(codes), weights)
-        return self
-
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
     ) -> Self:
         """Train for one epoch on these examples. The first call needs all the `classes`."""
         with self._fitting(X, y, resume=True) as X:
-            X, codes, weights = self._more_examples(X, y, classes, sample_weight).weighted()
+            self._declare(classes)
+            X, targets, weights = self._table(X, y, sample_weight)
             if len(X):
-                self._train_more(X, self._one_hot(codes), weights)
+                self._train_more(X, targets, weights)
         return self
 
     def predict_proba(self, X: Data) -> Array:
@@ -267,13 +320,9 @@ class MLPClassifier(MLPEstimator, Classifier):
         codes = self.predict_proba(X).argmax(axis=1)  # first, to check that it is fitted
         return self.classes_[codes]
 
-    def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
-        """Return the mean cross-entropy plus the penalty, as a graph over `network_`."""
-        X, codes, weights = self._examples(self._matrix(X), y, sample_weight).weighted()
-        return self._loss(X, self._one_hot(codes), weights)
-
-    def _one_hot(self, codes: Array) -> Array:
-        return codes[:, None] == np.arange(len(self.classes_))
+    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+        X, codes, weights = self._examples(X, y, sample_weight).weighted()
+        return X, codes[:, None] == np.arange(len(self.classes_)), weights
 
     def _scores(self, X: Array) -> Array:
         logits = self._outputs(X)
@@ -292,47 +341,41 @@ class MLPRegressor(MLPEstimator):
     """
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train a new network."""
-        with self._fitting(X, y, dtype=_precision(X)) as X:
-            X, targets, weights = self._examples(X, y, sample_weight)
-            self._train(X, targets, weights)
-            if _r_squared(self._predict(X), targets, weights) < 0:
-                warn(
-                    "MLPRegressor fits its training data worse than their mean does. "
-                    "Try another lr, a higher max_iter or a smaller alpha."
-                )
+        """Train a new network until its loss stops falling."""
+        if super().fit(X, y, sample_weight).score(X, y, sample_weight) < 0:
+            warn(
+                "MLPRegressor fits its training data worse than their mean does. "
+                "Try another lr, a higher max_iter or a smaller alpha."
+            )
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train for one epoch on these examples."""
         with self._fitting(X, y, resume=True) as X:
-            self._train_more(*self._examples(X, y, sample_weight))
+            self._train_more(*self._table(X, y, sample_weight))
         return self
 
     def predict(self, X: Data) -> Array:
         """Return the predicted targets, shaped as they were at `fit`."""
-        predicted = self._predict(self._matrix(X))
-        return predicted[:, 0] if self._vector else predicted
+        outputs = self._outputs(self._matrix(X))
+        return self._output_scaling.undo(outputs[:, 0] if self._vector else outputs)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return R², averaged over the targets: 1 is perfect, 0 is as good as the mean."""
-        X, targets, weights = self._examples(self._matrix(X), y, sample_weight)
-        return _r_squared(self._predict(X), targets, weights)
-
-    def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
-        """Return the mean ½‖y − t‖² in standardised units plus the penalty, as a graph."""
-        return self._loss(*self._examples(self._matrix(X), y, sample_weight))
+        X, targets, weights = self._table(self._matrix(X), y, sample_weight)
+        predicted = self._output_scaling.undo(self._outputs(X))
+        errors = np.average((predicted - targets) ** 2, axis=0, weights=weights)
+        variances = moments(targets, weights)[1]  # exactly 0 for a constant target
+        unexplained = np.divide(errors, variances, out=1.0 * (errors > 0), where=variances > 0)
+        return float(1 - unexplained.mean())
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import RegressorTags
+        from sklearn.utils import RegressorTags, Tags, TargetTags
 
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        tags.target_tags.multi_output = True
-        return tags
+        targets = TargetTags(required=True, multi_output=True)
+        return Tags("regressor", targets, regressor_tags=RegressorTags())
 
-    def _examples(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        """X, the targets as a matrix, and the weights, without the rows of weight zero."""
+    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
         y = inputs.as_numbers(y, "y")
         inputs.check_length(y, len(X))
         if y.ndim > 2 or y.size == 0:
@@ -344,14 +387,3 @@ class MLPRegressor(MLPEstimator):
             raise ValueError(f"y has {targets.shape[1]} targets, but it had {expected} at fit.")
         used = slice(None) if weights.all() else weights > 0
         return X[used], targets[used], weights[used]
-
-    def _predict(self, X: Array) -> Array:
-        return self._output_scaling.undo(self._outputs(X))
-
-
-def _r_squared(predicted: Array, targets: Array, weights: Array) -> float:
-    errors = np.average((predicted - targets) ** 2, axis=0, weights=weights)
-    variances = moments(targets, weights)[1]
-    varies = (targets != targets[0]).any(axis=0) & (variances > 0)
-    unexplained = np.divide(errors, variances, out=1.0 * (errors > 0), where=varies)
-    return float(1 - unexplained.mean())

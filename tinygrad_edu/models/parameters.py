@@ -4,48 +4,45 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
 T = TypeVar("T")
 
 
-class Kind(NamedTuple):
-    """The values that pass a test."""
-
-    words: str
-    test: Callable[[Any], Any]
-
-    def __repr__(self) -> str:
-        return self.words
-
-
 def is_number(x: Any, kind: Any = Real) -> bool:
     return isinstance(x, kind) and not isinstance(x, bool) and bool(-np.inf < x < np.inf)
 
 
-NUMBER = Kind("a finite number", is_number)
-POSITIVE = Kind("a positive number", lambda x: is_number(x) and x > 0)
-COUNT = Kind("a positive integer", lambda x: is_number(x, Integral) and x > 0)
-ZERO = Kind("0", lambda x: is_number(x) and x == 0)
-WHOLE = Kind("an integer from 0 up", lambda x: is_number(x, Integral) and x >= 0)
-SIZES = Kind("positive integers", lambda x: all(map(COUNT.test, np.array(x, object).flat)))
-
+# The kinds of value, each under the words that an error uses for it.
+POSITIVE, FROM_ZERO = "a positive number", "a number from 0 up"
+COUNT, WHOLE = "a positive integer", "an integer from 0 up"
+KINDS: dict[Any, Callable[[Any], Any]] = {
+    POSITIVE: lambda x: is_number(x) and x > 0,
+    FROM_ZERO: lambda x: is_number(x) and x >= 0,
+    COUNT: lambda x: is_number(x, Integral) and x > 0,
+    WHOLE: lambda x: is_number(x, Integral) and x >= 0,
+    "a finite number": is_number,
+    "a number from 0 to 1": lambda x: is_number(x) and 0 <= x <= 1,
+    "positive integers": lambda x: all(map(KINDS[COUNT], np.array(x, object).flat)),
+    "a function": callable,
+    "a Generator": lambda x: not np.isscalar(x),
+}
 FLAGS = ("early_stopping", "pocket", "record", "shuffle", "standardize")
 ALLOWED: dict[str, list[Any]] = {
     "C": [POSITIVE, np.inf],
-    "alpha": [POSITIVE, ZERO, None],
+    "alpha": [FROM_ZERO, None],
     "batch_size": [COUNT, None, "auto"],
-    "coef0": [NUMBER],
+    "coef0": ["a finite number"],
     "degree": [COUNT],
     "gamma": [POSITIVE, "scale", "auto"],
-    "hidden_layer_sizes": [SIZES],
-    "kernel": ["linear", "poly", "rbf", "precomputed", Kind("a function", callable)],
+    "hidden_layer_sizes": ["positive integers"],
+    "kernel": ["linear", "poly", "rbf", "precomputed", "a function"],
     "max_iter": [COUNT, None, -1],
-    "momentum": [Kind("a number from 0 to 1", lambda x: is_number(x) and 0 <= x <= 1)],
+    "momentum": ["a number from 0 to 1"],
     "n_iter_no_change": [COUNT, None],
-    "random_state": [WHOLE, None, Kind("a Generator", lambda x: not np.isscalar(x))],
+    "random_state": [WHOLE, None, "a Generator"],
     **{name: [POSITIVE] for name in ("cache_size", "lr", "tol")},
     **{name: [True, False] for name in FLAGS},
 }
@@ -61,10 +58,10 @@ CURES = {
 
 
 def check(name: str, value: Any, *allowed: Any) -> None:
-    """Refuse a value unless it is one of `allowed`, or of a `Kind` among them."""
+    """Refuse a value unless it is one of `allowed`, or of one of the `KINDS` among them."""
     is_plain = value is None or np.isscalar(value)
-    if not any(a.test(value) if type(a) is Kind else is_plain and a == value for a in allowed):
-        wanted = " or ".join(", ".join(map(repr, allowed)).rsplit(", ", 1))
+    if not any(KINDS[a](value) if a in KINDS else is_plain and a == value for a in allowed):
+        wanted = " or ".join(a if a in KINDS else repr(a) for a in allowed)
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
 

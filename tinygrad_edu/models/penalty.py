@@ -4,27 +4,23 @@ With a weak penalty a network learns the noise, and with a strong one it cannot 
 data. So short trial runs are compared on rows that they were not trained on.
 """
 
-import copy
-import math
+from collections.abc import Callable
 
 import numpy as np
 
-from .. import nn, optim
-from ..ops.activations import softmax
 from ..tensor.values import Array
-from .networks import BATCH, objective, pack
 from .scaling import moments
 
 WEAKEST = 1e-4  # for clean tables and large ones
 CANDIDATES = [10, 3, 1, 0.3, 0.03, WEAKEST]
 FEW = 50  # rows
-TRIAL_STEPS, TRIAL_LR = 200, 0.015
+Trial = Callable[[float, Array], Array]  # trains with an alpha, and predicts the held-out rows
 
 
 def choose(
-    start: nn.MLP, classifies: bool, X: Array, targets: Array, weights: Array, seed: int
+    trial: Trial, classifies: bool, X: Array, targets: Array, weights: Array, seed: int
 ) -> float:
-    """Return the best alpha for batches of 200, from trials on copies of `start`."""
+    """Return the best alpha for batches of 200."""
     fewest = FEW if classifies else 20  # a smaller table of labels is often a truth table
     is_small = max(fewest, 5 * targets.shape[1]) <= len(X) <= 5000 and X.size <= 200_000
     if not (is_small and _looks_noisy(X, targets, weights)):
@@ -32,18 +28,9 @@ def choose(
     held = hold_out(targets, classifies, 0.25, seed)
     if (targets[held] == targets[held][0]).all():  # a constant would win, as for AND
         return WEAKEST
-    kept = X[~held], pack(targets, weights, X.dtype)[~held]
     errors: dict[float, float] = {}
-    size = min(BATCH, len(kept[0]))
-    epochs = TRIAL_STEPS // math.ceil(len(kept[0]) / size)
     for alpha in CANDIDATES:
-        network = copy.deepcopy(start)
-        loss = objective(network, classifies, alpha / size)
-        optimizer = optim.Adam(network.parameters(), TRIAL_LR)
-        nn.fit(network, *kept, loss, optimizer, epochs, size, progress=False)
-        outputs = network(X[held]).numpy()
-        predicted = softmax(outputs, axis=1) if classifies else outputs
-        errors[alpha] = _unexplained(predicted, targets[held], weights[held])
+        errors[alpha] = _unexplained(trial(alpha, held), targets[held], weights[held])
         if errors[alpha] > 1.05 * min(errors.values()):
             break  # it has begun to learn the noise
     best = min(errors, key=errors.__getitem__)

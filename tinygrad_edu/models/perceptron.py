@@ -1,6 +1,7 @@
 """The perceptron: its objective, Rosenblatt's rule, and the estimator."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self, cast
@@ -15,9 +16,10 @@ from .errors import warn
 from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
 from .scaling import Scaling, blocks
-from .solvers.rosenblatt import Pocket, Rows, fast_epoch
+from .solvers.rosenblatt import Rows, best, candidates, fast_epoch
 
 PATIENCE = 10_000  # with no limit on epochs, give up after so many updates without progress
+Epoch = tuple[Array, Array, list[tuple[int, Array]]]  # the last w, the rows' order, the updates
 
 
 def objective(scores: Tensor, errors: Array | float) -> Tensor:
@@ -40,6 +42,26 @@ def epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
             objective(weights @ x, (d - y) * rows.weights[i]).backward()
             w = w - lr * weights.grad
             yield i, w
+
+
+def train(w: Array, rows: Rows, lr: float, epochs: int, rng: Any) -> Iterator[Epoch]:
+    """Run epochs until one has no mistake. With `epochs=0`, stop when there is no progress."""
+    total = best_epoch = at_best = at_shuffle = 0  # `at_...` is an earlier `total` of updates
+    fewest = np.inf
+    for count in itertools.count(1):
+        # A new order takes a copy of X: wait until the updates have taken as long.
+        if rng and total and 1000 * (total - at_shuffle + 20) >= rows.X.size:
+            order, at_shuffle = rng.permutation(len(rows.X)), total
+            rows = Rows(*(column.take(order, axis=0) for column in rows))
+        is_short = len(rows.X) + total <= 40  # both loops make the same updates
+        updates = list((epoch if is_short else fast_epoch)(w, rows, lr))
+        w, total = updates[-1][1] if updates else w, total + len(updates)
+        yield w, rows.numbers, updates
+        if len(updates) < fewest:
+            fewest, best_epoch, at_best = len(updates), count, total
+        is_stuck = total >= at_best + PATIENCE and count >= best_epoch + 5
+        if not updates or count == epochs or (is_stuck and not epochs):
+            return
 
 
 @estimator
@@ -69,7 +91,7 @@ class Perceptron(Classifier):
         mistakes_: A list of the number of mistakes in each epoch, summed over the units.
         updates_: One row [epoch, row, w..., b] per update. With more than two classes, a
             list of such arrays.
-        visits_: For each unit, a dict of its data, its start and each epoch's order of rows.
+        visits_: For each unit, a dict of its data, start, updates and each epoch's order.
 
     >>> X, d = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]
     >>> unit = Perceptron(lr=0.5, shuffle=False, standardize=False).fit(X, d)
@@ -104,7 +126,7 @@ class Perceptron(Classifier):
     ) -> Self:
         """Train from zero, or from the given w and b. A weight scales an example's update."""
         with self._fitting(X, y) as X:
-            data = self._learn_classes(X, y, sample_weight)
+            data = self._examples(X, y, sample_weight)
             from_zero = coef_init is None and intercept_init is None
             self._start(data, coef_init, intercept_init, standardize=from_zero)
             rng = inputs.as_generator(self.random_state) if self.shuffle else None
@@ -122,10 +144,11 @@ class Perceptron(Classifier):
     ) -> Self:
         """Visit these examples once, in order. The first call needs all the `classes`."""
         with self._fitting(X, y, resume=True) as X:
-            data = self._more_examples(X, y, classes, sample_weight)
+            self._declare(classes)
+            data = self._examples(X, y, sample_weight)
             if not hasattr(self, "coef_"):
                 self._start(data, None, None, standardize=False)
-            self._train(data, 1, None, pocket=False)
+            self._train(data, 1, None, keep_best=False)
         return self
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
@@ -147,32 +170,44 @@ class Perceptron(Classifier):
         self.coef_ = _first_value("coef_init", coef, (units, width))
         self.intercept_ = _first_value("intercept_init", intercept, (units,))
         self.mistakes_: list[int] = []
+        self.n_updates_ = 0
         standardize = standardize if self.standardize is None else self.standardize
-        self._scaling = Scaling.standard(data.X, data.weights) if standardize else None
+        self._scaling = Scaling.of(data.X, data.weights, standardize) if standardize else None
 
-    def _train(self, data: Examples, epochs: int | None, rng: Any, pocket: bool) -> None:
+    def _train(self, data: Examples, epochs: int, rng: Any, keep_best: bool) -> None:
         """Go on from `coef_` and `intercept_`, with a unit for each of the `_positives`."""
-        scaling = self._scaling or Scaling.identity(data.X, data.weights)
+        scaling = self._scaling or Scaling.of(data.X, data.weights, standardize=False)
         order = np.flatnonzero(data.weights)
         order = rng.permutation(order) if rng else order
-        X = np.empty((len(order), data.X.shape[1] + 1))
+        X, weights = np.empty((len(order), data.X.shape[1] + 1)), data.weights[order]
         for part in blocks(*X.shape):
             block = data.X.take(order[part], axis=0)
             X[part, :-1], X[part, -1] = scaling.apply(block) if self._scaling else block, 1
-        weights = data.weights[order]
         zero = -1e-14 * self.lr * weights * np.vecdot(X, X)
-        W, runs = _scaled(self.coef_, self.intercept_, scaling), []
+        w, b = self.coef_, self.intercept_
+        W = list(np.column_stack([w * scaling.scale, b + w @ scaling.mean]))
+        mistakes: Counter[int] = Counter()  # by epoch
+        records: list[list[Epoch]] = [[] for _ in W]
         for unit, d in enumerate(self._one_vs_rest(data.codes[order])):
-            runs.append(Run(W[unit].copy(), self.lr, self.record))
-            W[unit] = runs[-1].train(Rows(X, d > 0, weights, zero, order), epochs, rng, pocket)
+            rows, pocket = Rows(X, d > 0, weights, zero, order), [W[unit]]
+            for count, result in enumerate(train(W[unit], rows, self.lr, epochs, rng)):
+                W[unit], _, updates = result
+                mistakes[count] += len(updates)
+                if self.record:
+                    records[unit].append(result)
+                if keep_best:
+                    pocket += candidates(rows, updates)
+                if len(pocket) > 64:  # one product judges many as fast as a few
+                    pocket = [best(rows, pocket)]
+            if keep_best and updates:
+                W[unit] = best(rows, [*pocket, W[unit]])
         if self.record:
-            self._record(data, runs, scaling)
-        self.coef_, self.intercept_ = _unscaled(W, scaling)
+            self._record(data, records, scaling)
+        self.coef_, self.intercept_ = _unscaled(np.array(W), scaling)
         for unit, scores in enumerate(W @ X.T):
             self._keep_ties(unit, data.X[order[np.abs(scores) <= -zero]])
-        counts = itertools.zip_longest(*(run.mistakes for run in runs), fillvalue=0)
-        self.mistakes_ += map(sum, counts)
-        self.n_updates_: int = getattr(self, "n_updates_", 0) + sum(r.n_updates for r in runs)
+        self.mistakes_ += mistakes.values()
+        self.n_updates_ += mistakes.total()
         self.n_iter_, self.converged_ = len(self.mistakes_), self.mistakes_[-1] == 0
 
     def _keep_ties(self, unit: int, tied: Array) -> None:
@@ -182,69 +217,27 @@ class Perceptron(Classifier):
             rounding = 4 * np.spacing(np.abs(tied) @ np.abs(w) + abs(b))
             self.intercept_[unit] += np.max(rounding - (tied @ w + b), initial=0)
 
-    def _record(self, data: Examples, runs: list["Run"], scaling: Scaling) -> None:
+    def _record(self, data: Examples, records: list[list[Epoch]], scaling: Scaling) -> None:
         """Set `updates_` and `visits_`, or extend them: rows and epochs are numbered on."""
-        tables, visits, settings = [], [], {"lr": self.lr, "standardized": bool(self._scaling)}
+        visits = []
         for unit, d in enumerate(self._one_vs_rest(data.codes)):
-            table = np.reshape(runs[unit].updates, (-1, 3 + data.X.shape[1]))
-            table = np.column_stack([table[:, :2], *_unscaled(table[:, 2:], scaling)])
-            new: dict[str, Any] = {"X": data.X.copy(), "d": d, "weights": data.weights}
-            new["orders"], start = runs[unit].orders, [*self.coef_[unit], self.intercept_[unit]]
-            if self.visits_:
-                old = self.visits_[unit]
-                table[:, :2] += len(old["orders"]), len(old["X"])
-                earlier = self.updates_[unit] if len(runs) > 1 else self.updates_
-                table, start = np.vstack([earlier, table]), old["start"]
-                orders = old["orders"] + [order + len(old["X"]) for order in new.pop("orders")]
-                new = {key: np.concatenate([old[key], new[key]]) for key in new}
-                new["orders"] = orders
-            tables.append(table)
-            visits.append({**new, **settings, "start": start})
-        self.visits_ = visits
-        self.updates_: Any = tables[0] if len(runs) == 1 else tables
-
-
-class Run:
-    """The training of one unit."""
-
-    def __init__(self, w: Array, lr: float, record: bool) -> None:
-        self.w, self.lr, self.record = w, lr, record
-        self.n_updates = 0
-        self.mistakes: list[int] = []  # per epoch
-        self.orders: list[Array] = []  # per epoch, if recorded
-        self.updates: list[list[float]] = []
-
-    def train(self, rows: Rows, epochs: int | None, rng: Any, keep_best: bool) -> Array:
-        """Run epochs until one has no mistake, and return the weights to keep."""
-        pocket, best_epoch, since_best, since_shuffle = Pocket(self.w), 0, 0, 0
-        while len(self.mistakes) != epochs:
-            # A new order takes a copy of X: wait until the updates have taken as long.
-            if rng and since_shuffle and 1000 * (since_shuffle + 20) >= rows.X.size:
-                order, since_shuffle = rng.permutation(len(rows.X)), 0
-                rows = Rows(*(column.take(order, axis=0) for column in rows))
-            updates = self._visit(rows)
-            if not updates:
-                return self.w
-            if keep_best:
-                pocket.offer(rows, updates)
-            since_best, since_shuffle = since_best + len(updates), since_shuffle + len(updates)
-            if len(updates) < self.mistakes[best_epoch]:
-                best_epoch, since_best = len(self.mistakes) - 1, 0
-            if not epochs and since_best >= PATIENCE and len(self.mistakes) > best_epoch + 5:
-                break
-        return pocket.judge(rows, self.w) if keep_best else self.w
-
-    def _visit(self, rows: Rows) -> list[tuple[int, Array]]:
-        """Run one epoch, and return its updates."""
-        is_short = len(rows.X) + self.n_updates <= 40  # both loops make the same updates
-        updates = list((epoch if is_short else fast_epoch)(self.w, rows, self.lr))
-        if self.record:
-            self.updates += [[len(self.mistakes), rows.numbers[i], *w] for i, w in updates]
-            self.orders.append(rows.numbers)
-        self.w = updates[-1][1] if updates else self.w
-        self.mistakes.append(len(updates))
-        self.n_updates += len(updates)
-        return updates
+            new = {"X": data.X, "d": d, "weights": data.weights}
+            empty = {key: values[:0] for key, values in new.items()}
+            start = [*self.coef_[unit], self.intercept_[unit]]
+            old: Any = self.visits_[unit] if self.visits_ else {**empty, "start": start}
+            orders, steps = list(old.get("orders", [])), []
+            for _, order, updates in records[unit]:
+                steps += [[len(orders), len(old["X"]) + order[i], *w] for i, w in updates]
+                orders.append(len(old["X"]) + order)
+            table = np.reshape(steps, (-1, 2 + len(start)))
+            table[:, 2:-1], table[:, -1] = _unscaled(table[:, 2:], scaling)
+            visit = old | {key: np.concatenate([old[key], new[key]]) for key in new}
+            visit |= {"orders": orders, "lr": self.lr, "standardized": bool(self._scaling)}
+            visits.append(
+                visit | {"updates": np.vstack([old.get("updates", table[:0]), table])}
+            )
+        self.visits_, tables = visits, [visit["updates"] for visit in visits]
+        self.updates_: Any = tables[0] if len(tables) == 1 else tables
 
 
 def _first_value(name: str, given: Data, shape: tuple[int, ...]) -> Array:
@@ -255,12 +248,7 @@ def _first_value(name: str, given: Data, shape: tuple[int, ...]) -> Array:
     return values.reshape(shape).copy()
 
 
-def _scaled(w: Array, b: Array, scaling: Scaling) -> Array:
-    """Turn w and b in the user's units into rows [w..., b] for scaled features."""
-    return np.column_stack([w * scaling.scale, b + w @ scaling.mean])
-
-
 def _unscaled(W: Array, scaling: Scaling) -> tuple[Array, Array]:
-    """The inverse of `_scaled`."""
+    """Turn rows [w..., b] for scaled features into w and b in the user's units."""
     w = W[:, :-1] / scaling.scale
     return w, W[:, -1] - w @ scaling.mean

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..tensor.values import Array
 
+LARGE_BLOCK = 2**22  # the most kernel values computed in one go
+
 
 class Scaling(NamedTuple):
     """The map x → (x − mean) / scale."""
@@ -14,13 +16,10 @@ class Scaling(NamedTuple):
     scale: Array
 
     @classmethod
-    def identity(cls, X: Array, weights: Array) -> "Scaling":
-        """The map that changes nothing."""
-        return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-
-    @classmethod
-    def standard(cls, X: Array, weights: Array) -> "Scaling":
-        """The map that gives each column a weighted mean of 0 and a variance of 1."""
+    def of(cls, X: Array, weights: Array, standardize: bool) -> "Scaling":
+        """The map that gives each column a weighted mean of 0 and a variance of 1, if asked."""
+        if not standardize:
+            return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
         mean, variance = moments(X, weights)
         constant = np.sqrt(variance) <= 4 * np.spacing(np.abs(mean))
         return cls(mean, np.where(constant, np.maximum(np.abs(mean), 1), np.sqrt(variance)))
@@ -48,12 +47,6 @@ def moments(X: Array, weights: Array) -> tuple[Array, Array]:
         first += shares[rows] @ near
         second += shares[rows] @ np.square(near, out=near)
     return rough + first, np.maximum(second - first**2, 0)
-
-
-def summarise(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Return two rows and their weights, with the same mean, variance and total weight."""
-    mean, variance = moments(X, weights)
-    return mean + np.outer([-1, 1], np.sqrt(variance)), np.full(2, weights.sum() / 2)
 
 
 def centred(X: Array) -> tuple[Array, Array]:

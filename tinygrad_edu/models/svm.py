@@ -1,6 +1,7 @@
 """What the two SVMs share: several two-class machines, and what is reported about them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,6 +44,8 @@ class SVM(Classifier):
     tol: float
     problems_: Sequence[dict[str, Any]] = ()
     _read_only: ClassVar[tuple[str, ...]] = ("alpha_", "dual_coef_", "support_vectors_")
+    _tasks: Callable[..., Iterable[Task]]  # splits a problem into problems of two classes
+    _loss: Callable[..., Tensor]  # one machine's primal objective
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return ½‖w‖² + C·Σ hinge at the fitted model, as a graph to draw or differentiate.
@@ -50,26 +53,18 @@ class SVM(Classifier):
         Its leaves are named "w" and "b", or "beta" (α·y) and "b" where w is implicit. With
         several classes it is the sum over the machines, whose leaves are "w0", "b0", ...
         """
-        data = self._examples(self._matrix(X), y, sample_weight).weighted()
-        scores, losses = self._machine_scores(data.X), []
-        for machine, task in enumerate(self._tasks(data)):
+        X, codes, weights = self._examples(self._matrix(X), y, sample_weight).weighted()
+        scores, losses = self._machine_scores(X), []
+        for machine, task in enumerate(self._tasks(codes, weights)):
             if not len(task.rows):  # neither class is here, but ½‖w‖² still counts
                 task = task._replace(rows=np.array([0]), y=np.ones(1), C=np.zeros(1))
             C = Tensor(charged(task.C, task.y * scores[task.rows, machine]), name="C")
-            losses.append(self._loss(machine, data.X[task.rows], Tensor(task.y, name="y"), C))
+            losses.append(self._loss(machine, X[task.rows], Tensor(task.y, name="y"), C))
         return sum(losses[1:], losses[0]).named("loss")
-
-    def _tasks(self, data: Examples) -> Iterator[Task]:
-        """Split a problem of any number of classes into problems of two."""
-        raise NotImplementedError
 
     def _machine_scores(self, X: Array) -> Array:
         """f(x), with a column for each machine."""
         return super()._scores(X)
-
-    def _loss(self, machine: int, X: Array, y: Tensor, C: Tensor) -> Tensor:
-        """One machine's primal objective."""
-        raise NotImplementedError
 
     def _leaf(self, name: str, machine: int, value: Array | float) -> Tensor:
         suffix = machine if len(self.classes_) > 2 else ""
@@ -87,28 +82,22 @@ class SVM(Classifier):
             )
         return C
 
-    def _solve_each(
-        self, tasks: list[Task], solve: Callable[[Task], Solution], cure: str
+    def _solve(
+        self, data: Examples, tasks: list[Task], solving: Iterable[Solution], cure: str
     ) -> list[Solution]:
-        """Solve the tasks one by one, and name any whose hard margin has no solution."""
-        solutions = []
-        for task in tasks:
-            try:
-                solutions.append(solve(task))
-                if solutions[-1].gap == self.C == np.inf and not self._max_iter:
-                    raise NotSeparableError
-            except NotSeparableError:
-                raise NotSeparableError(
-                    f"The data are not separable ({task.name}), or only within rounding "
-                    f"error, so a hard margin has no solution. Use a finite C, or {cure}."
-                ) from None
-        return solutions
-
-    def _keep_support(
-        self, data: Examples, tasks: list[Task], solutions: list[Solution]
-    ) -> None:
-        """Set the attributes that describe the dual solution."""
-        beta = np.zeros((1 + tasks[-1].slots.max(), len(data.X)))
+        """Collect the tasks' solutions, and set the attributes that describe their α."""
+        solutions: list[Solution] = []
+        with suppress(NotSeparableError):
+            for solution in solving:
+                if solution.gap == self.C == np.inf and not self._max_iter:
+                    break
+                solutions.append(solution)
+        if unsolved := tasks[len(solutions) :]:
+            raise NotSeparableError(
+                f"The data are not separable ({unsolved[0].name}), or only within rounding "
+                f"error, so a hard margin has no solution. Use a finite C, or {cure}."
+            )
+        beta = np.zeros((1 + np.max(tasks[-1].slots), len(data.X)))
         for task, solution in zip(tasks, solutions, strict=True):
             beta[task.slots, task.rows] = solution.alpha * task.y
         self.alpha_ = per_machine(list(np.abs(beta)))
@@ -121,38 +110,34 @@ class SVM(Classifier):
                 task._asdict() | found._asdict() | {"X": data.X[task.rows]}
                 for task, found in zip(tasks, solutions, strict=True)
             ]
+        return solutions
 
     def _report(self, data: Examples, tasks: list[Task], solutions: list[Solution]) -> None:
         """Set the attributes that describe margins and gaps. The model can predict by now."""
         margins = np.full((len(self.dual_coef_), len(data.X)), np.inf)
-        self._measure_ignored(data, margins)
-        gaps, near = [solution.gap for solution in solutions], np.zeros(len(data.X), bool)
-        for task, solution, gap in zip(tasks, solutions, gaps, strict=True):
+        near = np.zeros(len(data.X), bool)
+        for task, solution in zip(tasks, solutions, strict=True):
             margins[task.slots, task.rows] = solution.margins
-            if 1000 * gap > ON_MARGIN:  # a free support vector is only nearly on the margin
-                close = np.abs(solution.margins - 1) < min(0.01, 1000 * gap)
+            if 1000 * solution.gap > ON_MARGIN:  # a free α is only nearly on the margin
+                close = np.abs(solution.margins - 1) < min(0.01, 1000 * solution.gap)
                 near[task.rows[close & is_free(solution.alpha, task.C)]] = True
+        if not data.weights.all():  # no solver saw the examples of weight zero
+            rows = np.flatnonzero(data.weights == 0)
+            scores = self._machine_scores(data.X[rows])
+            for machine, task in enumerate(self._tasks(data.codes[rows], np.ones(len(rows)))):
+                margins[task.slots, rows[task.rows]] = task.y * scores[task.rows, machine]
         margins[np.abs(margins - 1) <= ON_MARGIN] = 1
         self.on_margin_ = np.flatnonzero(near | (margins == 1).any(axis=0))
         self.slack_ = per_machine(list(np.maximum(1 - margins, 0)))
-        self.margin_ = per_machine([s.width for s in solutions])
+        self.margin_ = per_machine([2 / s.norm if s.norm else np.inf for s in solutions])
         self.primal_objective_ = per_machine([s.primal for s in solutions])
         self.dual_objective_ = per_machine([s.dual for s in solutions])
-        self.duality_gap_ = per_machine(gaps)
+        self.duality_gap_ = per_machine([s.gap for s in solutions])
         self.n_iter_ = per_machine([s.n_iter for s in solutions])
-        worst = max(gaps)
+        worst = max(s.gap for s in solutions)
         self.converged_ = bool(worst <= max(self.tol, 1e-13))
         if not self.converged_:
             warn(
                 f"{type(self).__name__} did not converge: its duality gap is {worst:.1e}, "
                 f"above tol={self.tol:g}. Raise max_iter or tol, lower C, or standardise X."
             )
-
-    def _measure_ignored(self, data: Examples, margins: Array) -> None:
-        """Fill in the margins of the examples of weight zero, which no solver saw."""
-        rows = np.flatnonzero((data.weights == 0) & (data.codes >= 0))
-        if len(rows):
-            ignored = Examples(data.X[rows], data.codes[rows], np.ones(len(rows)))
-            scores = self._machine_scores(ignored.X)
-            for machine, task in enumerate(self._tasks(ignored)):
-                margins[task.slots, rows[task.rows]] = task.y * scores[task.rows, machine]

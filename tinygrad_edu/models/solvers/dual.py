@@ -1,55 +1,109 @@
-"""The kernel SVM's dual problem, as its solvers see it.
+"""The kernel SVM's dual problem, with its Gram matrix K in bounded memory.
 
 In terms of β = α·y, the task is to maximise y·β − ½βᵀKβ, with Σβ = 0 and each β between
 `low` and `high`. The gradient is y − Kβ. At the optimum it equals the bias b for every free
 point, that is, one strictly between its bounds.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ...tensor.values import Array
 from ..errors import NotSeparableError
-from .duality import ALWAYS_EXACT, Solution, certify_kernel, snap
-from .gram import Gram
+from ..kernels import Kernel
+from ..scaling import LARGE_BLOCK, blocks
+from .duality import Solution, certify_kernel, snap
+
+FEW = 2000  # up to this many points, pair steps can choose among all of them
+
+
+def has_cheap_rows(points: Array) -> bool:
+    """Whether it costs little more to compute rows of K one by one than in batches."""
+    return len(points) <= FEW and points.size <= 100_000
+
+
+class Gram:
+    """Computes rows of K on demand, and keeps them until its memory is full."""
+
+    def __init__(
+        self, kernel: Kernel, points: Array, megabytes: float, dense: bool = False
+    ) -> None:
+        """`dense` says that most rows will be needed."""
+        self.kernel, self.points, n = kernel, points, len(points)
+        self.capacity = max(1, int(megabytes * 2**20 / (points.itemsize * n)))  # in rows
+        dtype = np.float32 if points.dtype == np.float32 else np.float64
+        self.store: Array = np.empty((min(n, self.capacity), n), dtype)
+        self.slot, self.used = np.full(n, -1), 0  # where each row is, and how many there are
+        if dense and n <= self.capacity:
+            for part in blocks(n, 1, cells=max(64, n // 16)):  # one triangle, mirrored
+                values = kernel(points[part], points[part.start :])
+                self.store[part.start :, part], self.store[part, part.start :] = (
+                    values.T,
+                    values,
+                )
+            self.slot, self.used = np.arange(n), n
+        self.diagonal = self.store.diagonal() if self.used else kernel.diagonal(points)
+        self.is_quick = n <= min(FEW, self.capacity) and (dense or has_cheap_rows(points))
+
+    def row_reader(self) -> Callable[[int], Array]:
+        """Return the function from i to K[i]. It needs a matrix that `is_quick`."""
+        make = self.kernel.row_maker(self.points)
+
+        def row(i: int) -> Any:
+            if self.slot[i] < 0:
+                self.store[self.used], self.slot[i] = make(i), self.used
+                self.used += 1
+            return self.store[self.slot[i]]
+
+        return row
+
+    def block(self, rows: Array) -> Array:
+        """Return K[rows][:, rows]."""
+        slots = self.slot[rows]
+        block = self.store.take(slots[:, None] * len(self.slot) + rows)
+        if (missing := slots < 0).any():
+            block[missing] = self.kernel(self.points[rows[missing]], self.points[rows])
+        return block.astype(float, copy=False)
+
+    def combine(self, rows: Array, coefficients: Array) -> Array:
+        """Return coefficients @ K[rows]."""
+        n, coefficients = len(self.slot), coefficients.astype(self.store.dtype)
+        total, slots = np.zeros(n), self.slot[rows]
+        (kept,), (missing,) = (slots >= 0).nonzero(), (slots < 0).nonzero()
+        for part in blocks(len(kept), n):
+            total += coefficients[kept[part]] @ self.store.take(slots[kept[part]], axis=0)
+        for part in blocks(len(missing), n, min(LARGE_BLOCK, self.store.size)):
+            new = rows[missing[part]]
+            if self.used + len(new) > len(self.store):
+                self.slot[:], self.used = -1, 0
+            values = self.kernel(self.points[new], self.points)
+            self.store[self.used : self.used + len(new)] = values
+            self.slot[new], self.used = self.used + np.arange(len(new)), self.used + len(new)
+            total += coefficients[missing[part]] @ values
+        return total
 
 
 class Dual:
     """A feasible β and the gradient there."""
 
     def __init__(self, gram: Gram, y: Array, C: Array, steps: int = 0) -> None:
-        self.gram, self.y, self.C = gram, y, C
+        self.gram, self.y, self.C, self.steps = gram, y, C, steps
         self.low, self.high = np.minimum(y * C, 0), np.maximum(y * C, 0)
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
         self.lengths = np.sqrt(np.abs(gram.diagonal))  # of the points, in feature space
-        self.size = float(self.lengths.max()) ** 2 or 1.0
-        self.steps = self.head_start = steps  # above 0 for what is left of a larger problem
-        self.must_be_exact = len(y) <= ALWAYS_EXACT and not steps
-
-    def free(self, beta: Array) -> Array:
-        """Mark the entries strictly between their bounds."""
-        return (beta > self.low) & (beta < self.high)
-
-    def times_kernel(self, vector: Array) -> Array:
-        """Return K @ vector, for a vector that is mostly zeros."""
-        (rows,) = vector.nonzero()
-        return self.gram.combine(rows, vector[rows])
-
-    def gradient_at(self, beta: Array) -> Array:
-        """Return the gradient at another β."""
-        return self.gradient - self.times_kernel(beta - self.beta)
 
     def move_to(self, beta: Array) -> None:
         """Move to another feasible β."""
-        self.beta, self.gradient = beta, self.gradient_at(beta)
-
-    def objective(self) -> float:
-        """Return y·β − ½βᵀKβ."""
-        return float(self.beta @ (self.y + self.gradient)) / 2
-
-    def check_separable(self) -> None:
-        """The dual never exceeds ½‖w‖², so a huge value proves that the margin is nearly 0."""
-        if self.C[0] == np.inf and self.objective() * np.median(self.lengths) ** 2 > 5e13:
-            raise NotSeparableError
+        (rows,) = (beta != self.beta).nonzero()
+        self.gradient = self.gradient - self.gram.combine(rows, (beta - self.beta)[rows])
+        self.beta = beta
+        # The dual never exceeds ½‖w‖², so a huge value proves that the margin is nearly 0.
+        if self.C[0] == np.inf:
+            objective = beta @ (self.y + self.gradient) / 2
+            if objective * np.median(self.lengths) ** 2 > 5e13:
+                raise NotSeparableError
 
     def certify(self) -> Solution:
         """Return the current solution with its duality gap."""

@@ -16,7 +16,6 @@ from ...tensor.values import Array
 
 ALWAYS_EXACT = 500  # problems of up to this many examples are solved exactly, whatever `tol`
 EXACT = 1e-12  # margins this close to the KKT conditions count as exact
-TINY = 1e-7  # an α this small, relative to the largest, may belong at zero
 ON_MARGIN = 1e-8  # a margin this close to 1 is reported as 1
 
 
@@ -27,17 +26,17 @@ class Task(NamedTuple):
     rows: Array  # the examples that take part
     y: Array  # their labels, ±1
     C: Array  # the penalty for their slack
-    slots: Array  # the row of `alpha_` in which each is reported
+    slots: Array | int  # the row of `alpha_` in which each is reported
 
 
 class Solution(NamedTuple):
     """A two-class SVM, with the values of both objectives."""
 
     alpha: Array
-    w: Array | None  # None if it exists only as Σ α·y·φ(x)
+    w: Any  # None if it exists only as Σ α·y·φ(x)
     b: float
     margins: Array
-    norm_squared: float
+    norm: float  # ‖w‖
     primal: float
     dual: float
     n_iter: int
@@ -49,20 +48,15 @@ class Solution(NamedTuple):
             return np.inf
         return abs(self.primal - self.dual) / max(abs(self.primal), 1e-300)
 
-    @property
-    def width(self) -> float:
-        """The width of the margin, 2/‖w‖."""
-        return 2 / float(self.norm_squared) ** 0.5 if self.norm_squared > 0 else np.inf
 
-
-def primal(norm_squared: Any, margins: Array, C: Array) -> Any:
+def primal(norm_squared: float, margins: Array, C: Array) -> float:
     """The value of ½‖w‖² + Σ C·max(0, 1 − margin)."""
-    return 0.5 * norm_squared + np.vecdot(charged(C, margins), np.maximum(1 - margins, 0))
+    return float(0.5 * norm_squared + charged(C, margins) @ np.maximum(1 - margins, 0))
 
 
 def charged(C: Array, margins: Array) -> Array:
     """C, but 0 for each example that keeps a hard margin: ∞ times its slack would be NaN."""
-    return np.where(margins < 1 - ON_MARGIN, C, 0) if np.inf in C[..., :1] else C
+    return np.where(margins < 1 - ON_MARGIN, C, 0) if np.inf in C[:1] else C
 
 
 def certify_linear(
@@ -77,7 +71,7 @@ def certify_linear(
     w, b, margins = w / shrink, b / shrink, margins / shrink
     implied = (alpha * y) @ X  # the w that alpha gives
     upper, lower = primal(w @ w, margins, C), alpha.sum() - 0.5 * (implied @ implied)
-    return Solution(alpha, w, b, margins, float(w @ w), float(upper), float(lower), n_iter)
+    return Solution(alpha, w, b, margins, math.sqrt(w @ w), upper, float(lower), n_iter)
 
 
 def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int) -> Solution:
@@ -88,7 +82,9 @@ def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int)
     if shrink < 1 and (alpha <= shrink * C).all():
         alpha, b, margins, size = alpha / shrink, b / shrink, margins / shrink, size / shrink**2
     upper, lower = primal(size, margins, C), alpha.sum() - 0.5 * size
-    return Solution(alpha, None, b, margins, size, float(upper), float(lower), n_iter)
+    return Solution(
+        alpha, None, b, margins, math.sqrt(max(size, 0)), upper, float(lower), n_iter
+    )
 
 
 def _shrinkage(margins: Array, norm_squared: float, C: Array) -> float:

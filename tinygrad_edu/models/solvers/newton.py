@@ -17,7 +17,7 @@ import numpy as np
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array
 from ..errors import NotSeparableError
-from .curvature import Curvature
+from ..scaling import centred
 from .duality import ALWAYS_EXACT, EXACT, Solution, balance, certify_linear, is_free, snap
 
 EPS = np.finfo(float).eps
@@ -32,24 +32,22 @@ def lagrangian(w: Tensor, scores: Tensor, y: Array, alpha: Array) -> Tensor:
 
 
 class Newton:
-    """Solves SVMs on one centred matrix X, for any labels."""
+    """Solves SVMs on one matrix X, for any labels."""
 
     def __init__(self, X: Array, exact: bool = False) -> None:
         self.exact = exact or len(X) <= ALWAYS_EXACT  # whether to go on past `tol`
-        self.original = X
-        self.lift: Callable[[Array], Array] | None = None
-        if X.shape[1] > 2 * len(X):
-            X, self.lift = _narrow(X)
-        self.curvature = Curvature(X)
-        self.X, self.features = X, Tensor(X)
+        # Moving the origin changes only b, and avoids the rounding error of an offset.
+        self.centred, self.center = centred(X)
+        X, self.lift = _narrow(self.centred)
+        self.X, self.features, self.norms = X, Tensor(X), np.vecdot(X, X)
         self.scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
 
-    def solve(self, y: Array, C: Array, tol: float, max_iter: int | None = None) -> Solution:
+    def solve(self, y: Array, C: Array, tol: float, max_iter: int = 0) -> Solution:
         """Return the first solution good enough, or else the best that was reached."""
         X, max_iter = self.X, max_iter or MAX_STEPS
         w, b, alpha = np.zeros(X.shape[1]), 0.0, np.zeros(len(X))
         sigma = min(C.mean(), 1 / (self.scales @ self.scales or 1.0))
-        best, steps, lengths = None, 0, np.sqrt(self.curvature.norms)
+        best, steps, lengths = None, 0, np.sqrt(self.norms)
         while steps < max_iter:
             w, b, pull, taken = self._minimise(y, C, w, b, alpha, sigma, max_iter - steps)
             previous, alpha, steps = alpha, _clip(pull, C), steps + taken
@@ -67,9 +65,9 @@ class Newton:
                 break
             sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3  # more after an easy round
         assert best is not None
-        if self.lift is None or best.w is None:
-            return best._replace(n_iter=steps)
-        return certify_linear(self.original, y, C, self.lift(best.w), best.b, best.alpha, steps)
+        if X is not self.centred:
+            best = certify_linear(self.centred, y, C, self.lift(best.w), best.b, best.alpha, 0)
+        return best._replace(b=best.b - self.center @ best.w, n_iter=steps)
 
     def _minimise(
         self, y: Array, C: Array, w: Array, b: float, start: Array, sigma: float, max_steps: int
@@ -80,13 +78,14 @@ class Newton:
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
             grad_w, grad_b = self._gradient(y, w, b, _clip(pull, C))
-            dw, db = self.curvature.step(pieces == 1, sigma, grad_w, grad_b)
+            is_stiff = sigma * (self.norms @ (pieces == 1)) > 1e11  # badly conditioned
+            dw, db = _step(self.X.compress(pieces == 1, 0), sigma, grad_w, grad_b, is_stiff)
             rise = y * (self.X @ dw + db)
-            t = line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
+            t = _line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
             # On an unchanged piece the objective is one quadratic, and the step was exact.
             if (_pieces(pull, C) == pieces).all() and ((pieces == 1).any() or db == 0):
-                if repeated or not self.curvature.is_stiff:
+                if repeated or not is_stiff:
                     break
                 repeated = True  # one more step removes the rounding error
             # On large data, stop once the distance to the minimum is small beside α's change.
@@ -108,8 +107,31 @@ class Newton:
             raise NotSeparableError
 
 
+def _step(
+    R: Array, sigma: float, grad_w: Array, grad_b: float, is_stiff: bool
+) -> tuple[Array, float]:
+    """Newton's step for w and b. The Hessian is I + σ·RᵀR, for the rows R on the parabola."""
+    count, width = R.shape
+    if count == 0:
+        return -grad_w, -grad_b / sigma
+    mean = np.full(count, 1 / count) @ R
+    R -= mean  # this takes the bias out of the system
+    g = grad_w - grad_b * mean
+    if is_stiff:  # forming RᵀR would round the identity away
+        stacked = np.vstack([np.sqrt(sigma) * R, np.eye(width)])
+        inverse = np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+        dw = -inverse @ (g @ inverse)
+    elif count < width:  # Woodbury's identity gives a smaller system
+        dw = np.linalg.solve(R @ R.T + np.eye(count) / sigma, R @ g) @ R - g
+    else:
+        dw = -np.linalg.solve(R.T @ R + np.eye(width) / sigma, g) / sigma
+    return dw, -grad_b / (sigma * count) - mean @ dw
+
+
 def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
     """w lies in the span of the rows: return their coordinates there, and the inverse map."""
+    if X.shape[1] <= 2 * len(X):
+        return X, lambda w: w
     spanning = X[:-1]  # centred rows sum to zero, so the last adds nothing
     with contextlib.suppress(np.linalg.LinAlgError):
         L = np.linalg.cholesky(spanning @ spanning.T)
@@ -130,7 +152,7 @@ def _pieces(pull: Array, C: Array) -> Array:
     return (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
 
 
-def line_search(
+def _line_search(
     pull: Array, C: Array, sigma: float, rise: Array, slope: float, curvature: float
 ) -> float:
     """The step at which the objective's derivative, rising and piecewise linear, is zero.

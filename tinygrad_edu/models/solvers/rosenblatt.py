@@ -39,30 +39,19 @@ def fast_epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
             start, look_ahead = start + look_ahead, look_ahead * 3 // 2
 
 
-class Pocket:
-    """Holds the weights that have made the fewest errors on the whole training set."""
+def candidates(rows: Rows, updates: list[tuple[int, Array]]) -> list[Array]:
+    """An epoch's weights; on large data, only those that went longest without a mistake."""
+    n, width = rows.X.shape
+    # Judging this many takes about as long as making the updates did.
+    affordable = 1 + len(updates) * 100_000 // (n * (width + 40))
+    if affordable < len(updates):
+        lifetimes = np.diff([i for i, _ in updates], append=n)
+        updates = [updates[k] for k in np.argsort(lifetimes)[-affordable:]]
+    return [w for _, w in updates]
 
-    def __init__(self, w: Array) -> None:
-        self.best, self.least_error, self.waiting = w, np.inf, [w]
 
-    def offer(self, rows: Rows, updates: list[tuple[int, Array]]) -> None:
-        """Take an epoch's weights; on large data, those that went longest without a mistake."""
-        n, width = rows.X.shape
-        # Judging this many takes about as long as making the updates did.
-        affordable = 1 + len(updates) * 100_000 // (n * (width + 40))
-        if affordable < len(updates):
-            lifetimes = np.diff([i for i, _ in updates], append=n)
-            updates = [updates[k] for k in np.argsort(lifetimes)[-affordable:]]
-        self.waiting += [w for _, w in updates]
-        if len(self.waiting) > 64:  # one product judges many as fast as a few
-            self.judge(rows)
-
-    def judge(self, rows: Rows, *more: Array) -> Array:
-        """Count the errors of all the weights that are waiting, and return the best so far."""
-        W, self.waiting = np.array([*self.waiting, *more]), []
-        errors = np.zeros(len(W))
-        for part in blocks(len(rows.X), max(W.shape)):
-            errors += rows.wrong(W, part) @ rows.weights[part]
-        if errors.min() < self.least_error:
-            self.best, self.least_error = W[errors.argmin()], errors.min()
-        return self.best
+def best(rows: Rows, pocket: list[Array]) -> Array:
+    """The first of the weights that make the fewest errors on the whole training set."""
+    W = np.array(pocket)
+    parts = blocks(len(rows.X), max(W.shape))
+    return pocket[np.argmin(sum(rows.wrong(W, part) @ rows.weights[part] for part in parts))]

@@ -9,29 +9,22 @@ import numpy as np
 from ...tensor.values import Array
 from ..kernels import RBF, Kernel
 from . import smo
-from .dual import Dual
-from .duality import ALWAYS_EXACT, Solution
-from .gram import Gram
+from .dual import Dual, Gram, has_cheap_rows
+from .duality import ALWAYS_EXACT, Solution, Task
 
 ROUGH = 0.1  # how closely the float32 stage meets the KKT conditions
 
 
 def solve(
-    kernel: Kernel,
-    points: Array,
-    y: Array,
-    C: Array,
-    tol: float,
-    max_iter: int | None,
-    megabytes: float,
+    kernel: Kernel, points: Array, task: Task, tol: float, max_iter: int, megabytes: float
 ) -> Solution:
     """Solve the dual, on large data without the examples that are sure not to matter."""
-    error = kernel.float32_error(points) if isinstance(kernel, RBF) else np.inf
-    n, width = points.shape
-    if n <= max(ALWAYS_EXACT, width / 2) or Gram.has_cheap_rows(points) or error * C.sum() > 1:
-        gram = Gram(
-            kernel, points, megabytes, dense=n <= max(ALWAYS_EXACT, width / 2) and width > 100
-        )
+    (n, width), y, C = points.shape, task.y, task.C
+    # A generous bound on the error of a float32 value of the RBF kernel.
+    error = 5e-7 * (1 - 2 * points[:, -1].min()) if isinstance(kernel, RBF) else np.inf
+    is_small = n <= max(ALWAYS_EXACT, width / 2)
+    if is_small or has_cheap_rows(points) or error * C.sum() > 1:
+        gram = Gram(kernel, points, megabytes, dense=is_small and width > 100)
         return smo.solve(Dual(gram, y, C), tol, max_iter)
 
     rough = Dual(Gram(kernel, points.astype(np.float32), 0.75 * megabytes), y, C)

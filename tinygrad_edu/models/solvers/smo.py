@@ -5,25 +5,62 @@ receiver's gradient is larger than the giver's. `kernel_svm.smo` is the plain fo
 chooses better pairs, and computes only the rows of K that it needs.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from ...tensor.values import Array
 from . import finish
 from .dual import Dual
-from .duality import Solution
-from .gram import FEW
+from .duality import ALWAYS_EXACT, Solution
 
 TOLERANCES = [0.03, *(10.0**-k for k in range(3, 14))]
 MOST_FREE = 768  # the most free points in a working set
+FAR = np.float64(1e100)  # beyond any gradient
 
 
-def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
+def pair_steps(
+    beta: Array, gradient: Array, low: Array, high: Array, diagonal: Array, row: Any
+) -> Iterator[Array]:
+    """Step for ever, in place. Before each step, yield the slope from each giver.
+
+    The arrays are vectors, or have a column for each of several machines, which then all
+    step at once. `row(i)` returns K[i], and `row(i, machines)` such a column for each.
+    """
+    machines = tuple(np.indices(beta.shape[1:]))
+    halves = diagonal / 2
+
+    def row_and_distances(*i: Any) -> tuple[Array, Array]:
+        """A pair's curvature is its squared distance in feature space, here halved."""
+        Ki, floor = row(*i), 1e-15 * abs(halves[i]) + 1e-100
+        return Ki, np.sqrt(np.maximum(halves - Ki + halves[i], floor))
+
+    tools: Any = np.minimum, np.maximum, row_and_distances
+    least, most, look_up = tools if machines else (min, max, cache(row_and_distances))
+    # Adding these takes a point that is at its bound out of the choice.
+    full, empty = -FAR * (beta >= high), FAR * (beta <= low)
+    while True:
+        i = ((gradient + full).argmax(0), *machines)
+        slopes = gradient[i] - (gradient + empty)
+        yield slopes
+        # A step gains slope²/curvature, so the best partner has the largest slope/distance.
+        Ki, distances = look_up(*i)
+        j = ((slopes / distances).argmax(0), *machines)
+        room, stock = high[i] - beta[i], beta[j] - low[j]
+        amount = least(most(slopes[j], 0) / (2 * distances[j] ** 2), least(room, stock))
+        beta[i], beta[j] = least(beta[i] + amount, high[i]), most(beta[j] - amount, low[j])
+        full[j], empty[i] = 0, 0
+        full[i], empty[j] = -FAR * (amount == room), FAR * (amount == stock)
+        gradient -= amount * (Ki - row(*j))
+
+
+def solve(problem: Dual, tol: float, max_iter: int) -> Solution:
     """Take pair steps to ever finer tolerances, and try to finish exactly after each."""
     n = len(problem.y)
     max_iter = max_iter or problem.steps + 200_000 + 200 * n
-    patience = problem.head_start + 100 + (3 * n if problem.head_start or n > FEW else n)
+    patience = problem.steps + 500 + 2 * n
     for tolerance in TOLERANCES:
         while not ascend(problem, tolerance, min(patience, max_iter)):
             if problem.steps >= max_iter:
@@ -31,9 +68,8 @@ def solve(problem: Dual, tol: float, max_iter: int | None) -> Solution:
             # Pair steps are slow when K is nearly singular, but Newton's method is not.
             if solution := finish.on_features(problem, tol):
                 return solution
-            finish.by_newton(problem)
-            patience = 2 * problem.steps + 100
-        if finish.exactly(problem) or (tolerance <= 1e-3 and not problem.must_be_exact):
+            patience = 2 * problem.steps
+        if finish.exactly(problem) or (tolerance <= 1e-3 and n > ALWAYS_EXACT):
             solution = problem.certify()
             if solution.gap <= tol:
                 return solution
@@ -49,62 +85,31 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
         steepest = receivers.max() - givers.min()
         if steepest <= tolerance or problem.steps >= max_steps:
             return bool(steepest <= tolerance)
-        if gram.rows_are_cheap:
-            problem.beta, problem.gradient = pair_steps(
-                problem, np.arange(gram.n), gram.row_reader(), tolerance, max_steps
-            )
+        if gram.is_quick:
+            rows, row = np.arange(len(givers)), gram.row_reader()
+            goal, last = tolerance, max_steps
         else:  # work on a few points, then update all the gradients in one product
-            rows, beta = _working_set(problem, receivers, givers), problem.beta.copy()
-            limits = (
-                max(tolerance, steepest / 100),
-                min(max_steps, problem.steps + 4 * len(rows)),
-            )
-            beta[rows], _ = pair_steps(problem, rows, gram.block(rows).__getitem__, *limits)
-            problem.move_to(beta)
-        problem.check_separable()
+            rows = _working_set(receivers, givers, problem.steps)
+            row = gram.block(rows).__getitem__
+            goal = max(tolerance, steepest / 100)
+            last = min(max_steps, problem.steps + 4 * len(rows))
+        beta, own = problem.beta.copy(), problem.beta[rows]
+        state = problem.gradient, problem.low, problem.high, gram.diagonal
+        for slopes in pair_steps(own, *(array[rows] for array in state), row):
+            if slopes[slopes.argmax()] <= goal or problem.steps >= last:
+                break
+            problem.steps += 1
+        beta[rows] = own
+        problem.move_to(beta)
 
 
-def pair_steps(
-    problem: Dual, rows: Array, row: Callable[[int], Array], tolerance: float, max_steps: int
-) -> tuple[Array, Array]:
-    """The inner loop over `rows`, whose K[i] is `row(i)`. Returns their β and gradient."""
-    beta, low, high = problem.beta[rows], problem.low[rows], problem.high[rows]
-    gradient, halves = problem.gradient[rows], problem.gram.diagonal[rows] / 2
-    # Adding an infinity takes a point that is at its bound out of the choice.
-    full, empty = np.where(beta < high, 0, -np.inf), np.where(beta > low, 0, np.inf)
-    distances: dict[int, Array] = {}
-    while problem.steps < max_steps:
-        problem.steps += 1
-        i = int((gradient + full).argmax())
-        Ki, slopes = row(i), gradient.item(i) - (gradient + empty)
-        # A pair's curvature is its squared distance in feature space, here halved. A step
-        # gains slope²/curvature, so the best partner has the largest slope/distance.
-        if i not in distances:
-            floor = 1e-15 * (abs(halves.item(i)) or problem.size)
-            distances[i] = np.sqrt(np.maximum(halves - Ki + halves.item(i), floor))
-        j = int((slopes / distances[i]).argmax())
-        slope = slopes.item(j)
-        if slope <= tolerance and slopes.item(slopes.argmax()) <= tolerance:
-            break
-        room, stock = high.item(i) - beta.item(i), beta.item(j) - low.item(j)
-        amount = min(slope / (2 * distances[i].item(j) ** 2), room, stock)
-        beta[i] = high.item(i) if amount == room else beta.item(i) + amount
-        beta[j] = low.item(j) if amount == stock else beta.item(j) - amount
-        full[i], empty[i] = (-np.inf if amount == room else 0.0), 0.0
-        full[j], empty[j] = 0.0, (np.inf if amount == stock else 0.0)
-        gradient -= amount * (Ki - row(j))
-    return beta, gradient
-
-
-def _working_set(problem: Dual, receivers: Array, givers: Array) -> Array:
+def _working_set(receivers: Array, givers: Array, steps: int) -> Array:
     """The points that violate the KKT conditions most, and some of the free points."""
     count = min(192, 16 + len(givers) // 32, len(givers) - 1)
-    up, down = (
-        np.argpartition(-receivers, count)[:count],
-        np.argpartition(givers, count)[:count],
-    )
+    up = np.argpartition(-receivers, count)[:count]
+    down = np.argpartition(givers, count)[:count]
     middle = (receivers.max() + givers.min()) / 2
     up, down = up[receivers[up] >= middle], down[givers[down] <= middle]
     free = np.flatnonzero(receivers == givers)
-    stride = 1 + len(free) // (MOST_FREE if problem.steps > len(givers) else count)
-    return np.unique(np.concatenate([free[problem.steps % stride :: stride], up, down]))
+    stride = 1 + len(free) // (MOST_FREE if steps > len(givers) else count)
+    return np.unique(np.concatenate([free[steps % stride :: stride], up, down]))
