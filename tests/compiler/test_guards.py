@@ -190,7 +190,7 @@ def in_an_op(v):
 
 
 def behind_a_class_from_exec(v):
-    namespace = {"k": v}
+    namespace = {"k": v, "__name__": "notebook"}
     exec("class Box:\n    def read(self): return k", namespace)
     box = namespace["Box"]()
     return lambda: box.read(), functools.partial(namespace.__setitem__, "k")
@@ -314,10 +314,12 @@ def count(x, s):
 
 
 def write_in_place(x, s):
-    s.array *= 0.5
+    s.array = s.array * 0.5
     np.add(s.array, x, out=s.array)
+    s.table = s.table.copy()
     s.table[0][1] += 1
     s.table[1][s.labels] += 1
+    x = x * 1
     x -= x.mean()
     rows = np.zeros((2, 3))
     rows[np.arange(2), s.labels] = 1
@@ -385,7 +387,10 @@ CASES = {
     "list item": (lambda x, s: store(s.log, 0, x.sum().item()), None),
     "state": (carry_a_state, None),
     "writes": (write_in_place, None),
-    "out=": (lambda x, s: np.clip(x, 2, 4, out=s.array), None),
+    "out=": (lambda x, s: np.clip(x, 2, 4, out=np.zeros(3)), None),
+    "out= outside": (lambda x, s: np.clip(x, 2, 4, out=s.array), "writes into s.array"),
+    "write to an argument": (lambda x, s: store(x, 0, 5), "writes into x"),
+    "write to a row": (lambda x, s: store(s.table[0], 1, x[0]), "writes into s.table"),
     "tensor write": (lambda x, s: store(s.tensor, 0, x[1]), None),
     "dataclass": (lambda x, s: Result(x * 2), "a new Result"),
     "named tuple": (lambda x, s: Pair(x, 1), "uses Pair"),
@@ -420,7 +425,7 @@ CASES = {
     "np.random": (lambda x, s: x + np.random.rand(), "random.rand"),  # noqa: NPY002
     "unseeded": (lambda x, s: x * (np.random.default_rng().random() < 2), "default_rng"),
     "new layer": (lambda x, s: nn.Dropout(0.5)(x).shape, "default_rng"),
-    "copied generator": (lambda x, s: copy.deepcopy(s.rng).normal(), "uses deepcopy"),
+    "copied generator": (lambda x, s: copy.deepcopy(s.rng).normal(), "uses copy.deepcopy"),
     "iterator": (lambda x, s: x + next(s.numbers), "s.numbers"),
     "id": (lambda x, s: id(s.array) == s.address, "uses id"),
     "enum": (lambda x, s: x * (s.mode is Mode.ON), "Mode"),
@@ -620,8 +625,7 @@ def test_one_record_or_one_number_array_in_two_places(jit):
 
     @jit
     def arrays(a, b):
-        a += 1
-        return b * X
+        return b * X * (a is b)
 
     u, v = types.SimpleNamespace(k=1.0), types.SimpleNamespace(k=2.0)
     yield records(u, v), records(u, u)
@@ -629,7 +633,7 @@ def test_one_record_or_one_number_array_in_two_places(jit):
     yield arrays(u, v), arrays(u, u)
 
 
-@agrees(gives_up="overlaps")
+@agrees(gives_up="writes into a")
 def test_a_write_to_arrays_that_overlap(jit):
     @jit
     def f(a, b):
@@ -681,7 +685,18 @@ def test_what_a_class_says_of_itself(jit):
 
 
 @agrees
-def test_an_op_that_writes_to_its_input_and_reuses_a_buffer(jit):
+def test_an_op_that_writes_to_its_input(jit):
+    def forward(x):
+        x[x < 0] = 0
+        return x
+
+    op = te.Op("clipped", forward, lambda g, out, x: g * (x > 0))
+    f = jit(te.value_and_grad(lambda x: (op(x) * op(x + 1) + x).sum()))
+    yield [f(X - i) for i in range(4)]
+
+
+@agrees(gives_up="writes into buffer")
+def test_an_op_that_reuses_a_buffer(jit):
     buffer = np.zeros(3)
 
     def forward(x):
@@ -746,6 +761,42 @@ def test_threads_share_a_function():
 @te.jit
 def doubled(x):
     return 2 * x
+
+
+@agrees
+def test_a_compiled_function_that_is_reached_twice(jit):
+    inner = again = jit(lambda x: x + 1)
+    f = jit(lambda x: inner(x) * again(x))
+    yield f(X), f(2 * X)
+
+
+@agrees
+def test_a_function_that_reaches_itself(jit):
+    def power(x, n):
+        power.calls += 1
+        return x * power(x, n - 1) if n else 1
+
+    power.calls = 0
+    f = jit(power)
+    yield [(f(X + i, 3), power.calls) for i in range(4)]
+
+
+@agrees
+def test_a_write_to_a_module(jit):
+    settings = types.ModuleType("settings")
+    settings.total = 0.0
+
+    @jit
+    def add(x):
+        settings.total += x.sum()
+
+    yield [(add(X * i), settings.total) for i in range(4)]
+
+
+@agrees
+def test_countless_branches(jit):
+    f = jit(lambda x: sum(v if v > 0 else 2 * v for v in x))
+    yield [f(x) for x in np.random.default_rng(0).normal(size=(300, 12))]
 
 
 def test_copies_and_pickles():

@@ -225,9 +225,8 @@ def test_an_optimizer_written_from_scratch(jit):
 
         def step(self):
             self.steps += 1
-            for p, velocity in zip(self.params, self.velocities, strict=True):
-                velocity *= 0.9
-                velocity += p.grad
+            for i, p in enumerate(self.params):
+                velocity = self.velocities[i] = 0.9 * self.velocities[i] + p.grad
                 p.data -= 0.1 * velocity / (1 - 0.9**self.steps)
 
     model = nn.MLP([3, 2], seed=0)
@@ -286,7 +285,7 @@ def test_gradients_that_were_read_stay_as_they_were(backend):
         close(gradient, z.grad * (i < 2))  # the last one is w.grad itself
 
 
-@agrees
+@agrees(gives_up="writes into w.grad")
 def test_a_write_to_a_gradient_that_the_caller_holds(jit):
     w = T([1, 2])
 

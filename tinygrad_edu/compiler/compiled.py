@@ -8,73 +8,62 @@ from types import MethodType
 from typing import Any, overload
 
 from ..extras import require
-from .capture.copier import Transparent
 from .capture.script import Miss
 from .trace.recording import ERROR_STATE, is_strict
 from .variant import Variant
 
 BACKENDS = ("numpy", "numba")
-MOST_TRACES = 64
-MOST_REFUSALS = 4
-MOST_ATTEMPTS = 4  # programs to start in one call, before running the plain function
-PATIENCE = 3  # a branch that goes the other way this often gets a program of its own
+MOST_PROGRAMS = 64
 
 
 class NotCompiledWarning(UserWarning):
     """A `jit` function runs as plain Python. Its results are right, but it is no faster."""
 
 
-class Compiled(Transparent):
+class Compiled:
     """What `jit` returns. Call it as you would call the function."""
 
     def __init__(self, function: Callable[..., Any], backend: str) -> None:
-        self.__name__ = type(function).__name__
+        self.__name__, self.__wrapped__ = type(function).__name__, function
         functools.update_wrapper(self, function, updated=())
         self.backend = backend
         self.variants: list[Variant] = []  # the one that was used last comes first
-        self.refused: list[Variant] = []  # the kinds of call that have no program
         self.numbers: dict[str, Any] = {}  # see `Copier`
-        self.traces = self.detours = 0
+        self.misses = self.next_trace = 0  # the calls that no program served; when to trace
         self.refusal: str | None = None  # the cause that the warning gave
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if is_strict(ERROR_STATE.get()):  # a program would not raise where NumPy does
             return self.__wrapped__(*args, **keywords)
-        variants, cause, attempts = self.variants, "the call", 0
+        variants, cause, is_detour = self.variants, "the call", False
         for variant in variants:
             result = variant.run(args, keywords)
             if type(result) is not Miss:
                 if variant is not variants[0]:
                     self.variants = [variant, *(v for v in variants if v is not variant)]
                 return result
-            cause, attempts = result.cause, attempts + result.ran
-            if attempts == MOST_ATTEMPTS:
-                break
-        return self.trace(args, keywords, cause, is_detour=attempts > 0)
+            cause, is_detour = result.cause, is_detour or result.ran
+        self.misses += 1
+        if self.misses < self.next_trace:
+            return self.__wrapped__(*args, **keywords)
+        return self.trace(args, keywords, cause, is_detour)
 
     def trace(self, args: Any, keywords: Any, cause: str, is_detour: bool) -> Any:
-        """Serve a call by a new program if one is likely to pay, or else by the function."""
-        function, variant = self.__wrapped__, None
-        self.detours += is_detour
-        is_refused = any(other.run(args, keywords) is None for other in self.refused)
-        is_rare = is_detour and self.detours % PATIENCE
-        if is_rare or is_refused or len(self.refused) >= MOST_REFUSALS:
-            return function(*args, **keywords)
+        """Serve a call by a new program, or else by the function. A detour is a new branch."""
+        function = self.__wrapped__
+        if is_detour:  # branches can be countless, so wait longer after each
+            self.next_trace = 2 * self.misses
         refusal = f"{cause} keeps changing, and each change needs a new program"
-        if self.traces < MOST_TRACES:
-            self.traces += 1
+        if len(self.variants) < MOST_PROGRAMS:
             variant = Variant(function, args, keywords, self.numbers, self.backend)
             result = Miss("") if variant.refusal else variant.run(args, keywords)
             if type(result) is not Miss:
                 self.variants = [variant, *self.variants]
                 return result
-            if is_detour:  # such as a loss that is not finite: the other programs still serve
-                return function(*args, **keywords)
             refusal = variant.refusal or f"jit cannot follow {result.cause}"
+        self.next_trace = 2 * self.misses  # another kind of call may still compile
         result = function(*args, **keywords)  # an error of its own needs no warning
-        if variant and variant.refusal:
-            self.refused.append(variant)
-        if self.refusal is None:
+        if not self.refusal and not is_detour:  # a detour may be a loss that is not finite
             self.refusal = refusal
             message = f"te.jit runs {self.__name__} as plain Python, since {refusal}."
             warnings.warn(message, NotCompiledWarning, stacklevel=3)
@@ -83,7 +72,7 @@ class Compiled(Transparent):
     @property
     def source(self) -> str:
         """The program of the latest compiled call, as a module that needs only NumPy."""
-        return self.newest().source.text
+        return self.newest().source
 
     @property
     def loops(self) -> str | None:

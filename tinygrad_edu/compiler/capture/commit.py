@@ -9,96 +9,66 @@ from typing import Any
 import numpy as np
 
 from ...core.node import Node, history, next_number
-from ...tensor.ledger import Ledger, Pass
 from ...tensor.tensor import FOUND, Tensor, View
 from ...tensor.values import read_only
 from ...tensor.writes import Alias
 from ..to_numpy.spelling import identifier
 from ..trace.program import Var
 from ..trace.tracer import Tracer, refuse
-from .contract import is_pure, is_value
+from .contract import is_plain_class, is_pure, is_value
 from .copier import Copier, contents
-from .script import variable
-from .tensors import CUT, NO_HISTORY
+from .lazy import CUT, NO_GRAPH
+from .script import VARIABLES
 
-NO_GRAPH = Node(np.float64(0), tracked=True)
-NO_GRAPH.name = "(te.jit keeps no graph after backward())"
-STUB = {"op": CUT, "inputs": (NO_GRAPH,), "values": (NO_GRAPH.value,)}
 LOCKED = Alias(FOUND)  # the origin of a tensor that refuses writes
 
 
 class Commit:
-    """Compares the copies after the trace with how they began."""
+    """Compares the twins after the trace with how they began."""
 
     def __init__(self, copier: Copier, result: Any) -> None:
-        self.copier, self.script, self.bind = copier, copier.script, copier.script.bind
-        self.codes = copier.codes | {id(x): self.bind(x) for x in (*STUB.values(), LOCKED)}
+        self.copier, self.bind = copier, copier.bind
+        self.codes = {id(twin): code for twin, code, _ in copier.known.values()}
+        self.codes |= {id(thing): self.bind(thing) for thing in (*CUT.values(), LOCKED)}
         self.outputs: dict[Any, tuple[Var, bool, str]] = {}  # (Var, is it writable, its code)
         # The memory that users can write to, by id. They get each only once.
-        self.taken = {*copier.codes, *(id(tensor.memory) for tensor, *_ in copier.tensors)}
-        self.editable = {var for _, var in copier.arrays}  # inputs that users can write to
+        self.taken = {*self.codes, *(id(tensor.memory) for tensor, *_ in copier.tensors)}
         self.lines = [f"now = {self.bind(next_number)}()"]  # older than all the new nodes
         returned = self.spell(result)
-        writes = [*self.tensor_writes(), *self.array_writes(), *self.holder_writes()]
+        writes = [*self.tensor_writes(), *self.holder_writes()]
         self.lines += [*writes, f"return {returned}"]
 
     def tensor_writes(self) -> list[str]:
+        views = [code for *_, code, kind in self.copier.tensors if kind is View]
         writes = []
-        for tensor, node, path in self.copier.tensors:
-            if node.total is None and has_gradient(node):
-                refuse(
-                    f"calls backward() through {path}, which was computed before the call; "
-                    "compute it inside, or pass its .detach()"
-                )
+        for tensor, node, code, _ in self.copier.tensors:
             if tensor.node is not node:
-                code = self.codes[id(tensor)]
-                self.script.require(f"{code}.origin is None", f"a write to the view {path}")
-                for memory in self.copier.viewed:
-                    self.script.require(f"{memory} is not {code}.memory", f"a view of {path}")
-                name_successor(tensor.node.value, node.value)
+                alone = "".join(f" and {code}.memory is not {view}.memory" for view in views)
+                self.copier.require(f"{code}.origin is None{alone}", "a write to a view")
+                if type(new := tensor.node.value) is Tracer and not new.symbol.name:
+                    new.symbol.name = f"new_{identifier(node.value.symbol.name)}"
                 writes.append(f"{code}.node = {self.spell(tensor.node)}")
                 writes.append(f"if {code}.memory is not None: {code}.memory.note({code}, ...)")
-        for record in self.copier.records:
-            writes += self.field_writes(self.codes[id(record)], vars(record))
+        for code, fields in self.copier.records.items():
+            writes += self.field_writes(code, changes(fields, fields.loaded))
         return writes
 
     def field_writes(self, code: str, fields: dict[str, Any]) -> list[str]:
         """Set fields of a node or a ledger. Users can write to a gradient that they hold."""
-        is_held, writes = fields.get("grad") is fields.get("handed_out"), []
-        for field, value in fields.items():
-            if field in ("moved", "number"):
-                value = "now" if field == "moved" else f"{self.bind(next_number)}()"
-            elif field in ("grad", "handed_out") and is_held:
-                value = self.spell(value)
-            else:
-                value = "None" if field == "handed_out" else self.shared(value)
-            writes.append(f"{code}.{field} = {value}")
-        return writes
-
-    def array_writes(self) -> list[str]:
-        written, writes = [], []
-        for tracer, var in self.copier.arrays:
-            if tracer.symbol is not var:
-                written.append(self.codes[id(tracer)])
-                writes.append(f"{written[-1]}[...] = {self.shared(tracer)}")
-        if written:
-            every = ", ".join(self.codes[id(tracer)] for tracer, _ in self.copier.arrays)
-            condition = f"{self.bind(can_write)}([{', '.join(written)}], [{every}])"
-            self.script.require(condition, "a write to an array that is read-only or overlaps")
-        return writes
+        fresh = {"moved": "now", "number": f"{self.bind(next_number)}()"}
+        spell: Any = lambda x: (self.spell if x is fields.get("handed_out") else self.shared)(x)
+        return [f"{code}.{key} = {fresh.get(key) or spell(x)}" for key, x in fields.items()]
 
     def holder_writes(self) -> list[str]:
         writes = []
         for holder, before, code, path in self.copier.holders:
             after = contents(holder)
-            changes = {k: v for k, v in after.items() if k not in before or before[k] is not v}
             is_resized = len(after) != len(before) and type(holder) is list
             if is_resized or [key for key in after if key in before] != list(before):
                 refuse(f"adds or removes items of {path}; do that outside")
-            if changes and type(holder) is MappingProxyType:
-                refuse(f"changes the class {path}")
-            for key, value in changes.items():
-                name_successor(value, before.get(key))
+            for key, value in changes(after, before).items():
+                if type(holder) is MappingProxyType:
+                    refuse(f"changes the class {path}")
                 place = f".{key}" if type(holder) is CellType else f"[{self.spell(key)}]"
                 writes.append(f"{code}{place} = {self.spell(value)}")
         return writes
@@ -107,29 +77,23 @@ class Commit:
 
     def shared(self, thing: Any) -> str:
         """The same as `spell`, for a value that is never written to, as in a graph."""
-        if type(thing) is np.ndarray:
+        if type(thing) is np.ndarray or (type(thing) is dict and not thing):
             return self.bind(thing.copy())
         if type(thing) is not Tracer:
-            is_empty = type(thing) in (tuple, dict) and not thing
-            return self.bind(thing) if is_empty else self.spell(thing)
+            return self.spell(thing)
         var = thing.fresh().symbol
-        if var.constant is not None:
-            return self.bind(var.constant)
-        if var in self.copier.inputs and var not in self.editable:
-            return self.copier.inputs[var]
-        return self.outputs.setdefault(var, (var, False, variable()))[2]
+        return self.outputs.setdefault(var, (var, False, next(VARIABLES)))[2]
 
     def spell(self, thing: Any) -> str:
         """Code that gives, at each call, the object that stands where `thing` does."""
         if id(thing) not in self.codes:
-            self.copier.kept.append(thing)
-            self.codes[id(thing)] = self.keep(self.build(thing))
+            self.copier.know(thing, "", thing)  # so that its id stays in use
+            self.codes[id(thing)] = self.build(thing)
         return self.codes[id(thing)]
 
     def keep(self, expression: str) -> str:
-        if not expression.isidentifier():
-            self.lines.append(f"{(name := variable())} = {expression}")
-        return expression if expression.isidentifier() else name
+        self.lines.append(f"{(name := next(VARIABLES))} = {expression}")
+        return name
 
     def build(self, thing: Any) -> str:
         kind = type(thing)
@@ -137,20 +101,20 @@ class Commit:
             return self.array(thing) if thing.symbol.kind is np.ndarray else self.shared(thing)
         if is_value(thing) or is_pure(thing):
             return self.bind(thing)
-        if kind is np.ndarray and not thing.dtype.hasobject:
+        if kind is np.ndarray:
             return self.spell(self.copier.trace.constant(thing))
         if kind is dict:
             items = (f"{self.spell(key)}: {self.spell(part)}" for key, part in thing.items())
-            return f"{{{', '.join(items)}}}"
+            return self.keep(f"{{{', '.join(items)}}}")
         if kind in (list, tuple):
             parts = "".join(f"{self.spell(part)}, " for part in thing)
-            return f"[{parts}]" if kind is list else f"({parts})"
-        if kind is Node:
-            return self.node(thing)
-        if kind in (Ledger, Pass):
-            return self.new(kind, vars(thing))
+            return self.keep(f"[{parts}]" if kind is list else f"({parts})")
         if issubclass(kind, Tensor) and is_pure(kind):
             return self.tensor(thing)
+        if kind is Node:
+            return self.node(thing)
+        if is_pure(kind) and is_plain_class(kind):  # a ledger, or the like
+            return self.new(kind, vars(thing))
         refuse(f"returns or stores a new {kind.__name__}; use arrays, lists, tuples and dicts")
 
     def take(self, memory: Any) -> None:
@@ -161,10 +125,10 @@ class Commit:
 
     def array(self, tracer: Tracer) -> str:
         """An array of the user's own. But the values of a tensor come back read-only."""
-        if tracer.memory().store is not None:
-            return f"{self.bind(read_only)}({self.shared(tracer)})"
         self.take(tracer.memory())
-        self.outputs[id(tracer)] = (tracer.fresh().symbol, True, code := variable())
+        if tracer.memory().store is not None:
+            return self.keep(f"{self.bind(read_only)}({self.shared(tracer)})")
+        self.outputs[id(tracer)] = (tracer.fresh().symbol, True, code := next(VARIABLES))
         return code
 
     def new(self, kind: type, fields: dict[str, Any]) -> str:
@@ -184,35 +148,14 @@ class Commit:
     def node(self, node: Node) -> str:
         """A leaf, or the value and the gradient of a node whose graph has had its use."""
         fields = {field: getattr(node, field) for field in Node.__slots__}
-        if node.op is not None:
-            sources = [n for n in history(node) if n.tracked and not n.inputs]
-            is_outdated = any(n.total and n.number < n.total.moved for n in sources)
-            # A node from outside that is no leaf may belong to a te.grad round this call.
-            is_from_leaves = all(n.total or type(n) is Node for n in sources)
-            if not (is_from_leaves and (is_outdated or has_gradient(node))):
-                refuse("returns or stores a tensor with its graph; use no_grad() or .detach()")
-            fields |= NO_HISTORY | STUB
-        return self.new(Node, fields)
+        sources = [n for n in history(node) if n.tracked and not n.inputs]
+        is_outdated = any(n.total and n.number < n.total.moved for n in sources)
+        # A node from outside that is no leaf may belong to a te.grad round this call.
+        is_inside = all(n.total or (type(n) is Node and n is not NO_GRAPH) for n in sources)
+        if node.op and not (is_inside and (is_outdated or node.grad is not None)):
+            refuse("returns or stores a tensor with its graph; use no_grad() or .detach()")
+        return self.new(Node, fields | CUT if node.op else fields)
 
 
-def has_gradient(node: Node) -> bool:
-    """Whether a backward pass of this trace came through `node`."""
-    return node.grad is not None if type(node) is Node else "grad" in vars(node)
-
-
-def name_successor(new: Any, old: Any) -> None:
-    """Call the value that replaces `W1` `new_W1`, unless it has a name."""
-    if type(new) is Tracer is type(old) and not new.symbol.name and old.symbol.name:
-        new.symbol.name = f"new_{identifier(old.symbol.name)}"
-
-
-def can_write(written: list[Any], arrays: list[Any]) -> bool:
-    """Whether each of `written` takes a write, and no other of `arrays` would show it."""
-    views = [array for array in arrays if array.base is not None]
-    return all(
-        a.flags.writeable
-        and not any(
-            b is not a and np.shares_memory(a, b) for b in (views if a.base is None else arrays)
-        )
-        for a in written
-    )
+def changes(after: dict[Any, Any], before: dict[Any, Any]) -> dict[Any, Any]:
+    return {k: new for k, new in after.items() if k not in before or before[k] is not new}
