@@ -5,11 +5,9 @@ saves the picture, and `ax.set(title=...)` changes it.
 """
 
 from .classifiers import boundary, points
-from .layers import activations, filters
-from .networks import network
-from .systems import lines
+from .networks import activations, filters, network
+from .planes import lines, perceptron
 from .training import descent, gradient_flow, history
-from .updates import perceptron
 
 __all__ = [
     "activations",

@@ -1,6 +1,7 @@
 """Labelled examples, and the regions into which a classifier divides its inputs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from ..tensor.values import Array
 from . import style
 from .examples import Points, read_points
 from .scores import Scorer
-from .style import BLUE, GREY, INK, ORANGE, Axes
+from .style import BLUE, GREY, INK, ORANGE, TINT, Axes
 
-TINT = 0.16  # the opacity of a region
 MARGIN = {"color": GREY, "alpha": 0.22}
 
 
@@ -24,7 +24,7 @@ def points(X: Any, y: Any, ax: Axes = None, *, legend: bool = True) -> Axes:
         style.show_plane(ax, view)
     else:
         ax.set(xlim=tuple(view[0]), yticks=[])
-    return style.add_legend(ax, beside=True) if legend else ax
+    return style.add_legend(ax, legend)
 
 
 def boundary(
@@ -56,17 +56,17 @@ def boundary(
     points = read_points(X, y)
     view = style.view_of(points.X, limits)
     if feature_map is None:
-        scorer = Scorer(model, points, style.flat(style.grid_over(view, 20)), threshold)
+        scorer = Scorer(model, points, style.grid_over(view, 20), threshold)
         ax = style.axes(ax, 6.2, 4)
         Picture(ax, scorer, scorer, points, support_of(model, points)).draw(view, resolution)
-        return style.add_legend(ax, beside=True) if legend else ax
+        return style.add_legend(ax, legend)
 
     features = read_points(feature_map(points.X), y, "φ", most=3)
     fits = getattr(model, "n_features_in_", len(features.names)) == len(features.names)
     if not fits or (is_training_set(model, points) and not is_training_set(model, features)):
         raise ValueError("This model was fitted on X itself. Fit it on feature_map(X).")
     phi: Any = lambda inputs: style.numbers(feature_map(inputs)).reshape(len(inputs), -1)
-    scorer = Scorer(model, features, phi(style.flat(style.grid_over(view, 20))), threshold)
+    scorer = Scorer(model, features, phi(style.grid_over(view, 20)), threshold)
     left, right = pair = two_axes(ax, solid=len(features.names) == 3)
     support = support_of(model, features)
     Picture(left, scorer, lambda x: scorer(phi(x)), points, support).draw(view, resolution)
@@ -77,8 +77,7 @@ def boundary(
     if legend and ax is None:
         entries = left.get_legend_handles_labels()
         left.figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)
-    elif legend:
-        style.add_legend(left)
+    style.add_legend(left, legend and ax is not None)
     return pair
 
 
@@ -92,12 +91,7 @@ class Picture:
 
     def draw(self, view: Array, resolution: int) -> None:
         """Draw the classifier in as many dimensions as there are features."""
-        if len(view) == 1:
-            self.curve(view, 4 * resolution)
-        elif len(view) == 2:
-            self.regions(view, resolution)
-        else:
-            self.box(view)
+        (self.curve, self.regions, self.box)[len(view) - 1](view, resolution)
 
     def examples(self, places: Array) -> None:
         self.points.draw(self.ax, self.scorer.classes, places)
@@ -122,51 +116,49 @@ class Picture:
         sides = [(-1.0, {"color": BLUE, **margin}), (1.0, {"color": ORANGE, **margin})]
         return [(self.scorer.threshold, border), *sides]
 
-    def regions(self, view: Array, resolution: int) -> None:
+    def regions(self, view: Array, n: int) -> None:
         """Tint each class's part of the plane, and draw the borders."""
-        ax, grid = self.ax, style.grid_over(view, resolution)
-        scores = self.f(style.flat(grid))
-
-        def field(values: Array) -> tuple[Array, ...]:
-            return *grid.transpose(2, 0, 1), values.reshape(grid.shape[:2])
+        ax, scores = self.ax, self.f(style.grid_over(view, n))
+        fill = partial(ax.contourf, extent=view.ravel())
 
         def line(values: Array, level: float, **look: Any) -> None:
             if (values < level).any() and (values > level).any():
-                ax.contour(*field(values), [level], **{f"{k}s": [v] for k, v in look.items()})
+                look = {f"{name}s": [value] for name, value in look.items()}
+                ax.contour(values.reshape(n, n), [level], extent=view.ravel(), **look)
 
         self.examples(self.points.X)
         for i, lead in enumerate(self.scorer.leads(scores)):
             if (lead > 0).any():
-                ax.contourf(*field(lead), [0, np.inf], colors=[style.colour(i)], alpha=TINT)
+                fill(lead.reshape(n, n), [0, np.inf], colors=[style.colour(i)], alpha=TINT)
             if scores.ndim == 2:
                 line(lead, 0, color=INK, linewidth=1.2, linestyle="-")
         if self.has_margins:
-            ax.contourf(*field(scores), [-1, 1], colors=GREY, alpha=MARGIN["alpha"])
+            fill(scores.reshape(n, n), [-1, 1], colors=GREY, alpha=MARGIN["alpha"])
         for level, look in self.levels(1.8) if scores.ndim == 1 else ():
             line(scores, level, **look)
         style.show_plane(ax, view)
 
-    def box(self, view: Array) -> None:
+    def box(self, view: Array, n: int) -> None:
         """For three features: the examples, and if f is linear, the plane of the border."""
-        ax, probe = self.ax, style.flat(style.grid_over(view, 3))
+        ax, probe = self.ax, style.grid_over(view, 3)
         self.examples(self.points.X)
         scores, affine = self.f(probe), np.column_stack([probe, np.ones(len(probe))])
         *w, b = fitted = np.linalg.lstsq(affine, scores)[0]
         if scores.ndim == 1 and np.allclose(affine @ fitted, scores, atol=1e-6) and any(w):
             slope = w * np.ptp(view, axis=1)
             k = abs(slope).argmax()  # solve for this feature, on a grid of the other two
-            grid = np.insert(style.grid_over(np.delete(view, k, 0), 100), k, 0, axis=2)
-            grid[..., k] = (self.scorer.threshold - b - grid @ w) / w[k]
-            grid[(grid[..., k] < view[k, 0]) | (grid[..., k] > view[k, 1])] = np.nan
-            ax.plot_surface(*grid.T, color=GREY, alpha=0.3, shade=False, linewidth=0)
+            grid = np.insert(style.grid_over(np.delete(view, k, 0), 100), k, 0, axis=1)
+            grid[:, k] = (self.scorer.threshold - b - grid @ w) / w[k]
+            grid[(grid[:, k] < view[k, 0]) | (grid[:, k] > view[k, 1])] = np.nan
+            ax.plot_surface(*grid.reshape(-1, 100, 3).T, color=GREY, alpha=0.3, shade=False)
             ax.view_init(12, np.degrees(np.arctan2(slope[1], slope[0])) + 80)  # from the side
         ax.set(xlim=tuple(view[0]), ylim=tuple(view[1]), zlim=tuple(view[2]))
         ax.set_box_aspect((1, 1, 1), zoom=0.88)
         ax.locator_params(nbins=4)
 
-    def curve(self, view: Array, resolution: int) -> None:
+    def curve(self, view: Array, n: int) -> None:
         """For one feature: the curve f(x), its examples, and the range of each class."""
-        ax, x = self.ax, style.grid_over(view, resolution)[:, 0]
+        ax, x = self.ax, style.grid_over(view, 4 * n)[:, 0]
         scores, at_points = self.f(x[:, None]), self.f(self.points.X)
         full_height = {"transform": ax.get_xaxis_transform(), "alpha": TINT, "linewidth": 0}
         for i, lead in enumerate(self.scorer.leads(scores)):
@@ -193,11 +185,8 @@ def two_axes(ax: Axes, solid: bool) -> Array:
         figure = style.new_figure(8.6, 4.2)
         projection = "3d" if solid else None
         ax = figure.add_subplot(121), figure.add_subplot(122, projection=projection)
-    if not style.is_grid(ax) or np.size(ax) != 2 or hasattr(np.ravel(ax)[1], "zaxis") != solid:
-        raise ValueError(
-            "With a feature_map, ax must be a pair of axes, as plt.subplots(1, 2) gives. "
-            'For three features, the second needs projection="3d".'
-        )
+    if np.size(ax) != 2 or hasattr(np.ravel(ax)[1], "zaxis") != solid:
+        raise ValueError("ax must be a pair of axes. For three features, the second is 3-D.")
     return np.array([style.axes(each) for each in np.ravel(ax)])
 
 

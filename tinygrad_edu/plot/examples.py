@@ -68,11 +68,8 @@ def read_points(X: Any, y: Any, letter: str = "x", most: int = 2) -> Points:
         raise ValueError(f"X and y need a row for each example, not {X.shape} and {y.shape}.")
     if not np.isfinite(X).all():
         raise ValueError("X holds NaN or infinity. Drop those rows, or fill them in.")
-    if (count := len(np.unique(y))) > MOST_CLASSES:
-        raise ValueError(
-            f"y has {count} different values, and a picture has room for {MOST_CLASSES} "
-            "classes. Is this a regression?"
-        )
+    if len(np.unique(y)) > MOST_CLASSES:
+        raise ValueError(f"y has over {MOST_CLASSES} different values. Is this a regression?")
     names = [letter + i for i in SUBSCRIPTS[: X.shape[1]]] if X.shape[1] > 1 else [letter]
     if len(columns) and all(isinstance(column, str) for column in columns):
         names = [literal(column) for column in columns]

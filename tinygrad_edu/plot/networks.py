@@ -1,28 +1,24 @@
-"""A network as neurons and the weights between them."""
+"""Pictures of a network's parts: its neurons and weights, its activations, and its filters."""
 
+import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..nn.activations import name_of
+from ..nn.activations import as_function, name_of
+from ..nn.convolution import Conv2d
 from ..nn.layers import Apply, Layer, Linear
-from ..nn.module import Module
+from ..nn.module import walk
+from ..tensor.tensor import Tensor
 from ..tensor.values import Array
+from ..transforms.gradients import grad
 from . import style
 from .style import BLUE, GREY, INK, ORANGE, PALE, Axes
 
-MOST_NEURONS = 10  # of a wider layer, only the first and the last few are drawn
+MOST_NEURONS = 10  # of a wider layer, only the first four and the last four are drawn
 MOST_LAYERS = 12
 MOST_NUMBERS = 12  # with more weights than this in a layer, their values are left out
-
-
-class Stage(NamedTuple):
-    """One layer of neurons."""
-
-    weight: Array
-    bias: Array  # None for a layer without one
-    activation: str
 
 
 def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
@@ -32,96 +28,79 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
     `values` writes each weight on its line and each bias in its neuron, which is the default
     for small networks.
     """
-    stages = stages_of(model)
-    if len(stages) > MOST_LAYERS:
-        raise ValueError(
-            f"{len(stages)} layers are more than the {MOST_LAYERS} that this picture has room "
-            "for. See te.draw, which folds deep networks, or plot.gradient_flow."
-        )
-    sizes = [len(stages[0].weight), *(stage.weight.shape[1] for stage in stages)]
-    shown = [drawn_neurons(size) for size in sizes]
+    weights, biases, names = zip(*layers_of(model), strict=True)
+    depth, sizes = len(weights), [len(weights[0]), *(weight.shape[1] for weight in weights)]
+    if depth > MOST_LAYERS:
+        raise ValueError(f"{depth} layers are more than the limit, {MOST_LAYERS}. Try te.draw.")
+    shown = [np.arange(n) if n <= MOST_NEURONS else np.r_[:4, n - 4 : n] for n in sizes]
     tallest = max(map(len, shown))
     if values is None:
-        values = max(stage.weight.size for stage in stages) <= MOST_NUMBERS and tallest <= 5
-        values = values and len(stages) <= 4
-    gap = max(2.6, 0.8 * tallest, 1.6 * tallest / len(stages)) if len(stages) < 6 else 3.2
-    places = [column(i * gap, len(shown[i]), size) for i, size in enumerate(sizes)]
-    width, height = len(stages) * gap + 2, tallest + 1.6
+        values = max(map(np.size, weights)) <= MOST_NUMBERS and tallest <= 5 and depth <= 4
+    gap = max(2.6, 0.8 * tallest, 1.6 * tallest / depth) if depth < 6 else 3.2
+    width, height = depth * gap + 2, tallest + 1.6
     ax = style.axes(ax, min(max(3.9 * width / height, 4.5), 14), 4.2)
 
-    largest = max(abs(s.weight[np.isfinite(s.weight)]).max(initial=0) for s in stages)
-    for i, stage in enumerate(stages):
-        weight = stage.weight[np.ix_(shown[i], shown[i + 1])]
-        draw_weights(ax, places[i], places[i + 1], weight, largest or 1, values)
-    for i, (neurons, size, at) in enumerate(zip(shown, sizes, places, strict=True)):
-        texts, kind = [""] * len(neurons), stages[i - 1].activation if i else "input"
-        if i == 0 and (values or size <= MOST_NEURONS):
-            texts = [f"$x_{{{n + 1}}}$" for n in neurons]
-        elif values and stages[i - 1].bias is not None:
-            texts = [style.short(b, 2) for b in stages[i - 1].bias[neurons]]
-        kind += "s" * (size > 1 and kind in ("input", "output"))
-        caption = f"{size} {kind}" if len(stages) < 6 else f"{size}\n{kind}"
+    places = []
+    for i, kind in enumerate(("input", *names)):
+        neurons, size = shown[i], sizes[i]
+        heights = (len(neurons) - 1) / 2 - np.arange(len(neurons))
+        if size > len(neurons):  # leave a gap for the others
+            heights += np.sign(heights) / 2
+            ax.text(i * gap, 0, "⋮", ha="center", va="center", fontsize="large")
+        places.append(np.column_stack([np.full(len(neurons), i * gap), heights]))
         look = {"facecolor": "white" if i else PALE, "edgecolor": INK, "zorder": 2}
-        for place, text in zip(at, texts, strict=True):
+        for n, place in zip(neurons, places[i], strict=True):
             ax.add_patch(style.matplotlib("patches").Circle(place, 0.34, linewidth=1.2, **look))
-            ax.text(*place, text, ha="center", va="center_baseline")
-        if size > len(neurons):
-            ax.text(at[0, 0], 0, "⋮", ha="center", va="center", fontsize="large")
-        ax.text(at[0, 0], -tallest / 2 - 0.45, caption, ha="center", va="top")
+            if i == 0 and (values or size <= MOST_NEURONS):
+                ax.text(*place, f"$x_{{{n + 1}}}$", ha="center", va="center_baseline")
+            elif values and len(bias := biases[i - 1]):
+                ax.text(*place, style.short(bias[n], 2), ha="center", va="center_baseline")
+        kind += "s" * (size > 1 and kind in ("input", "output"))
+        caption = f"{size} {kind}" if depth < 6 else f"{size}\n{kind}"
+        ax.text(i * gap, -tallest / 2 - 0.45, caption, ha="center", va="top")
+    largest = max(abs(weight[np.isfinite(weight)]).max(initial=0) for weight in weights) or 1
+    for i, weight in enumerate(weights):
+        drawn = weight[np.ix_(shown[i], shown[i + 1])]
+        draw_weights(ax, places[i], places[i + 1], drawn, largest, values)
 
     style.key(ax, "positive weight", color=BLUE, linewidth=2)
     style.key(ax, "negative weight", color=ORANGE, linewidth=2)
     title = "The number in a neuron is its bias." if values else None
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, title=title)
-    bottom = -tallest / 2 - (1.1 if len(stages) < 6 else 1.8)
+    bottom = -tallest / 2 - (1.1 if depth < 6 else 1.8)
     ax.set(xlim=(-1, width - 1), ylim=(bottom, tallest / 2 + 0.5), aspect="equal")
     ax.set_axis_off()
     return ax
 
 
-def stages_of(model: Any) -> list[Stage]:
-    """The layers of `model`, which must form a chain."""
+def layers_of(model: Any) -> list[tuple[Array, Array, str]]:
+    """The weights, the biases and the activation's name for each layer of a chain."""
     if hasattr(model, "coefs_"):
-        names = [name_of_activation(model.activation)] * (len(model.coefs_) - 1) + ["output"]
-        return list(map(Stage, model.coefs_, model.intercepts_, names))
+        names = [label_of(model.activation)] * (len(model.coefs_) - 1) + ["output"]
+        return list(zip(model.coefs_, model.intercepts_, names, strict=True))
     if hasattr(model, "coef_"):
-        weight, bias = np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_)
-        is_threshold_unit = len(getattr(model, "classes_", ())) == 2
-        return [Stage(weight, bias, "sign" if is_threshold_unit else "output")]
-    stages: list[Stage] = []
-    for part in model.parts(Module).values() if isinstance(model, Module) else ():
+        name = "sign" if len(getattr(model, "classes_", ())) == 2 else "output"
+        return [(np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_), name)]
+    found: list[tuple[Array, Array, str]] = []
+    parts = [part for _, part in walk(model) if isinstance(part, Layer | Apply)]
+    for part in parts:
         if isinstance(part, Linear):
-            name = "linear" if part.activation is None else name_of_activation(part.activation)
-            biases = None if part.bias is None else style.numbers(part.bias)
-            stages.append(Stage(style.numbers(part.weight), biases, name))
-        elif isinstance(part, Apply) and stages and stages[-1].activation == "linear":
-            stages[-1] = stages[-1]._replace(activation=style.literal(part.describe()))
-        elif isinstance(part, Layer):
-            raise ValueError("network needs Linear layers. Try plot.filters or te.draw.")
-    if not stages or any(a.weight.shape[1] != len(b.weight) for a, b in pairwise(stages)):
+            bias = style.numbers([] if part.bias is None else part.bias)
+            name = label_of(part.activation or "linear")
+            found.append((style.numbers(part.weight), bias, name))
+        elif found and found[-1][2] == "linear":
+            found[-1] = (*found[-1][:2], label_of(part.describe()))
+    is_chain = all(a[0].shape[1] == len(b[0]) for a, b in pairwise(found))
+    if not found or not is_chain or any(isinstance(part, Conv2d) for part in parts):
         raise ValueError(
             "network needs a chain of Linear layers, each feeding the next, or a fitted "
-            "estimator with weights. For any other model, see te.draw."
+            "estimator with weights. For any other model, see plot.filters or te.draw."
         )
-    return stages
+    return found
 
 
-def name_of_activation(activation: Any) -> str:
+def label_of(activation: Any) -> str:
     return style.literal(activation if isinstance(activation, str) else name_of(activation))
-
-
-def drawn_neurons(size: int) -> list[int]:
-    """The numbers of the neurons that there is room for."""
-    half = MOST_NEURONS // 2 - 1
-    return [*range(size)] if size <= MOST_NEURONS else [*range(half), *range(size - half, size)]
-
-
-def column(x: float, drawn: int, size: int) -> Array:
-    """Where a layer's neurons go, with a gap in the middle if some are left out."""
-    heights = (drawn - 1) / 2 - np.arange(drawn)
-    if drawn < size:
-        heights += np.sign(heights) / 2
-    return np.column_stack([np.full(drawn, x), heights])
 
 
 def draw_weights(
@@ -138,6 +117,79 @@ def draw_weights(
         if values:
             x, y = sources[i] + along * (targets[j] - sources[i])
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
-            size = "medium" if weight.size <= 8 else "x-small"
-            look = {"size": size, "bbox": box, "ha": "center", "va": "center"}
-            ax.text(x, y, style.short(w, 2), color=shade, **look)
+            look = {"size": "medium" if weight.size <= 8 else "x-small", "bbox": box}
+            ax.text(x, y, style.short(w, 2), color=shade, ha="center", va="center", **look)
+
+
+def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes:
+    """Draw activation functions, each with the derivative that the engine finds for it.
+
+    Give names or functions; the default is sigmoid, tanh and relu. On a grid of axes, each
+    gets a panel of its own. `limits` is the range of the input.
+    """
+    if len(functions) == 1 and isinstance(functions[0], list | tuple):
+        functions = tuple(functions[0])
+    functions = functions or ("sigmoid", "tanh", "relu")
+    is_grid, z = isinstance(ax, style.GRID), np.linspace(limits[0], limits[1], 801)
+    if is_grid and np.size(ax) != len(functions):
+        raise ValueError(f"{len(functions)} functions need as many axes, not {np.size(ax)}.")
+    curves = [with_slope(function, z) for function in functions]
+    panels = list(map(style.axes, np.ravel(ax)))
+    for i, (g, slope) in enumerate(curves):
+        panel, name = panels[i % len(panels)], label_of(functions[i])
+        panel.plot(z, broken_at_jumps(g), color=style.colour(i), linewidth=2.2, label=name)
+        panel.plot(z, broken_at_jumps(slope), "--", color=style.colour(i), label=f"{name}′")
+    shown = np.concatenate([[-1, 1.5], *(np.append(g[300:501], slope) for g, slope in curves)])
+    for panel in panels:
+        panel.axhline(0, color=PALE, zorder=0)
+        panel.axvline(0, color=PALE, zorder=0)
+        panel.set(xlabel="z", xlim=tuple(limits))
+        if len(functions) > 1:  # limit the height, so that bounded functions stay readable
+            panel.set_ylim(style.span(shown[np.isfinite(shown)], 0.06))
+        style.add_legend(panel)
+    return ax if is_grid else panels[0]
+
+
+def with_slope(activation: Any, z: Array) -> tuple[Array, Array]:
+    """The values of an elementwise function at `z`, and of its derivative."""
+    function = as_function(activation) or (lambda x: x)
+    if name_of(function) == "softmax":
+        raise ValueError("softmax depends on several inputs at once, so it has no curve.")
+    with np.errstate(all="ignore"):
+        return style.numbers(function(Tensor(z))), grad(lambda x: function(x).sum())(z)
+
+
+def broken_at_jumps(y: Array) -> Array:
+    """Put NaN where `y` jumps, so that no vertical line is drawn there."""
+    steps = np.pad(abs(np.diff(y)), 1)
+    jumps = steps[1:-1] > 10 * (steps[:-2] + steps[2:]) + 1e-6
+    return np.where(np.append(jumps, False), np.nan, y)
+
+
+def filters(layer: Any, ax: Axes = None) -> Axes:
+    """Draw the filters of a `Conv2d`, or of a network's first one, as small images.
+
+    With several input channels, each filter is a column that has an image for each channel.
+    """
+    found = [part for _, part in walk(layer) if isinstance(part, Conv2d)]
+    if not found:
+        raise ValueError("filters needs a Conv2d, or a network that has one.")
+    weight = style.numbers(found[0].weight)
+    count, channels, height, width = weight.shape
+    tiles = np.pad(weight, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    if channels == 1:  # break the single row into several
+        across = min(count, max(8, math.ceil(math.sqrt(2 * count))))
+        tiles = np.concatenate([tiles, np.full((-count % across, *tiles.shape[1:]), np.nan)])
+        tiles = tiles.reshape(-1, across, height + 1, width + 1).swapaxes(0, 1)
+    mosaic = np.block([list(row) for row in tiles.swapaxes(0, 1)])[:-1, :-1]
+
+    ax = style.axes(ax, 6.4, float(np.clip(5.4 * len(mosaic) / mosaic.shape[1] + 0.6, 1.8, 5)))
+    colours = [ORANGE, "#F4F4F4", BLUE]
+    shades = style.matplotlib("colors").LinearSegmentedColormap.from_list("", colours)
+    largest = abs(weight).max() or 1
+    image = ax.imshow(mosaic, shades, vmin=-largest, vmax=largest, interpolation="nearest")
+    ax.figure.colorbar(image, cax=ax.inset_axes([1.03, 0, 0.025, 1]), label="weight")
+    ax.set(xticks=[], yticks=[], title=f"{count} filters of {height} × {width}", frame_on=False)
+    if channels > 1:
+        ax.set(xlabel="filter", ylabel="input channel")
+    return ax

@@ -21,31 +21,22 @@ class Scorer:
     `probe` holds points from all over the picture.
     """
 
-    def __init__(
-        self, model: Any, points: Points, probe: Array, threshold: float | None
-    ) -> None:
+    def __init__(self, model: Any, points: Points, probe: Array, threshold: Any) -> None:
         if not callable(model) and not hasattr(model, "predict"):
-            raise TypeError(
-                "The first argument must be a fitted estimator, a network or a function, "
-                f"not {type(model).__name__}."
-            )
+            raise TypeError("The model must be a fitted estimator, a network or a function.")
         self.model, self.points = model, points
         self.method = getattr(model, "predict", model)
         self.classes = np.asarray(getattr(model, "classes_", np.unique(points.y)))
         probe = np.concatenate([points.X, probe])
-        answers = self.ask(probe)
+        answers, self.gives_labels, self.threshold = self.ask(probe), True, 0.0
         if hasattr(model, "classes_"):
-            self.gives_labels, self.threshold = True, 0.0
             self.prefer_smooth_scores(probe, answers)
         else:
             self.read_outputs(points, answers)
         if threshold is not None:
             self.threshold = threshold
         if not np.isin(points.y, self.classes).all():
-            raise ValueError(
-                f"y holds the labels {np.unique(points.y).tolist()}, but the model's classes "
-                f"are {self.classes.tolist()}. Pass the labels that it was fitted on."
-            )
+            raise ValueError(f"The model was fitted on other labels than y: {self.classes}.")
 
     def __call__(self, X: Array) -> Array:
         """Scores of shape (n,) or (n, classes). A bare label scores 1, and the others 0."""
@@ -92,7 +83,6 @@ class Scorer:
         """Work out what the outputs of a network or a function stand for."""
         if answers.dtype.kind == "f" and np.isnan(answers).all():
             raise ValueError("The model gives NaN everywhere. te.diagnose can find the cause.")
-        self.threshold = 0.0
         self.gives_labels = answers.ndim == 1 and (
             answers.dtype.kind not in "fiub"
             or (len(self.classes) > 2 and bool(np.isin(answers, self.classes).all()))
@@ -104,10 +94,7 @@ class Scorer:
         if len(self.classes) < wanted and np.isin(self.classes, range(wanted)).all():
             self.classes = np.arange(wanted)  # some class has no example here
         if len(self.classes) != wanted:
-            raise ValueError(
-                f"The model's outputs tell {wanted} classes apart, but y has "
-                f"{len(self.classes)}: {self.classes.tolist()}."
-            )
+            raise ValueError(f"The outputs tell {wanted} classes apart, not {self.classes}.")
         if answers.ndim == 1:
             self.threshold = threshold_for(answers.astype(float), points.y, self.classes)
 

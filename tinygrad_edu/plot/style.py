@@ -17,7 +17,9 @@ MARKERS = "o^sDvPX<>"
 DASHES = ("-", "--", "-.", ":")
 BLUE, ORANGE = COLOURS[:2]
 INK, GREY, PALE = "#1A1A1A", "#707070", "#DDDDDD"
+TINT = 0.16  # the opacity of a region
 
+GRID = (np.ndarray, list, tuple)  # several axes, as `plt.subplots(2, 3)` gives them
 OWN = "tinygrad_edu"  # marks the axes that fill a figure of our making
 
 
@@ -38,17 +40,11 @@ def new_figure(width: float, height: float) -> Any:
 
 def axes(ax: Axes, width: float = 5.8, height: float = 3.8) -> Axes:
     """`ax`, or the axes of a new figure, without the frame's top and right."""
-    if ax is None:
-        ax = new_figure(width, height).add_subplot(gid=OWN)
+    ax = new_figure(width, height).add_subplot(gid=OWN) if ax is None else ax
     if not hasattr(ax, "spines"):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}: pass ax[0].")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def is_grid(ax: Axes) -> bool:
-    """Whether `ax` holds several axes, as `plt.subplots(2, 3)` gives them."""
-    return isinstance(ax, np.ndarray | list | tuple)
 
 
 def literal(text: Any) -> str:
@@ -62,11 +58,11 @@ def key(ax: Axes, label: str, **look: Any) -> None:
     ax.add_line(matplotlib("lines").Line2D([], [], label=label, **look))
 
 
-def add_legend(ax: Axes, beside: bool = False) -> Axes:
+def add_legend(ax: Axes, wanted: Any = True, beside: bool = True) -> Axes:
     """Add the legend and return `ax`. It can go `beside` the axes if the figure is ours."""
-    if beside and ax.get_gid() == OWN:
+    if wanted and beside and ax.get_gid() == OWN:
         ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), frameon=False)
-    else:
+    elif wanted:
         ax.legend(loc="best", fontsize="small", framealpha=0.9, edgecolor="none")
     return ax
 
@@ -79,10 +75,8 @@ def numbers(data: Any) -> Array:
 
 def labelled(things: Any) -> dict[str, Any]:
     """A dict with its keys as labels; anything else as one entry without a label."""
-    if not isinstance(things, dict):
+    if not isinstance(things, dict) or not things:
         return {"": things}
-    if not things:
-        raise ValueError("There is nothing to draw: the dict is empty.")
     return {literal(label): thing for label, thing in things.items()}
 
 
@@ -93,43 +87,33 @@ def span(values: Array, margin: float = 0.15) -> tuple[float, float]:
     return low - room, high + room
 
 
-def view_of(points: Array, limits: Any = None, margin: float = 0.15) -> Array:
-    """A row (low, high) for each column of `points`: the user's `limits`, or room for all."""
+def view_of(points: Array, limits: Any = None, margin: float = 0.15, most: float = 3) -> Array:
+    """A row (low, high) for each column of `points`: the user's `limits`, or room for all.
+
+    A plane is widened to a square, unless one side is `most` times as long as the other.
+    """
     if limits is None:
         view = np.array([span(column, margin) for column in points.T])
-        return square(view) if is_to_scale(view) else view
+        sides = np.ptp(view, axis=1)
+        square = view.mean(axis=1, keepdims=True) + sides.max() * np.array([-0.5, 0.5])
+        return square if len(view) == 2 and sides.max() < most * sides.min() else view
     view = np.atleast_2d(numbers(limits))
     if view.shape not in ((1, 2), (points.shape[1], 2)) or not (view[:, 0] < view[:, 1]).all():
         raise ValueError(f"limits must be (low, high), or such a pair for each axis: {limits}.")
     return np.broadcast_to(view, (points.shape[1], 2))
 
 
-def is_to_scale(view: Array) -> bool:
-    """Whether both axes can have one scale, and so true angles, without a very thin picture."""
-    sides = np.ptp(view, axis=1)
-    return len(sides) == 2 and bool(sides.max() < 3 * sides.min())
-
-
-def square(view: Array) -> Array:
-    """`view` with its shorter side widened to the length of the longer."""
-    return view.mean(axis=1, keepdims=True) + np.ptp(view, axis=1).max() * np.array([-0.5, 0.5])
-
-
 def grid_over(view: Array, n: int) -> Array:
-    """Points that cover `view`, n to a side. The last axis holds their coordinates."""
-    return np.stack(np.meshgrid(*(np.linspace(low, high, n) for low, high in view)), axis=-1)
-
-
-def flat(grid: Array) -> Array:
-    """A grid's points, one to a row."""
-    return grid.reshape(-1, grid.shape[-1])
+    """Points that cover `view`, n to a side. Each row is one point."""
+    mesh = np.meshgrid(*(np.linspace(low, high, n) for low, high in view))
+    return np.column_stack([coordinate.ravel() for coordinate in mesh])
 
 
 def show_plane(ax: Axes, view: Array) -> None:
-    """Set the limits of both axes."""
+    """Set the limits of both axes, with one scale (true angles) unless the picture is thin."""
     ax.set(xlim=tuple(view[0]), ylim=tuple(view[1]))
     ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
-    if is_to_scale(view):
+    if np.ptp(view, axis=1).max() < 3 * np.ptp(view, axis=1).min():
         ax.set_aspect("equal")
 
 
@@ -146,15 +130,3 @@ def weighted_sum(terms: Any, write: Any = short, times: str = "", minus: str = "
         term = name if size == "1" and name else size + times * bool(name) + name
         text += f" {minus if factor < 0 else '+'} {term}" if factor else ""
     return minus + text[3:] if text[1:2] == minus else text[3:] or "0"
-
-
-def draw_line(ax: Axes, line: Array, view: Array, **look: Any) -> None:
-    """Draw w·x + b = 0 across `view`, for `line` = [w₁, w₂, b]. For w = 0, only its label."""
-    w, b, ends = line[:2], line[2], np.empty((0, 2))
-    if w.any():
-        length, centre = np.hypot(*w), view.mean(axis=1)
-        normal = w / length
-        nearest = centre - (normal @ centre + b / length) * normal
-        reach = np.hypot(*np.ptp(view, axis=1))
-        ends = nearest + np.outer([-reach, reach], [-normal[1], normal[0]])
-    ax.plot(*ends.T, **look)

@@ -1,6 +1,6 @@
 """Pictures of training: the loss, the path of the weights, and the gradient of each layer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,11 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
     runs = {label: as_history(run) for label, run in style.labelled(runs).items()}
     ax = style.axes(ax)
     for i, (label, run) in enumerate(runs.items()):
-        training = {"color": style.colour(i), "label": label or "training"}
         dashes = "-" if any(len(r.val_loss) for r in runs.values()) else DASHES[i % len(DASHES)]
-        curve(ax, run.loss, linestyle=dashes, **training)
+        curve(ax, run.loss, style.colour(i), linestyle=dashes, label=label or "training")
         if len(run.val_loss):
             name = f"{label}, validation" if label else "validation"
-            shade = style.colour(i if label else 1)
-            curve(ax, run.val_loss, linestyle="--", color=shade, label=name)
+            curve(ax, run.val_loss, style.colour(i if label else 1), linestyle="--", label=name)
         if run.best_epoch is not None and len(runs) == 1:
             ax.axvline(run.best_epoch + 1, color=GREY, linestyle=":", label="weights kept")
     losses = np.concatenate([[*run.loss, *run.val_loss] for run in runs.values()])
@@ -43,30 +41,26 @@ def history(runs: Any, ax: Axes = None, *, log: bool | None = None) -> Axes:
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
     ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.grid(axis="y", color=PALE, linewidth=0.6)
-    return style.add_legend(ax) if len(ax.lines) > 1 or "" not in runs else ax
+    return style.add_legend(ax, len(ax.lines) > 1 or "" not in runs, beside=False)
 
 
 def as_history(run: Any) -> Any:
     """The record of one run, in whichever form it came."""
     run = getattr(run, "loss_curve_", run)
-    if not isinstance(run, History):
-        if not isinstance(run, Iterable) or isinstance(run, Module):
-            raise TypeError(
-                "history takes what nn.fit returned, a fitted MLP estimator or a list of "
-                f"losses, not {type(run).__name__}."
-            )
+    if isinstance(run, Iterable) and not isinstance(run, Module):
         run = History([float(style.numbers(loss).item()) for loss in run])
+    if not isinstance(run, History):
+        raise TypeError("history takes what nn.fit returned, a fitted MLP or a list of losses.")
     if not run.loss:
         raise ValueError("There is nothing to draw: the run has no epochs.")
     return run
 
 
-def curve(ax: Axes, losses: list[float], **look: Any) -> None:
-    marker = "o" if len(losses) <= 20 else None
-    ax.plot(range(1, len(losses) + 1), losses, linewidth=2, marker=marker, markersize=4, **look)
-    lost = np.flatnonzero(~np.isfinite(losses))
-    if len(lost):
-        mark_edge(ax, lost[:1] + 1, 1, marker="*", color=look["color"], label="not finite")
+def curve(ax: Axes, losses: list[float], color: str, **look: Any) -> None:
+    look.update(color=color, marker="o" if len(losses) <= 20 else None, markersize=4)
+    ax.plot(range(1, len(losses) + 1), losses, linewidth=2, **look)
+    if len(lost := np.flatnonzero(~np.isfinite(losses))):
+        mark_edge(ax, lost[:1] + 1, 1, marker="*", color=color, label="not finite")
 
 
 def mark_edge(ax: Axes, places: Array, height: int, **look: Any) -> None:
@@ -101,7 +95,7 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
     spare = max(100 * low / high, 1) ** 0.5  # show two decades, so that equal sizes look equal
     ax.set(xlim=(0.5, len(names) + 0.5), ylim=(low / spare, high * spare))
     ax.grid(axis="y", color=PALE, linewidth=0.6)
-    return style.add_legend(ax) if ax.get_legend_handles_labels()[1] else ax
+    return style.add_legend(ax, ax.get_legend_handles_labels()[1], beside=False)
 
 
 def gradient_sizes(model: Any) -> tuple[list[str], Array]:
@@ -124,12 +118,7 @@ def gradient_sizes(model: Any) -> tuple[list[str], Array]:
 
 
 def descent(
-    f: Callable[[Any], Any],
-    paths: Any,
-    ax: Axes = None,
-    *,
-    limits: Any = None,
-    resolution: int = 80,
+    f: Any, paths: Any, ax: Axes = None, *, limits: Any = None, resolution: int = 80
 ) -> Axes:
     """Draw paths over the loss `f`: its contours for two weights, and its curve for one.
 
@@ -139,9 +128,8 @@ def descent(
     routes = {label: read_path(path) for label, path in style.labelled(paths).items()}
     shape = next(iter(routes.values())).shape[1:]
     routes = {label: route.reshape(len(route), -1) for label, route in routes.items()}
-    view = style.view_of(np.concatenate(list(routes.values())), limits, margin=0.2)
-    if limits is None:
-        view = style.square(view)  # a straight path would give a very thin picture
+    # Always a square, since a straight path would give a very thin picture.
+    view = style.view_of(np.concatenate(list(routes.values())), limits, 0.2, most=np.inf)
 
     def heights(points: Array) -> Array:
         with no_grad(), np.errstate(all="ignore"):
@@ -149,13 +137,10 @@ def descent(
 
     ax = style.axes(ax, 6.2, 4)
     grid = style.grid_over(view, resolution if len(view) == 2 else 4 * resolution)
-    surface = heights(style.flat(grid)).reshape(grid.shape[:-1])
     if len(view) == 2:
-        draw_contours(ax, grid, surface)
-        ax.set(xlabel="w₁", ylabel="w₂")
-        style.show_plane(ax, view)
+        draw_contours(ax, heights(grid).reshape(resolution, -1), view)
     else:
-        ax.plot(grid, surface, color=GREY, linewidth=2)
+        ax.plot(grid, heights(grid), color=GREY, linewidth=2)
         ax.set(xlabel="w", ylabel="loss", xlim=tuple(view[0]), ylim=ax.get_ylim())
         routes = {label: np.column_stack([w, heights(w)]) for label, w in routes.items()}
     for i, (label, route) in enumerate(routes.items()):
@@ -164,7 +149,7 @@ def descent(
         ax.plot(*route.T, linewidth=1.5, markersize=3.5, markevery=every, **look)
     starts = np.unique([route[0] for route in routes.values()], axis=0)
     ax.plot(*starts.T, "o", color=INK, markerfacecolor="white", markersize=8, label="start")
-    return style.add_legend(ax, beside=True)
+    return style.add_legend(ax)
 
 
 def read_path(path: Any) -> Array:
@@ -174,19 +159,19 @@ def read_path(path: Any) -> Array:
         raise ValueError("The path repeats one tensor. Collect w.numpy() at each step.")
     route = np.array([style.numbers(point) for point in points])
     if not len(route) or route[0].size not in (1, 2) or not np.isfinite(route[0]).all():
-        raise ValueError(
-            f"A path lists points of one or two finite weights, but has shape {route.shape}."
-        )
+        raise ValueError(f"A path lists points of one or two finite weights: {route.shape}.")
     is_finite = np.isfinite(route).reshape(len(route), -1).all(axis=1)
     return route[np.logical_and.accumulate(is_finite)]
 
 
-def draw_contours(ax: Axes, grid: Array, surface: Array) -> None:
+def draw_contours(ax: Axes, surface: Array, view: Array) -> None:
     """Shade the surface, darker where it is higher, with more contours near the bottom."""
     finite = surface[np.isfinite(surface)]
     levels = np.unique(np.quantile(finite if finite.size else 0, np.linspace(0, 1, 13) ** 2))
     if len(levels) > 2:
         greys = [str(light) for light in np.linspace(1, 0.75, len(levels) - 1)]
-        field = (*grid.transpose(2, 0, 1), surface)
-        ax.contourf(*field, levels, colors=greys)
-        ax.contour(*field, levels[1:-1], colors="#999999", linewidths=0.5, linestyles="-")
+        look = {"colors": "#999999", "linewidths": 0.5, "linestyles": "-"}
+        ax.contourf(surface, levels, extent=view.ravel(), colors=greys)
+        ax.contour(surface, levels[1:-1], extent=view.ravel(), **look)
+    ax.set(xlabel="w₁", ylabel="w₂")
+    style.show_plane(ax, view)
