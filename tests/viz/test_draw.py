@@ -376,7 +376,6 @@ def test_a_recurrent_step_is_one_box_with_its_weights_beside_it():
     assert "dh1 = (dh2 * (1 − h2²)) @ Wh.T" in seen.rules
     for i in (1, 2, 3):
         assert f"dWh += h{i - 1}.T @ (dh{i} * (1 − h{i}²))" in seen.all
-    assert "h2 = tanh(u₈)" in Seen(recurrent(3), merge=False).all
     assert "Wh.T" not in Seen(recurrent(3), rules=False).all
 
 

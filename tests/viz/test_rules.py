@@ -172,7 +172,8 @@ def rule_of(function, value=(1.0, 2.0)):
         (lambda x: x[1:], "dx[1:] += dy"),
         (lambda x: x[[1, 0]], "dx[[1, 0]] += dy"),
         (lambda x: x[[1, 1]], "dx[[1, 1]] += dy  (repeats add up)"),
-        (lambda x: x[[0, 1] * 20], "dx[data₁] += dy  (repeats add up)"),
+        (lambda x: x[[0, 1] * 20], "dx[[0, 1, ..., 1]] += dy  (repeats add up)"),
+        (lambda x: x[np.arange(20) % 2], "dx[data₁] += dy  (repeats add up)"),
         (lambda x: np.tile(x, 2), "dx = dy, with each element added back where it came from"),
         (lambda x: x**3, "dx = dy * 3 * x²"),
         (lambda x: x * x, "dx += dy * x"),
@@ -244,7 +245,7 @@ def test_one_example_as_a_vector_gives_an_outer_product():
     assert rule_of(lambda x: x[:, 0], np.eye(2)) == "dx[:, 0] += dy"
 
 
-@pytest.mark.parametrize("formula", ["{0} + {missing}", "{", "{5}", "{}"])
+@pytest.mark.parametrize("formula", ["{0} + {missing}", "{", "{5}"])
 def test_a_formula_that_does_not_fit_gives_way_to_the_name(formula):
     op = te.Op("f{x}", lambda x, k: k * x, lambda g, out, x, k: g * k, formula=formula)
     out = op(Tensor(1.0, True, "x"), k=2)

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tinygrad_edu import datasets
+from tinygrad_edu import datasets, explain
 from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, NotFittedError, Perceptron
-from tinygrad_edu.viz.working import working
 from tinygrad_edu.viz.working.paper import show
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinygrad_edu.models.ConvergenceWarning")
@@ -24,7 +23,7 @@ def exact(values):
 
 def tables(model):
     """The rows of each table, split into cells."""
-    parts = [part.splitlines() for part in str(working(model)).split("\n\n")]
+    parts = [part.splitlines() for part in str(explain(model)).split("\n\n")]
     parts = [[re.split(" {2,}", line.strip()) for line in part] for part in parts]
     found = [[row for row in part if len(row) > 2] for part in parts]
     return [rows for rows in found if rows]
@@ -37,7 +36,7 @@ def columns(table):
 
 
 def lines(model, start):
-    unbroken = re.sub(r"\n {4}(?! )", " ", str(working(model)))
+    unbroken = re.sub(r"\n {4}(?! )", " ", str(explain(model)))
     return [line for line in unbroken.splitlines() if line.startswith(start)]
 
 
@@ -139,9 +138,9 @@ def test_an_svms_numbers_are_the_worked_ones(worked, name, way):
 
 
 def test_without_a_free_support_vector_b_has_an_interval():
-    text = " ".join(str(working(LinearSVM(C=0.1).fit([[0], [2]], [0, 1]))).split())
-    assert "Point 1 needs b ≥ -1. Point 2 needs b ≤ 0.6." in text
-    assert "2/‖w‖ = inf" in str(working(LinearSVM().fit(*datasets.xor())))
+    text = " ".join(str(explain(LinearSVM(C=0.1).fit([[0], [2]], [0, 1]))).split())
+    assert "Any b from -1 to 0.6 gives the same loss." in text
+    assert "2/‖w‖ = inf" in str(explain(LinearSVM().fit(*datasets.xor())))
 
 
 @pytest.mark.parametrize("model", [LinearSVM(), KernelSVM()], ids=repr)
@@ -149,7 +148,7 @@ def test_several_classes_and_large_problems(model):
     model.fit(*datasets.blobs(9, seed=0, centers=3))
     assert len(tables(model)) == 3 * 2
     model.fit(*datasets.blobs(300, noise=1.5, seed=0, centers=3))
-    text = str(working(model))
+    text = str(explain(model))
     assert len(text.splitlines()) < 15 and f"Support vectors: {len(model.support_)}." in text
     assert_allclose(exact(re.findall(r"b = (.*?),", text)), model.intercept_, 1e-3)
 
@@ -158,13 +157,13 @@ def test_sums_that_would_lose_their_digits_are_not_shown():
     model = KernelSVM("poly", C=100, degree=2).fit(
         2000 + np.c_[[1, 2, 4, 5, 6]], [1, 1, 0, 0, 1]
     )
-    assert "standardise X" in str(working(model)) and not tables(model)
+    assert "standardise X" in str(explain(model)) and not tables(model)
 
 
 def test_it_is_saved_and_labels_stay_text(tmp_path):
     model = KernelSVM().fit(AND[0], ["<b>", "<b>", "<b>", "a"])
     for name in ("w.html", "w.txt"):
-        sheet = working(model, tmp_path / name)
+        sheet = explain(model, tmp_path / name)
     assert (tmp_path / "w.txt").read_text("utf-8").strip() == str(sheet)
     page = (tmp_path / "w.html").read_text("utf-8")
     assert sheet._repr_html_() in page and "&lt;b&gt;" in page and "<b>" not in page
@@ -173,7 +172,7 @@ def test_it_is_saved_and_labels_stay_text(tmp_path):
 def test_it_prints_without_greek_letters(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
     for model in (unit(), KernelSVM("poly"), KernelSVM()):
-        text = str(working(model.fit(*AND)))
+        text = str(explain(model.fit(*AND)))
         print(text)
         assert "?" not in text
 
@@ -189,22 +188,22 @@ def test_it_prints_without_greek_letters(monkeypatch):
 )
 def test_what_has_no_working_is_told_why(make, error, message):
     with pytest.raises(error, match=message):
-        working(make())
+        explain(make())
 
 
 def test_a_result_that_is_not_the_last_row_says_why():
     X, y = datasets.xor()
-    assert "pocket=False keeps the last" in str(working(unit(max_iter=2).fit(X, y)))
+    assert "pocket=False keeps the last" in str(explain(unit(max_iter=2).fit(X, y)))
     online = unit().partial_fit([[0, 0]], [-1], classes=[-1, 1])
-    assert "pocket" not in str(working(online)) and lines(online, "Result after 1 update:")
+    assert "pocket" not in str(explain(online)) and lines(online, "Result after 1 update:")
 
 
 @pytest.mark.parametrize("copies", [1, 20])
 def test_each_machine_names_its_classes(copies):
     X, y = [[0], [1], [3]] * copies, list("abc") * copies
-    assert "lass 'a' against 'c'" in str(working(KernelSVM().fit(X, y)))
-    assert "lass 'a' against the rest" in str(working(LinearSVM().fit(X, y)))
-    assert "lass 'b' against 'a'" in str(working(LinearSVM().fit(X, list("abb") * copies)))
+    assert "lass 'a' against 'c'" in str(explain(KernelSVM().fit(X, y)))
+    assert "lass 'a' against the rest" in str(explain(LinearSVM().fit(X, y)))
+    assert "lass 'b' against 'a'" in str(explain(LinearSVM().fit(X, list("abb") * copies)))
 
 
 def test_a_model_that_changed_after_fit_has_no_working():
@@ -212,7 +211,7 @@ def test_a_model_that_changed_after_fit_has_no_working():
     linear.coef_ = linear.coef_ + 1
     for model in (linear, poly.set_params(degree=2)):
         with pytest.raises(ValueError, match="fit the model again"):
-            working(model)
+            explain(model)
 
 
 def test_a_weight_of_zero_shows_no_rounding_error():

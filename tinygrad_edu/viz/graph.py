@@ -2,7 +2,6 @@
 
 import ast
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +9,13 @@ import numpy as np
 from ..core.node import Node, history
 from ..core.ops import plain_times
 from ..core.sweep import backpropagate, is_finite
+from ..nn.module import Frame
 from ..tensor.errors import first_non_finite
+from ..tensor.nests import find
 from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .notation import fingerprint, with_arrays, written_array
-
-
-@dataclass(eq=False)
-class Scope:
-    """One call of a module."""
-
-    label: str
-    start: int
-    layer: str  # such as "Layer 1"; empty for other modules
-    is_closed: bool  # whether it is drawn as one box
+from .notation import fingerprint, written
 
 
 class Edge(NamedTuple):
@@ -33,11 +24,7 @@ class Edge(NamedTuple):
     source: Node
     node: Node
     position: int  # -1 for a constant, such as an array of indices
-
-    @property
-    def op(self) -> Any:
-        """The op of `node`."""
-        return self.node.op
+    op: Any  # that of `node`
 
     @property
     def carries_gradient(self) -> bool:
@@ -58,15 +45,6 @@ class Edge(NamedTuple):
         with suppress(ValueError):  # their shapes do not even broadcast
             return local if agree(plain_times(g, local), self.apply(g)) else None
         return None
-
-
-class NonFinite(NamedTuple):
-    """The node whose value went wrong first; or whose gradient did, and along which edge."""
-
-    node: Node
-    kind: str
-    edge: Edge | None = None
-    is_discarded: bool = False  # as by `where`
 
 
 class Graph:
@@ -90,20 +68,18 @@ class Graph:
         self.nodes = list(self.inputs)  # each comes after its inputs
         self.ops = [node for node in self.nodes if node.op is not None]
         self.leaves = [node for node in self.nodes if node.op is None]
-        self.scopes = self.find_scopes()
+        self.frames = self.find_frames()
 
     def add(self, node: Node) -> None:
         """Enter `node`, whose inputs have been entered. Plain numbers get no edge."""
         edges = [
-            Edge(node.inputs[position] or self.array_node(value), node, position)
+            Edge(node.inputs[position] or self.array_node(value), node, position, node.op)
             for position, value in enumerate(node.values)
             if node.inputs[position] or np.ndim(value)
         ]
-        for constant in with_arrays(node.constants).values():
-            for part in constant if isinstance(constant, tuple) else [constant]:
-                is_array = isinstance(part, np.ndarray) and part.ndim
-                if is_array and isinstance(written_array(part), ast.Name):  # too long to write
-                    edges.append(Edge(self.array_node(part), node, -1))
+        for array in find(np.ndarray, node.constants):
+            if array.ndim and isinstance(written(array), ast.Name):  # too long to write out
+                edges.append(Edge(self.array_node(array), node, -1, node.op))
         for edge in edges:
             self.users[edge.source].append(edge)
         self.inputs[node], self.users[node] = edges, []
@@ -119,49 +95,48 @@ class Graph:
         """The inputs of `node`, without plain numbers."""
         return [edge.source for edge in self.inputs[node]]
 
-    def find_scopes(self) -> dict[Node, tuple[Scope, ...]]:
+    def find_frames(self) -> dict[Node, tuple[Frame, ...]]:
         """The modules around each node, outermost first. A leaf goes with its first use."""
-        scopes: dict[Node, tuple[Scope, ...]] = {}
-        around: tuple[Scope, ...] = ()
+        frames: dict[Node, tuple[Frame, ...]] = {}
+        around: tuple[Frame, ...] = ()
         for node in reversed(self.ops):
-            while around and node.number < around[-1].start:
-                around = around[:-1]
-            for frame in reversed(node.marks):
-                if not around or frame.start > around[-1].start:  # else it has several outputs
-                    layer = frame.label.partition(" · ")[0] if frame.output else ""
-                    around += (Scope(frame.label, frame.start, layer, frame.closed),)
-            scopes[node] = around
+            around = tuple(frame for frame in around if frame.start <= node.number)
+            # A module with several outputs has marked each of them.
+            around += tuple(frame for frame in reversed(node.marks) if frame not in around)
+            frames[node] = around
         for leaf in self.leaves:
-            scopes[leaf] = scopes[self.users[leaf][0].node] if self.users[leaf] else ()
-        return scopes
+            frames[leaf] = frames[self.users[leaf][0].node] if self.users[leaf] else ()
+        return frames
+
+    def layers_around(self, *nodes: Node) -> list[str]:
+        """The layers that `nodes` lie in, such as "Layer 1"."""
+        frames = dict.fromkeys(frame for node in nodes for frame in self.frames[node])
+        return [frame.label.partition(" · ")[0] for frame in frames if frame.output]
 
     def run_backward(self, seed: Array, watch: Any = None) -> None:
-        """Fill `grads` from the root's gradient `seed`, if any, and find the first NaN."""
-        blamed: dict[Node, NonFinite] = {}
+        """Fill `grads` from the root's gradient `seed`, if any, and find the first NaN.
+
+        `non_finite` is the node whose value went wrong first. If all values are right, it is
+        the node whose gradient did, and `bad_edge` is the edge along which that came.
+        """
+        blamed: dict[Node, Edge] = {}
 
         def note(node: Node, position: int, upstream: Array, part: Array, total: Array) -> None:
-            edge = Edge(node.inputs[position] or node, node, position)
+            edge = Edge(node.inputs[position] or node, node, position, node.op)
             if edge.source not in blamed and not is_finite(total):
-                blamed[edge.source] = blamed.get(
-                    node, NonFinite(edge.source, kind_of(total), edge)
-                )
+                blamed[edge.source] = blamed.get(node, edge)
             if watch is not None:
                 watch(edge, upstream, part, total)
 
         if seed is not None and self.root.tracked:
             self.grads = backpropagate({self.root: seed}, watch=note)
-        self.non_finite = next((blamed[leaf] for leaf in self.leaves if leaf in blamed), None)
+        self.bad_edge = next((blamed[leaf] for leaf in self.leaves if leaf in blamed), None)
+        self.non_finite = self.bad_edge.source if self.bad_edge else None
         if node := first_non_finite(self.root):
             # That search stops at the op which was given a plain array. Here it has a node.
             node = next((s for s in self.sources(node) if not is_finite(s.value)), node)
             is_masked = self.root.value.size > 1 and kind_of(self.root.value) != "NaN"
-            first = NonFinite(node, kind_of(node.value))
-            self.non_finite = None if is_masked and is_mask(node) else first
-
-    def discarded_non_finite(self) -> NonFinite | None:
-        """The oldest NaN or infinity that is no mask, for a graph whose result is finite."""
-        found = (n for n in self.nodes if not is_finite(n.value) and not is_mask(n))
-        return next((NonFinite(n, kind_of(n.value), is_discarded=True) for n in found), None)
+            self.non_finite, self.bad_edge = None if is_masked and is_mask(node) else node, None
 
 
 def kind_of(value: Array) -> str:
@@ -180,7 +155,6 @@ def probe(node: Node) -> Array:
     return np.random.default_rng(0).uniform(1, 2, node.value.shape).astype(node.value.dtype)
 
 
-@np.errstate(all="ignore")
 def agree(a: Array, b: Array) -> bool:
     """Whether two results differ by rounding at most, wherever both are finite."""
     if np.shape(a) != np.shape(b):

@@ -1,7 +1,7 @@
 """A graph with names: the definition of each tensor, and the rule on each edge."""
 
 import ast
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from inspect import unwrap
 from itertools import chain, count
@@ -16,9 +16,9 @@ from ..tensor.values import read_only
 from . import notation
 from .graph import Edge, Graph, agree, probe
 from .names import given_names, invented_names
-from .notation import PLACEHOLDER, as_text, length, with_arrays, written
-from .op_kinds import LINEAR, MATMUL, SCATTER
-from .symbols import Symbol, plain, unbroadcast
+from .notation import PLACEHOLDER, as_text, length, written
+from .op_kinds import INDEX, LINEAR, MATMUL
+from .symbols import Symbol, simplified, unbroadcast
 
 LONGEST_RULE = 100  # characters
 
@@ -38,17 +38,11 @@ class NamedGraph(Graph):
         self.digits, self.given = digits, given_names(self, variables or {})
         self.merged: set[Node] = set()
         self.placeholders = {f"_v{node.number}_": node for node in self.nodes} | self.arrays
-        self.number_the_unnamed(first=())
+        self.names = self.given | invented_names(self.nodes, self.given)
         # "dx" is the gradient of x, unless another tensor is called that.
         taken = set(self.names.values())
         prefixes = chain(("d", "δ"), ("∇" * n for n in count(1)))
         self.prefix = next(p for p in prefixes if not any(p + n in taken for n in taken))
-
-    def number_the_unnamed(self, first: Container[Node]) -> None:
-        """Invent the missing names. Those in `first` get the lowest numbers."""
-        unnamed = [node for node in self.nodes if node not in self.given]
-        unnamed.sort(key=lambda node: node not in first)
-        self.names = self.given | invented_names(unnamed, self.given.values())
 
     def gradient_name(self, node: Node) -> str:
         """Such as dW1."""
@@ -77,7 +71,7 @@ class NamedGraph(Graph):
 
     def formula(self, node: Node) -> ast.expr:
         """How `node` was computed."""
-        return notation.formula(node.op, self.operands(node), with_arrays(node.constants))
+        return notation.formula(node.op, self.operands(node), node.constants)
 
     def upstream(self, node: Node) -> Any:
         """The gradient of `node`."""
@@ -88,22 +82,20 @@ class NamedGraph(Graph):
     @np.errstate(all="ignore")
     def applied_rule(self, edge: Edge, g: Symbol) -> Any:
         """The symbol for what the rule of `edge` makes of `g`; None if it has no short one."""
-        op, node, position = edge.op, edge.node, edge.position
-        out, inputs, expected = self.symbol(node), self.operands(node), edge.apply(g.value)
-        pattern = dict(enumerate(op.rule_formulas)).get(position)
-        if tree := notation.filled_in(pattern, inputs, {"g": g, "out": out, **node.constants}):
-            return Symbol(notation.simplified(tree), expected, None, g)
+        _, node, position, op = edge
+        out, inputs, constants = self.symbol(node), self.operands(node), node.constants
+        pattern, expected = dict(enumerate(op.rule_formulas)).get(position), edge.apply(g.value)
+        if tree := notation.filled_in(pattern, inputs, {"g": g, "out": out, **constants}):
+            return Symbol(simplified(tree), expected)
         with suppress(Exception):  # a rule may do anything, and the symbols follow only NumPy
             if op in (MATMUL, LINEAR) and g.ndim == 1 and expected.ndim == 2:
                 return np.outer(*((inputs[0], g) if position else (g, inputs[1])))
-            result = unwrap(op.rules[position])(g, out, *inputs, **with_arrays(node.constants))
+            result = unwrap(op.rules[position])(g, out, *inputs, **constants)
             if not isinstance(result, Symbol):
                 return None if np.any(expected) else Symbol(ast.Name("0"), edge.source.value)
-            arrays = {p for p in PLACEHOLDER.findall(ast.unparse(result.tree)) if p[1] != "g"}
-            is_short = (
-                length(result.tree) <= LONGEST_RULE and arrays <= self.placeholders.keys()
-            )
-            return result if is_short and agree(plain(result), expected) else None
+            self.mentioned(result.tree)  # it fails on a large array that the rule has made
+            if length(result.tree) <= LONGEST_RULE and agree(result.value, expected):
+                return result
         return None
 
     def contribution(self, edge: Edge) -> Any:
@@ -116,20 +108,21 @@ class NamedGraph(Graph):
             return result.sum(axes, keepdims=True)
         return conform(result, edge.source.value)
 
-    def general_rule(self, edge: Edge) -> ast.expr:
-        """The chain rule in general form, such as `dy * gelu′(x)` or `dy @ ∂y/∂x`."""
-        source, node, _ = edge
+    def right_side(self, edge: Edge) -> ast.expr:
+        """That of the edge's rule; or else the chain rule in general, such as `dy @ ∂y/∂x`."""
+        source, node, _, op = edge
+        result = self.upstream(node) if op is INDEX else self.contribution(edge)
+        if result is not None:
+            return written(unbroadcast(result))
         g, y, x = f"_g{node.number}_", f"_v{node.number}_", f"_v{source.number}_"
         if source.value.shape != node.value.shape or edge.local_derivative() is None:
-            return ast.Name(f"{g} @ ∂{y}/∂{x}")
-        return ast.Name(
-            f"{g} * ∂{y}/∂{x}" if node.inputs[1:] else f"{g} * {edge.op.name}′({x})"
-        )
+            return ast.Name(f"({g} @ ∂{y}/∂{x})")
+        return ast.Name(f"({g} * ∂{y}/∂{x})" if node.inputs[1:] else f"({g} * {op.name}′({x}))")
 
     def mentioned(self, tree: ast.expr) -> list[Node]:
         """The tensors whose values `tree` uses."""
         found = dict.fromkeys(PLACEHOLDER.findall(ast.unparse(tree)))
-        return [self.placeholders[key] for key in found if key in self.placeholders]
+        return [self.placeholders[key] for key in found if not key.startswith("_g")]
 
     # Text
 
@@ -150,7 +143,7 @@ class NamedGraph(Graph):
 
     def whole(self) -> str:
         """The graph as one formula, such as `L = (a * b + c)²`; or else the result's name."""
-        if len(self.ops) > 10 or any(self.scopes.values()):
+        if len(self.ops) > 10 or any(self.frames.values()):
             return self.names[self.root]
         merged, self.merged = self.merged, set(self.ops)
         is_short = not self.ops or length(self.formula(self.root)) <= 80
@@ -159,14 +152,12 @@ class NamedGraph(Graph):
 
     def rule(self, edge: Edge, typeset: bool = False) -> str:
         """Such as `dW1 = x.T @ dz1`. It has `+=` where paths meet, or for a part: `dx[0]`."""
-        target: ast.expr = ast.Name(f"_g{edge.source.number}_")
-        shared = any(e != edge and e.carries_gradient for e in self.users[edge.source])
-        result, remark = self.contribution(edge), ""
-        if result is not None and result.function is SCATTER:
-            target, shared = subscript(target, result.options["index"], written), True
-            hits = SCATTER(np.ones(result.operands[0].shape), **result.options)
-            remark = "  (repeats add up)" * bool(np.any(hits > 1))  # NumPy's += drops them
-            result = result.operands[0]
-        right = self.general_rule(edge) if result is None else written(unbroadcast(result))
-        sign = "+=" if shared else "="
-        return f"{self.text(target, typeset)} {sign} {self.text(right, typeset)}{remark}"
+        left: ast.expr = ast.Name(f"_g{edge.source.number}_")
+        right = self.text(self.right_side(edge), typeset)
+        is_shared = any(e != edge and e.carries_gradient for e in self.users[edge.source])
+        sign = "+=" if is_shared or edge.op is INDEX else "="
+        if edge.op is INDEX:
+            left = subscript(left, edge.node.constants["index"], written)
+            if np.any(edge.apply(np.ones(edge.node.value.shape)) > 1):
+                right += "  (repeats add up)"  # NumPy's += drops them
+        return f"{self.text(left, typeset)} {sign} {right}"

@@ -1,7 +1,6 @@
 """A name for each tensor of a graph: the user's, or one that cannot be taken for the user's."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
@@ -22,31 +21,27 @@ def given_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str]:
     """The names of tensors and variables, of the result and of targets. None is used twice."""
     given = {node: str(node.name) for node in graph.nodes if node.name not in (None, "")}
     for node, name in variable_names(graph, variables).items():
-        if node not in given or named_by_layer(node):
-            given[node] = name
-    names: dict[Node, str] = {}
-    taken, seen = set(given.values()), Counter[str]()
-    numbers = {name: count(2) for name in taken}
-    for node in filter(given.__contains__, graph.nodes):
-        name = given[node]
-        seen[name] += 1
-        repeats = (f"{name}_{n}" for n in numbers[name])
-        names[node] = name if seen[name] == 1 else next(n for n in repeats if n not in taken)
-        taken.add(names[node])
-    usual = {graph.root: "L" if graph.root.value.size == 1 else "out"} if graph.ops else {}
+        outputs = [frame.output for frame in node.marks if frame.output]
+        if node not in given or any(node.name in (out, "z" + out[1:]) for out in outputs):
+            given[node] = name  # it also replaces the name that a layer gave to its output
+    taken = set(given.values())
+
+    def versions(name: str) -> Iterator[str]:
+        return chain([name], (f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in taken))
+
+    supplies = {name: versions(name) for name in taken}
+    names = {node: next(supplies[given[node]]) for node in graph.nodes if node in given}
+    usual = {"L" if graph.root.value.size == 1 else "out": graph.root} if graph.ops else {}
     for leaf in graph.leaves:
-        for edge in [] if leaf.tracked else graph.users[leaf][:1]:
-            usual[leaf] = ROLES.get((edge.op, edge.position), "")
-    for node, name in usual.items():
-        if name and node not in names and name not in taken and name not in variables:
-            names[node] = name
-            taken.add(name)
-    return names
+        for edge in graph.users[leaf][:1]:
+            if not leaf.tracked and leaf not in names and (edge.op, edge.position) in ROLES:
+                usual.setdefault(ROLES[edge.op, edge.position], leaf)
+    return {usual[name]: name for name in usual.keys() - taken - variables.keys()} | names
 
 
-def invented_names(nodes: Iterable[Node], taken: Iterable[str]) -> dict[Node, str]:
+def invented_names(nodes: list[Node], given: dict[Node, str]) -> dict[Node, str]:
     """param₁, data₁ and u₁ for parameters, data and computed tensors, and so on."""
-    stems = {name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉") for name in taken}
+    stems = {name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉") for name in given.values()}
 
     def supply(*choices: str) -> Iterator[str]:
         primed = (choices[0] + "′" * n for n in count(1))
@@ -54,34 +49,22 @@ def invented_names(nodes: Iterable[Node], taken: Iterable[str]) -> dict[Node, st
         return (stem + str(n).translate(SUBSCRIPTS) for n in count(1))
 
     computed, parameters, data = supply(*"uvs"), supply("param"), supply("data", "array")
-    return {n: next(computed if n.op else parameters if n.tracked else data) for n in nodes}
+    unnamed = (node for node in nodes if node not in given)
+    return {n: next(computed if n.op else parameters if n.tracked else data) for n in unnamed}
 
 
 def variable_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str]:
     """The nodes that a script's variables refer to."""
     # After an optimizer's step a tensor points to a new node, but keeps its Total.
-    by_total: dict[Any, Node] = {leaf.total: leaf for leaf in graph.leaves if leaf.total}
+    nodes = {node.total or node: node for node in graph.nodes}
     found: dict[Node, str] = {}
     for name, thing in list(variables.items()):
-        matches: list[Node | None] = []
-        if isinstance(thing, Tensor):
-            node = thing.node
-            matches = [node if node in graph.users else by_total.get(node.total)]
-        elif isinstance(thing, np.ndarray):
-            matches = [array for array in graph.arrays.values() if holds(array, thing)]
-        for match in matches:
-            if match is not None and not str(name).startswith("_"):  # _ is a notebook's
-                found.setdefault(match, str(name))
+        if str(name).startswith("_"):  # a notebook keeps its outputs under such names
+            continue
+        if isinstance(thing, Tensor) and (key := thing.node.total or thing.node) in nodes:
+            found.setdefault(nodes[key], str(name))
+        for node in graph.arrays.values() if isinstance(thing, np.ndarray) else ():
+            # A loss may have turned a vector into a column.
+            if any(np.array_equal(node.value, array) for array in (thing, thing[..., None])):
+                found.setdefault(node, str(name))
     return found
-
-
-def named_by_layer(node: Node) -> bool:
-    """Whether `node` is a layer's output, and still has the name that the layer gave it."""
-    outputs = [frame.output for frame in node.marks if frame.output]
-    return any(node.name in (output, "z" + output[1:]) for output in outputs)
-
-
-def holds(node: Node, array: Any) -> bool:
-    """Whether `node` is a copy of `array`. A loss may have turned a vector into a column."""
-    shapes = (array.shape, (*array.shape, 1))
-    return node.value.shape in shapes and np.array_equal(node.value.ravel(), array.ravel())

@@ -10,12 +10,13 @@ import numpy as np
 from ..core.op import Op
 from ..core.ops import SUM
 from ..expressions import OPERATORS, call, operation
+from ..tensor.nests import substitute
 from ..tensor.stand_in import Method, StandIn
 from ..tensor.values import Array
-from .notation import formula, is_one, simplified, written
-from .op_kinds import INDEX, TRANSPOSE
+from .notation import formula, written
+from .op_kinds import INDEX
 
-MOST_TERMS = 200  # a loop that reuses its result doubles the text with each turn
+MOST_PARTS = 1000  # of a formula; a loop that reuses its result doubles them with each turn
 
 
 class Symbol(StandIn):
@@ -26,17 +27,11 @@ class Symbol(StandIn):
     '1 - tanh(x.T) ** 2'
     """
 
-    def __init__(
-        self, tree: ast.expr, value: Array, function: Any = None, *operands: Any, **options: Any
-    ) -> None:
+    def __init__(self, tree: ast.expr, value: Array, function: Any = None, *args: Any) -> None:
         self.tree, self.value = tree, value
-        self.function, self.operands, self.options = function, operands, options  # made it
+        self.function, self.args = function, args  # the call that made it
         self.shape, self.ndim, self.size = np.shape(value), np.ndim(value), np.size(value)
         self.dtype = np.result_type(value)
-        inner = [x for x in operands if isinstance(x, Symbol)]
-        self.history: list[Any] = [function, *(f for x in inner for f in x.history)]
-        if len(self.history) > MOST_TERMS:
-            raise TypeError("The expression is too long to write down.")
 
     def stand_for(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         options.pop("out", None)  # `a += b` rebinds a to the result
@@ -44,6 +39,8 @@ class Symbol(StandIn):
             return function(*plain(args), **options)
         if function is operator.getitem:
             return applied(INDEX, args[:1], {"index": args[1]})
+        if function == Method("astype") and np.dtype(args[1]).kind == "f":
+            return self  # a change of precision is not written
         return applied(function, args, options)
 
     def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
@@ -55,13 +52,6 @@ class Symbol(StandIn):
         shown = [] if len(axes) in (0, self.ndim) else [axes if len(axes) > 1 else axes[0]]
         return applied(Method("sum"), [self, *shown], {"keepdims": True} if keepdims else {})
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
-        """A change to floats is not written."""
-        if np.dtype(dtype).kind != "f":
-            return applied(Method("astype"), [self, dtype], {})
-        value = self.value.astype(dtype)
-        return Symbol(self.tree, value, self.function, *self.operands, **self.options)
-
     def __len__(self) -> int:
         return len(self.value)
 
@@ -72,15 +62,9 @@ class Symbol(StandIn):
         raise TypeError("A rule did something that symbols cannot record.")
 
 
-def plain(thing: Any) -> Any:
+def plain(nest: Any) -> Any:
     """Replace the symbols in nested arguments by their values."""
-    if isinstance(thing, Symbol):
-        return thing.value
-    if type(thing) in (list, tuple):
-        return type(thing)(map(plain, thing))
-    if type(thing) is dict:
-        return {key: plain(part) for key, part in thing.items()}
-    return thing
+    return substitute(Symbol, lambda symbol: symbol.value, nest)
 
 
 def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Symbol:
@@ -94,11 +78,9 @@ def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Symb
             same = result.shape == value.shape
             return result if same else applied(np.broadcast_to, [result, value.shape], {})
     tree = tree_of(function, args, options)
-    match tree:  # an upstream gradient of 1 is still 1 in another shape
-        case ast.Subscript(inner) | ast.Call(ast.Attribute(inner, "reshape")) if is_one(inner):
-            tree = inner
-    operands = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])]
-    return Symbol(simplified(tree), value, function, *operands, **options)
+    if len(list(ast.walk(tree))) > MOST_PARTS:
+        raise TypeError("The expression is too long to write down.")
+    return Symbol(simplified(tree), value, function, *args)
 
 
 def tree_of(function: Any, args: Sequence[Any], options: dict[str, Any]) -> ast.expr:
@@ -109,18 +91,33 @@ def tree_of(function: Any, args: Sequence[Any], options: dict[str, Any]) -> ast.
         return operation(function, [written(arg) for arg in args])
     if function in (np.transpose, np.matrix_transpose) and len(args) + len(options) == 1:
         return ast.Attribute(args[0].tree, "T" if function is np.transpose else "mT")
-    if not isinstance(function, Method):
-        owner = getattr(function, "__self__", None)  # as in np.add.reduce
-        prefix = f"{owner.__name__}." if isinstance(owner, np.ufunc) else ""
-        return call(prefix + function.__name__, args, options, written)
-    x, *rest = args[:-1] if args[-1] is None else args
-    if function in (Method("reshape"), Method("transpose")) and rest:
-        rest = np.ravel(rest).tolist() or rest  # x.reshape(2, 1)
-        if function == Method("transpose"):
-            return formula(TRANSPOSE, [x], {"axes": tuple(rest)})
-    return call(ast.Attribute(x.tree, function.name), rest, options, written)
+    if isinstance(function, Method):
+        return call(ast.Attribute(args[0].tree, function.name), args[1:], options, written)
+    owner = getattr(function, "__self__", None)  # as in np.add.reduce
+    prefix = f"{owner.__name__}." if isinstance(owner, np.ufunc) else ""
+    return call(prefix + function.__name__, args, options, written)
 
 
 def unbroadcast(x: Any) -> Any:
     """`x` without a last `broadcast_to`, which need not be written."""
-    return x.operands[0] if isinstance(x, Symbol) and x.function is np.broadcast_to else x
+    return x.args[0] if isinstance(x, Symbol) and x.function is np.broadcast_to else x
+
+
+def simplified(tree: ast.expr) -> ast.expr:
+    """Simplify the outermost operation, as one would by hand: a * (1 / b) is a / b."""
+    match tree:
+        case ast.Subscript(x) | ast.Call(ast.Attribute(x, "reshape")) if ast.unparse(x) == "1":
+            return x  # an upstream gradient of 1 is still 1 in another shape
+        case ast.UnaryOp(ast.USub(), ast.UnaryOp(ast.USub(), x)):
+            return x
+        case ast.UnaryOp(ast.USub(), ast.BinOp(a, ast.Mult() | ast.Div() as sign, b)):
+            return ast.BinOp(simplified(ast.UnaryOp(ast.USub(), a)), sign, b)
+        case ast.BinOp(x, ast.Mult() | ast.Div() | ast.Pow(), ast.Constant(1)):
+            return x
+        case ast.BinOp(ast.Constant(1), ast.Mult(), x):
+            return x
+        case ast.BinOp(x, ast.Mult(), ast.BinOp(a, ast.Mult() | ast.Div() as sign, b)):
+            return simplified(ast.BinOp(simplified(ast.BinOp(x, ast.Mult(), a)), sign, b))
+        case ast.BinOp(x, ast.Mult(), ast.UnaryOp(ast.USub(), a)):
+            return simplified(ast.UnaryOp(ast.USub(), simplified(ast.BinOp(x, ast.Mult(), a))))
+    return tree

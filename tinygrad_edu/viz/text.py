@@ -1,8 +1,7 @@
 """Numbers and names as text: a small tensor in full, and a large one as a summary."""
 
 import math
-import unicodedata
-from typing import NamedTuple
+import re
 
 import numpy as np
 
@@ -10,12 +9,8 @@ from ..tensor.values import Array
 
 MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 8, 8, 36
 
-
-class Grid(NamedTuple):
-    """The cells that show a tensor. A summary is one row, with a caption for each cell."""
-
-    rows: list[list[str]]
-    captions: tuple[str, ...] = ()
+# The rows of cells that show a tensor. A summary is one row, with a caption for each cell.
+Grid = tuple[list[list[str]], list[str]]
 
 
 def number(x: float, digits: int = 3, padded: bool = False) -> str:
@@ -36,7 +31,6 @@ def number(x: float, digits: int = 3, padded: bool = False) -> str:
     return mantissa.rstrip(".") + (f"e{int(exponent)}" if exponent else "")
 
 
-@np.errstate(all="ignore")
 def rms(value: Array) -> float:
     """The root mean square: the size of a typical element. It does not overflow on the way."""
     value = np.asarray(value, np.float64)
@@ -52,13 +46,12 @@ def is_small(shape: tuple[int, ...]) -> bool:
 
 def grid(value: Array, digits: int) -> Grid:
     """The cells for `value`. The matrices of a stack stand one below the other."""
-    value = np.asarray(value)
+    value = np.atleast_1d(value)
     if not is_small(value.shape):
         return summary(value, digits)
-    matrix = value.reshape(-1, value.shape[-1] if value.ndim else 1).astype(np.float64)
-    whole = bool(np.all((matrix == np.round(matrix)) | np.isnan(matrix)))
-    padded = value.size > 1 and not whole
-    return Grid([[number(x, near_one(x, digits), padded) for x in row] for row in matrix])
+    matrix = value.reshape(-1, value.shape[-1]).astype(np.float64)
+    padded = value.size > 1 and bool(np.any(matrix > np.floor(matrix)))
+    return [[number(x, near_one(x, digits), padded) for x in row] for row in matrix], []
 
 
 def near_one(x: float, digits: int) -> int:
@@ -66,39 +59,36 @@ def near_one(x: float, digits: int) -> int:
     return next((n for n in range(digits, digits + 4) if float(f"{abs(x):.{n}g}") != 1), digits)
 
 
-@np.errstate(all="ignore")
 def summary(value: Array, digits: int) -> Grid:
     """Statistics of the finite elements, and a count of the others."""
-    captions: tuple[str, ...] = ("mean", "std", "min", "max")
-    is_finite = np.isfinite(value)
-    finite = (value if is_finite.all() else value[is_finite]).astype(np.float64, copy=False)
-    cells = ["none"] * len(captions)
+    finite = value[np.isfinite(value)].astype(np.float64, copy=False)
+    cells = dict.fromkeys(["mean", "std", "min", "max"], "none")
     if finite.size:
-        low, high = finite.min(), finite.max()
-        scale = 2.0 ** (math.frexp(max(-low, high))[1] - 1)  # squares must not overflow
-        scaled = finite / scale
-        spread = scaled.std() * scale if high > low else 0
-        cells = [number(x, digits) for x in (scaled.mean() * scale, spread, low, high)]
-        if 0 < abs(scaled.mean()) < 1e-14:  # rounding, where the elements cancel
-            cells[0] = "≈ 0"
+        low, high, mean = finite.min(), finite.max(), np.sum(finite / finite.size)
+        figures = [mean, rms(finite - mean), low, high] if low < high else [low, 0, low, low]
+        cells = {caption: number(x, digits) for caption, x in zip(cells, figures, strict=True)}
+        if abs(mean) < 1e-14 * max(-low, high):  # rounding, where the elements cancel
+            cells["mean"] = "≈ 0"
     if finite.size < value.size:
-        nans = np.count_nonzero(np.isnan(value))
-        counts = {"NaN": nans, "inf": value.size - finite.size - nans}
-        cells.append(", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
-        captions += ("other",)
-    return Grid([cells], captions)
+        counts = {"NaN": np.isnan(value).sum(), "inf": np.isinf(value).sum()}
+        cells["other"] = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)
+    return [list(cells.values())], list(cells)
 
 
-def lines(value: Array, digits: int) -> list[str]:
-    """`value` as lines of plain text, with its columns lined up."""
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table, with each column aligned at the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
+
+
+def lines(value: Array, digits: int, label: str = "") -> list[str]:
+    """`value` as lines of plain text, to the right of `label`."""
     rows, captions = grid(value, digits)
     if captions:
         parts = (f"{caption} {cell}" for caption, cell in zip(captions, rows[0], strict=True))
-        return [f"{np.shape(value)}: {', '.join(parts)}"]
-    if not np.ndim(value):
-        return rows[0]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [f"[{'  '.join(map(str.rjust, row, widths))}]" for row in rows]
+        return [f"{label}{np.shape(value)}: {', '.join(parts)}"]
+    first, *others = [f"[{line}]" for line in aligned(rows)] if np.ndim(value) else rows[0]
+    return [label + first, *(" " * len(label) + line for line in others)]
 
 
 def counted(n: int, noun: str) -> str:
@@ -118,9 +108,5 @@ def listing(names: list[str], most: int = 6) -> str:
 
 def visible(text: str) -> str:
     """`text`, with escape codes for the characters that XML or a terminal cannot show."""
-    return "".join(
-        ascii(c)[1:-1]
-        if c != "\n" and (unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff")
-        else c
-        for c in text
-    )
+    unprintable = r"[\x00-\t\v-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+    return re.sub(unprintable, lambda found: ascii(found[0])[1:-1], text)

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,32 +45,33 @@ def diagnose(
     ['softmax applied twice']
     """
     net, parameters = Network(loss, names), parameters_of(model)
-    found = list(mistakes.non_finite(net))
+    mistakes.non_finite(net)
     if not net.root.tracked:
-        evidence = "The loss was computed from 0 tracked tensors, so it reaches no parameter."
+        seen = "The loss was computed from 0 tracked tensors, so it reaches no parameter."
         cure = "Use requires_grad=True, and compute it without no_grad(), .detach() or .item()."
-        return Findings([*found, Finding("no graph", net.names[net.root], evidence, cure)])
-    found += mistakes.silent_broadcasts(net)
-    found += mistakes.activated_logits(net)
-    found += mistakes.unreachable_targets(net)
-    found += mistakes.missing_activations(net)
-    found += mistakes.unreached(net, parameters)
-    found += mistakes.blocked_gradients(net)
-    found += symptoms.identical_neurons(net)
+        net.report("no graph", net.root, seen, cure=cure)
+        return Findings(net.findings)
+    mistakes.silent_broadcasts(net)
+    mistakes.activated_logits(net)
+    mistakes.unreachable_targets(net)
+    mistakes.missing_activations(net)
+    mistakes.unreached(net, parameters)
+    mistakes.blocked_gradients(net)
+    symptoms.identical_neurons(net)
     # Saturation and dead units are normal in a network that fits its data.
     has_learned = net.fit is not None and net.fit.loss < net.fit.constant / 2
     if net.non_finite or not has_learned:
-        found += symptoms.inputs_off_scale(net)
+        symptoms.inputs_off_scale(net)
     if not net.non_finite and not has_learned:  # statistics of NaNs mean nothing
-        found += symptoms.blown_up_loss(net)
-        found += symptoms.dead_relus(net)
-        found += symptoms.saturated_units(net)
-        found += symptoms.uneven_gradients(net)
+        symptoms.blown_up_loss(net)
+        symptoms.dead_relus(net)
+        symptoms.saturated_units(net)
+        symptoms.uneven_gradients(net)
     findings = Findings()  # one of each kind: the first, which names the other places too
-    for kind in dict.fromkeys(finding.kind for finding in found):
-        first, *others = (finding for finding in found if finding.kind == kind)
+    for kind in dict.fromkeys(finding.kind for finding in net.findings):
+        first, *others = (finding for finding in net.findings if finding.kind == kind)
         also = f" Likewise at {listing([other.where for other in others])}." if others else ""
-        findings.append(replace(first, evidence=first.evidence + also))
+        findings.append(first._replace(evidence=first.evidence + also))
     return findings
 
 

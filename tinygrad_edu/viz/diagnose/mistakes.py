@@ -1,29 +1,23 @@
 """Mistakes that matter even if the loss is low: a NaN, wrong shapes, a blocked gradient."""
 
 import math
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ...core.node import Node
 from ...tensor.tensor import Tensor
 from .. import op_kinds as ops
-from ..text import counted, listing, number, span
-from .network import Finding, Network
+from ..graph import kind_of
+from ..text import listing, number, span
+from .network import Network
 
 TOO_LARGE = "Lower the learning rate, and standardise the inputs."
-CURES = {
-    op: cure
-    for names, cure in {
-        "log log2 log10 log1p": "Keep its input above 0. For the log of a probability, give "
-        "the logits to log_softmax, cross_entropy or binary_cross_entropy.",
-        "sqrt cbrt": "Keep its input above 0: add a small number such as 1e-12.",
-        "divide reciprocal": "Keep the divisor away from 0: add a small number such as 1e-12.",
-        "arcsin arccos arctanh": "Clip its input to just inside -1 and 1.",
-        "power": "Keep the base above 0 for a fractional or negative power, and small.",
-        "exp": f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
-    }.items()
-    for op in ops.builtins(names)
+CURES = {  # for the op that made a NaN
+    ops.LOG: "Keep its input above 0. For probabilities, use log_softmax or a loss from nn.",
+    ops.SQRT: "Keep its input above 0: add a small number such as 1e-12.",
+    ops.DIVIDE: "Keep the divisor away from 0: add a small number such as 1e-12.",
+    ops.POWER: "Keep the base above 0 for a fractional or negative power, and small.",
+    ops.EXP: f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
 }
 APPLIES = {  # what each of these ops applies to its input
     **dict.fromkeys((ops.CROSS_ENTROPY, ops.LOG_SOFTMAX, ops.SOFTMAX), ops.SOFTMAX),
@@ -32,14 +26,15 @@ APPLIES = {  # what each of these ops applies to its input
 RANGES = {ops.SIGMOID: (0, 1), ops.SOFTMAX: (0, 1), ops.TANH: (-1, 1), ops.RELU: (0, np.inf)}
 
 
-def non_finite(net: Network) -> Iterator[Finding]:
+def non_finite(net: Network) -> None:
     """The op that made the first NaN or infinity, and the inputs that it made it from."""
-    if net.non_finite is None:
+    if (node := net.non_finite) is None:
         return
-    node, kind, edge, _ = net.non_finite
+    edge = net.bad_edge
     value, node = (net.grads[node], edge.node) if edge else (node.value, node)
+    kind = kind_of(value)
     bad = np.isnan(value) if kind == "NaN" else np.isinf(value)
-    index = tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(value))))
+    index = tuple(map(int, np.argwhere(bad)[0]))
     what = f"is {number(value[index])}"
     if index:
         what += f" at {list(index)} ({kind} in {bad.sum():,} of {bad.size:,} elements)"
@@ -50,31 +45,25 @@ def non_finite(net: Network) -> Iterator[Finding]:
             x = np.broadcast_to(x, node.value.shape)[index]
         inputs.append(f"{name} {span(x)}" if x.shape else f"{name} = {number(x)}")
     what += f", where {' and '.join(inputs)}." if inputs else "."
-    evidence = f"The first {kind} arises in the forward pass: {net.definition(node)} {what}"
+    place = f"arises in the forward pass: {net.definition(node)}"
     cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
     if edge:
-        evidence = f"The first {kind} arises going back through {net.definition(node)}: "
-        evidence += f"{net.rule(edge)} {what}"
+        place = f"arises going back through {net.definition(node)}: {net.rule(edge)}"
     elif node.op is None:
-        evidence = f"The {kind} came in with {net.names[node]}, which {what}"
+        place = f"came in with {net.names[node]}, which"
         cure = "Drop those examples, or fill in the missing values."
         if node.tracked:
             cure = f"If training made it so, start again from new random weights. {TOO_LARGE}"
-    yield Finding(
-        f"non-finite {'gradient' if edge else 'value'}", net.place(node), evidence, cure
-    )
+    seen = f"The first {kind} {place} {what}"
+    net.report(f"non-finite {'gradient' if edge else 'value'}", node, seen, cure=cure)
 
 
-def silent_broadcasts(net: Network) -> Iterator[Finding]:
+def silent_broadcasts(net: Network) -> None:
     """A column and a vector of the same length were broadcast to all pairs."""
-    for node in net.ops:
+    for node in (node for node in net.ops if node.op and node.op.elementwise):
         by_shape = {source.value.shape: source for source in net.sources(node)}
         n = len(node.value) if node.value.ndim == 2 else 0
-        if (
-            n < 2
-            or set(by_shape) - {()} != {(n, 1), (n,)}
-            or not net.inputs[node][0].op.elementwise
-        ):
+        if n < 2 or set(by_shape) - {()} != {(n, 1), (n,)}:
             continue
         column, vector = by_shape[n, 1], by_shape[n,]
         # x[:, None] asks for all pairs, and inputs times a row of weights are a layer.
@@ -83,43 +72,36 @@ def silent_broadcasts(net: Network) -> Iterator[Finding]:
         is_weights = vector.op is None and vector.tracked and node.op is ops.MULTIPLY
         if not adds_axis and not is_weights and net.behind(column) is not net.behind(vector):
             a, b = net.names[column], net.names[vector]
-            yield Finding(
-                "silent broadcast",
-                net.place(node),
-                f"In {net.definition(node)}, {a} has shape ({n}, 1) and {b} has shape ({n},), "
-                f"so the result has shape ({n}, {n}): it pairs every example with every other.",
-                f"Give both one shape, with {b}.reshape(-1, 1) or {a}.ravel(). "
-                "The losses in nn pair them up for you.",
-            )
+            shapes = f"{a} has shape ({n}, 1) and {b} has shape ({n},)"
+            seen = f"In {net.definition(node)}, {shapes}, so the result has shape ({n}, {n}):"
+            effect = "it pairs every example with every other."
+            cure = f"Give both one shape, with {b}.reshape(-1, 1) or {a}.ravel(). "
+            cure += "The losses in nn pair them up for you."
+            net.report("silent broadcast", node, seen, effect, cure=cure)
 
 
-def activated_logits(net: Network) -> Iterator[Finding]:
+def activated_logits(net: Network) -> None:
     """The output of an activation was given to an op that takes logits."""
-    for edge in (net.inputs[node][0] for node in net.ops if node.op in APPLIES):
-        again, output = APPLIES[edge.op], net.behind(edge.source)
+    for source, _, _, op in (net.inputs[node][0] for node in net.ops if node.op in APPLIES):
+        again, output = APPLIES[op], net.behind(source)
         if output.op is None or not output.value.size:
             continue
         z, name = net.sources(output)[0], output.op.name
         # A gate before a softmax, or the reverse, is usually on purpose.
-        if output.op is again or (
-            output.op in (ops.SOFTMAX, ops.SIGMOID) and edge.op is not again
-        ):
-            classes = math.prod(edge.source.value.shape[-1:]) if again is ops.SOFTMAX else 2
-            effect = f"no probability can rise above {number(math.e / (math.e + classes - 1))}"
-        elif output.op is ops.RELU and edge.op in ops.LOSSES and z in net.layer_of:
-            effect = "the logits that should be negative get no gradient"
+        if output.op is again or (output.op in APPLIES.values() and op is not again):
+            classes = math.prod(source.value.shape[-1:]) if again is ops.SOFTMAX else 2
+            effect = f"No probability can rise above {number(math.e / (math.e + classes - 1))}."
+        elif output.op is ops.RELU and op in ops.LOSSES and z in net.layer_of:
+            effect = "No logit can be below 0, and those that should be get no gradient."
         else:
             continue
-        yield Finding(
-            f"{name} applied twice" if output.op is again else f"{name} before {again.name}",
-            net.place(output),
-            f"{net.definition(output)} goes into {edge.op.name}, which applies {again.name} "
-            f"itself. Its input {span(output.value)}, and {effect}.",
-            f"Pass the logits, {net.names[z]}: leave out the {name}, as MLP does by default.",
-        )
+        kind = f"{name} applied twice" if output.op is again else f"{name} before {again.name}"
+        seen = f"{net.definition(output)} goes into {op.name}, which applies {again.name} too."
+        cure = f"Pass the logits, {net.names[z]}: leave out the {name}, as MLP does by default."
+        net.report(kind, output, seen, effect, cure=cure)
 
 
-def unreachable_targets(net: Network) -> Iterator[Finding]:
+def unreachable_targets(net: Network) -> None:
     """Targets outside the range of the output's activation, such as -1 for a sigmoid."""
     if net.fit is None or not net.fit.is_squared:
         return
@@ -127,16 +109,13 @@ def unreachable_targets(net: Network) -> Iterator[Finding]:
     low, high = RANGES.get(output.op, (-np.inf, np.inf))
     outside = np.mean((targets < low - 0.1) | (targets > high + 0.1))  # a little may be noise
     if outside >= 0.05:
-        yield Finding(
-            "unreachable targets",
-            net.place(output),
-            f"{net.definition(output)} lies between {low} and {high}, but the target "
-            f"{span(targets)}: {outside:.0%} of its values lie outside.",
-            "Rescale the targets to that range, or leave out the last activation.",
-        )
+        limits = f"{net.definition(output)} lies between {low} and {high},"
+        seen = f"but the target {span(targets)}: {outside:.0%} of its values lie outside."
+        cure = "Rescale the targets to that range, or leave out the last activation."
+        net.report("unreachable targets", output, limits, seen, cure=cure)
 
 
-def missing_activations(net: Network) -> Iterator[Finding]:
+def missing_activations(net: Network) -> None:
     """One dense layer feeds the next directly, and one matrix could do the work of both."""
     for second in net.layers:
         first = net.layer_of.get(second.x)
@@ -146,49 +125,32 @@ def missing_activations(net: Network) -> Iterator[Finding]:
             continue  # two convolutions cover more pixels than one
         (width, n_in), n_out = first.rows.shape, len(second.rows)
         if width >= min(n_in, n_out):  # a bottleneck lowers the rank, and may be on purpose
-            yield Finding(
-                "missing activation",
-                net.place(first.z),
-                f"It goes straight into {net.definition(second.z)}. A linear map of a "
-                f"linear map is linear, so the two can learn no more than one {n_in} × {n_out} "
-                "matrix can.",
-                'Put an activation between them, as in nn.Linear(..., "relu").',
-            )
+            seen = f"It goes straight into {net.definition(second.z)}. Both are linear,"
+            effect = f"so the two can learn no more than one {n_in} × {n_out} matrix can."
+            cure = 'Put an activation between them, as in nn.Linear(..., "relu").'
+            net.report("missing activation", first.z, seen, effect, cure=cure)
 
 
-def blocked_gradients(net: Network) -> Iterator[Finding]:
+def blocked_gradients(net: Network) -> None:
     """An op with a slope of 0 is all that links some parameters to the loss."""
     for node in net.activations(ops.SOFTMAX):
-        layer = net.layer_of.get(net.sources(node)[0])
-        if (
-            layer
-            and node not in net.hidden
-            and len(layer.rows) == 1
-            and np.all(node.value == 1)
-        ):
-            evidence = (
-                f"{net.definition(node)} is the softmax of one output, which is always 1."
-            )
+        if node not in net.hidden and np.all(node.value == 1):
+            seen = f"{net.definition(node)} is the softmax of one output, which is always 1."
             cure = "Use a sigmoid for one output, or give each class an output of its own."
-            yield Finding("blocked gradient", net.place(node), evidence, cure)
+            net.report("blocked gradient", node, seen, cure=cure)
     blocked: dict[Node, Node] = {}  # a node without gradient -> a parameter behind it
     for node in filter(net.grads.__contains__, net.nodes):
-        parameter = (
-            next(filter(None, map(blocked.get, net.sources(node))), None) if node.op else node
-        )
-        if parameter and not np.any(net.grads[node]):
-            blocked[node] = parameter
-        elif parameter and node.op in ops.STEP_FUNCTIONS:
-            yield Finding(
-                "blocked gradient",
-                net.place(node),
-                f"{net.definition(node)} is a step function, whose slope is 0. So the "
-                f"gradient of {net.names[parameter]} is exactly 0, and it never changes.",
-                "Train with a smooth function in its place, such as tanh or sigmoid.",
-            )
+        behind = [blocked[s] for s in net.sources(node) if s in blocked] if node.op else [node]
+        if behind and not np.any(net.grads[node]):
+            blocked[node] = behind[0]
+        elif behind and node.op in ops.STEP_FUNCTIONS:
+            seen = f"{net.definition(node)} is a step function, whose slope is 0."
+            effect = f"So the gradient of {net.names[behind[0]]} is 0, and it never changes."
+            cure = "Train with a smooth function in its place, such as tanh or sigmoid."
+            net.report("blocked gradient", node, seen, effect, cure=cure)
 
 
-def unreached(net: Network, parameters: Iterable[tuple[str, Tensor]]) -> Iterator[Finding]:
+def unreached(net: Network, parameters: list[tuple[str, Tensor]]) -> None:
     """Parameters of the model that the loss was not computed from."""
     # After an optimizer's step a parameter points to a new node, but keeps its Total.
     reached = {leaf.total for leaf in net.leaves if leaf in net.grads}
@@ -196,11 +158,6 @@ def unreached(net: Network, parameters: Iterable[tuple[str, Tensor]]) -> Iterato
     if missed := [(path, p) for path, p in trained if p.node.total not in reached]:
         names = [f"{p.name} ({at})" if p.name not in (None, at) else at for at, p in missed]
         size, whole = (sum(p.size for _, p in group) for group in (missed, trained))
-        yield Finding(
-            "unreached parameters",
-            listing(names),
-            f"The loss does not depend on {size:,} of the model's "
-            f"{counted(whole, 'parameter')}, so they get no gradient and never change.",
-            "Use them in forward(), and look for a .detach(), .numpy(), .data or no_grad() "
-            "between them and the loss.",
-        )
+        seen = f"The loss does not depend on {size:,} of the model's {whole:,} parameters."
+        cure = "Use them in forward(), and remove any .detach(), .data or no_grad() after that."
+        net.report("unreached parameters", listing(names), seen, cure=cure)

@@ -1,6 +1,5 @@
 """Recognise a network in a graph, whether it was built from modules or written by hand."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,7 @@ from .. import op_kinds as ops
 from ..named_graph import NamedGraph
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """One reason why a network may not be learning."""
 
     kind: str  # such as "dead ReLUs"
@@ -25,16 +23,15 @@ class Finding:
         return printable(f"{self.kind} at {self.where}: {self.evidence} {self.cure}")
 
 
-@dataclass(eq=False)
-class Layer:
+class Layer(NamedTuple):
     """A weighted sum, z = x @ W + b, or a convolution."""
 
     x: Node
     weight: Node
-    bias: Node | None
     z: Node
     axis: int  # the axis of z that runs over the neurons
     rows: Array  # each neuron's incoming weights
+    bias: Array  # each neuron's; zeros if there is none
 
 
 class Fit(NamedTuple):
@@ -48,11 +45,12 @@ class Fit(NamedTuple):
 
 
 class Network(NamedGraph):
-    """A graph with its gradients, its layers, and how well it fits its targets."""
+    """A graph with its gradients, its layers, how well it fits, and the findings so far."""
 
     def __init__(self, loss: Any, variables: Any) -> None:
         super().__init__(loss, variables)
         self.run_backward(np.ones_like(self.root.value))
+        self.findings: list[Finding] = []
         self.layers = list(filter(None, map(self.layer_at, self.ops)))
         self.layer_of = {layer.z: layer for layer in self.layers}
         self.hidden = {layer.x for layer in self.layers}  # all that feeds some layer
@@ -60,6 +58,16 @@ class Network(NamedGraph):
             if node in self.hidden:
                 self.hidden.update(self.sources(node))
         self.fit = next(filter(None, map(self.fit_at, reversed(self.ops))), None)
+
+    def report(self, kind: str, at: Node | str, *evidence: str, cure: str) -> None:
+        """Add a finding about a tensor, or about a place that is given in words."""
+        where = at if isinstance(at, str) else self.place(at)
+        self.findings.append(Finding(kind, where, " ".join(evidence), cure))
+
+    def place(self, node: Node) -> str:
+        """The name of `node`, and the layer that it is in."""
+        layers = self.layers_around(node)
+        return self.names[node] + (f" ({layers[-1]})" if layers else "")
 
     def behind(self, node: Node) -> Node:
         """The node whose elements `node` only rearranges."""
@@ -95,7 +103,8 @@ class Network(NamedGraph):
             bias = [n for n in self.sources(users[0]) if n.op is None and n.tracked]
             node = users[0] if users[0].value.shape == node.value.shape else node
         fits = bias and bias[0].value.size == len(rows)
-        return Layer(x, self.behind(factor), bias[0] if fits else None, node, axis, rows)
+        offsets = bias[0].value.ravel() if fits else np.zeros(len(rows))
+        return Layer(x, self.behind(factor), node, axis, rows, offsets)
 
     def stages(self) -> list[list[Node]]:
         """The weighted sums of each layer, first to last, that a gradient reaches.
@@ -121,21 +130,6 @@ class Network(NamedGraph):
         found = [node for node in self.ops if node.op in kinds and node.value.size]
         return [n for n in found if n in self.hidden or self.sources(n)[0] in self.layer_of]
 
-    def by_neuron(self, z: Node) -> Array:
-        """The values of `z`, with a column for each neuron."""
-        layer = self.layer_of.get(z)
-        if layer and len(layer.rows) == 1:
-            return z.value.reshape(-1, 1)
-        axis = layer.axis if layer else 1 if z.value.ndim == 4 else -1
-        values = np.moveaxis(np.atleast_1d(z.value), axis, -1)
-        return values.reshape(-1, values.shape[-1])
-
-    def place(self, node: Node) -> str:
-        """The name of `node`, and the layer that it is in."""
-        layers = [scope.layer for scope in self.scopes[node] if scope.layer]
-        return self.names[node] + (f" ({layers[-1]})" if layers else "")
-
-    @np.errstate(all="ignore")
     def fit_at(self, node: Node) -> Fit | None:
         """The fit that `node` measures, if it compares predictions with targets."""
         sources = sorted(self.sources(node), key=lambda source: not source.tracked)

@@ -1,16 +1,24 @@
 """`draw`: a graph's values, gradients and backward rules in one picture."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ...core.sweep import is_finite
+from ...nn.module import Frame
 from ...tensor.tensor import Tensor
+from ..graph import is_mask
 from ..named_graph import NamedGraph
-from .arrangement import arrange
+from ..text import is_small
 from .boxes import Painter
-from .folding import MAX_BOXES, SMALL_GRAPH, Folding
-from .labels import BACKWARD, COLOURS, FAINT, cell, table, text
+from .folding import MAX_BOXES, SMALL_GRAPH, Box, Folding, Link
+from .labels import BACKWARD, COLOURS, FAINT, FORWARD, cell, table, text
 from .picture import Picture
+
+FONT = {"fontname": "Arial", "tooltip": " "}
+SPACING = {"nodesep": "0.25", "ranksep": "0.25", "pad": "0.15", "labelloc": "t"}
+FRAME = {"style": "rounded,filled", "fillcolor": "#F5F7FA", "color": "#C5CED8", "margin": "16"}
 
 
 def draw(
@@ -21,7 +29,6 @@ def draw(
     digits: int = 3,
     blank: bool = False,
     rules: bool = True,
-    merge: bool | None = None,
     depth: int | None = None,
     max_boxes: int = MAX_BOXES,
     title: str | None = None,
@@ -35,8 +42,6 @@ def draw(
     - `digits`: the number of significant digits.
     - `blank`: leave the gradients as empty boxes, for a handout.
     - `rules`: False leaves out the rules on the edges.
-    - `merge`: whether tensors without a name go into the formula of the next one, so that a
-      box holds `tanh(x @ W + b)`. By default they do in a graph of more than six ops.
     - `depth`: how many levels of modules to open. For an `MLP`, 1 gives a box for each layer.
     - `max_boxes`: a graph that needs more boxes is folded, and the picture says so.
     - `title`: replaces the heading.
@@ -51,11 +56,9 @@ def draw(
     # A node's own `grad` may since have been overwritten by a pass from another result. The
     # same sweep, run again from what arrived at the root, gives this graph's own numbers.
     graph.run_backward(None if blank else graph.root.grad)
-    graph.non_finite = graph.non_finite or graph.discarded_non_finite()
-    merge = len(graph.ops) > SMALL_GRAPH if merge is None else merge
-    folding = Folding(graph, depth, max_boxes, merge)
-    shown = {node for box in folding.boxes for node in box.listed() + box.spelled_out()}
-    graph.number_the_unnamed(first=shown - graph.merged)
+    discarded = (n for n in graph.nodes if not is_finite(n.value) and not is_mask(n))
+    graph.non_finite = graph.non_finite or next(discarded, None)  # as by `where`
+    folding = Folding(graph, depth, max_boxes, merge=len(graph.ops) > SMALL_GRAPH)
     painter = Painter(folding, blank, rules)
     picture = arrange(painter)
     picture.graph_attr["label"] = heading(painter, title)
@@ -80,19 +83,88 @@ def heading(painter: Painter, title: str | None) -> str:
         notes.append("Tensors without a name are numbered. To name them, pass names=locals().")
 
     used = {painter.role(box, box.nodes[-1]) for box in folding.boxes if box.kind != "gap"}
-    key = "".join(
-        cell(text(role), border=1, bgcolor=fill, color=outline)
-        for role, (fill, outline) in COLOURS.items()
-        if role in used
-    )
+    key = ""
+    for role in filter(used.__contains__, COLOURS):
+        key += cell(text(role), border=1, bgcolor=COLOURS[role][0], color=COLOURS[role][1])
     forward, backward = "→←" if painter.across else "↓↑"
     key += cell(text(f"{forward} forward: values", 12, FAINT))
     if graph.root.tracked:
         key += cell(text(f"{backward} backward: gradients ({graph.key()})", 12, BACKWARD))
     title = f"{usual} {graph.whole()}" if title is None else str(title)
-    rows = [
-        text(title, 17, bold=True),
-        table([cell(table([key], cellspacing=4, cellpadding=2))]),
-    ]
+    rows = [text(title, 17, bold=True), table([key], cellspacing=4, cellpadding=2)]
     rows += [text(note, 12, FAINT) for note in notes if note]
     return f"<{table(map(cell, rows), cellpadding=3)}>"
+
+
+def arrange(painter: Painter) -> Picture:
+    """Arrange the boxes, the frames around the modules, and the arrows."""
+    links, across = painter.folding.links, painter.across
+    picture = Picture(
+        graph_attr={"rankdir": "LR" if across else "TB", "newrank": "true", **SPACING, **FONT},
+        node_attr={"shape": "plain", **FONT},
+        edge_attr={"arrowsize": "0.7", **FONT},
+    )
+    beside = {} if across else companions(links)
+    fed = {head for _, head, _ in links}
+
+    def place(parent: Any, boxes: list[Box], level: int) -> None:
+        inner: dict[Frame, list[Box]] = {}
+        for box in boxes:
+            if len(box.frames) > level:
+                inner.setdefault(box.frames[level], []).append(box)
+                continue
+            parent.node(box.id, painter.label(box), id=box.id)
+            if beside.get(box):
+                row = "; ".join(member.id for member in (*beside[box], box))
+                parent.body.append(f"\t{{rank=same; {row}}}\n")
+        for frame, members in inner.items():
+            is_whole_model = not level and len(inner) == 1 and not frame.output
+            if is_whole_model and any(len(m.frames) > 1 or m.is_folded for m in members):
+                place(parent, members, level + 1)  # a frame around everything is not drawn
+                continue
+            with parent.subgraph(name=f"cluster_{frame.start}") as cluster:
+                label = f"<{text(frame.label, 13, '#44505C', bold=True)}>"
+                cluster.attr(label=label, labeljust="l", labelloc="b", **FRAME)
+                place(cluster, members, level + 1)
+
+    place(picture, painter.folding.boxes, 0)
+    for tail, head, edges in links:
+        row = beside.get(head, [])
+        # A grey arrow forward for the value, and an orange one back for the gradient.
+        colours, direction = [FORWARD], "forward"
+        if any(edge.carries_gradient for edge in edges):
+            colours, direction = [FORWARD, BACKWARD], "both"
+        settings = painter.arrow(tail, head, edges)
+        if "label" not in settings and (tail in row or tail in fed):
+            settings["minlen"] = "2"
+        if tail in fed:  # the longest path is kept straight, and shortcuts go around it
+            is_next = painter.heights[head] == painter.heights[tail] + 1
+            settings["weight"] = "50" if is_next else "1"
+        if row[1:] == [tail]:  # Graphviz puts the head of a level edge on the right
+            tail, head, colours = head, tail, colours[::-1]
+            direction = direction.replace("forward", "back")
+        picture.edge(tail.id, head.id, dir=direction, color=":".join(colours), **settings)
+    return picture
+
+
+def companions(links: list[Link]) -> dict[Box, list[Box]]:
+    """The leaves that stand beside the box that uses them: the first left, the second right.
+
+    That leaves the computed tensors in one straight column. Parallel branches have no room.
+    """
+    uses = Counter(tail for tail, _, _ in links)
+    fed = {head for _, head, _ in links}
+    inflow = Counter(head for tail, head, _ in links if tail in fed)
+    leaves: dict[Box, list[Box]] = {}
+    for tail, head, _ in sorted(links, key=lambda link: link[0].kind == "repeat"):
+        is_leaf = not tail.is_folded and tail not in fed
+        if is_leaf and inflow[head] <= 2 and uses[tail] == 1 and tail.frames == head.frames:
+            leaves.setdefault(head, []).append(tail)
+    tops = leaves.keys() - inflow.keys()
+    for head in tops:
+        # The top of the column has room above it: for parameters in full, or else for the data.
+        parameters = [leaf for leaf in leaves[head] if leaf.nodes[0].tracked]
+        data = [leaf for leaf in leaves[head] if leaf not in parameters]
+        in_full = all(is_small(leaf.nodes[0].value.shape) for leaf in parameters)
+        leaves[head] = [] if len(tops) > 1 else data if in_full or not data else parameters
+    return {head: row[:2] for head, row in leaves.items()}

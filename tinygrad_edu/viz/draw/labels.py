@@ -20,29 +20,26 @@ INK, FAINT, FORWARD, BACKWARD, ALARM = "#111111", "#555555", "#777777", "#B34700
 LONGEST_LINE = 60  # characters
 
 
-def text(words: str, size: int = 12, colour: str = INK, bold: bool = False) -> str:
+def text(words: str, size: int = 12, ink: str = INK, bold: bool = False, wrap: int = 0) -> str:
     """`words`, letter for letter, with room around. Graphviz reads backslashes even here."""
+    if 0 < wrap < len(words) < 1000:  # a long formula is broken into lines
+        words = textwrap.fill(words, wrap, break_long_words=False)
     escaped = html.escape(visible(words).replace("\\", "\\\\")).replace("]", "&#93;")
     inside = "<br/>".join(f" {line} " for line in escaped.split("\n"))
     inside = f"<b>{inside}</b>" if bold else inside
-    return f'<font point-size="{size}" color="{colour}">{inside}</font>'
+    return f'<font point-size="{size}" color="{ink}">{inside}</font>'
 
 
-def attributes(settings: dict[str, object]) -> str:
-    """`settings` as they stand in a tag."""
-    return "".join(f' {key}="{value}"' for key, value in settings.items())
-
-
-def cell(content: str, **settings: object) -> str:
-    """A cell of a table."""
-    return f"<td{attributes(settings)}>{content}</td>"
+def cell(content: str, tag: str = "td", /, **settings: object) -> str:
+    """A cell of a table, or another `tag` around `content`."""
+    attributes = "".join(f' {key}="{value}"' for key, value in settings.items())
+    return f"<{tag}{attributes}>{content}</{tag}>"
 
 
 def table(rows: Iterable[str], **settings: object) -> str:
     """A table, from the cells of each row. It has no lines unless `settings` ask for them."""
     settings = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 1} | settings
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f"<table{attributes(settings)}>{body}</table>"
+    return cell("".join(f"<tr>{row}</tr>" for row in rows), "table", **settings)
 
 
 def minus(number: str) -> str:
@@ -51,10 +48,6 @@ def minus(number: str) -> str:
 
 
 def rule_table(lines: Iterable[str]) -> str:
-    """Rules, with room around them. A long line is broken in two."""
-    rows = []
-    for line in lines:
-        if LONGEST_LINE < len(line) < 3 * LONGEST_LINE:
-            line = textwrap.fill(line, len(line) // 2 + 8, break_long_words=False)
-        rows.append(cell(text(line, 13, BACKWARD), align="left"))
+    """Rules, with room around them."""
+    rows = [cell(text(line, 13, BACKWARD, wrap=LONGEST_LINE), align="left") for line in lines]
     return table([cell(table(rows))], cellpadding=2)

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import graphviz
 
-FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
 PNG_DPI = 144  # sharp on a projector
-
-Layout = Callable[[str, str, str], bytes | str]
 
 
 def graphviz_layout(source: str, format: str, engine: str) -> Any:
@@ -30,10 +28,10 @@ def graphviz_layout(source: str, format: str, engine: str) -> Any:
     return pygraphviz.AGraph(string=source).draw(format=format, prog=engine)
 
 
-layout: Layout = graphviz_layout
+layout: Callable[[str, str, str], Any] = graphviz_layout
 
 
-def use_layout(function: Layout | None) -> None:
+def use_layout(function: Callable[[str, str, str], bytes | str] | None) -> None:
     """Let `function(dot_source, format, engine)` render all pictures and pages from now on.
 
     It returns the picture as bytes or text. None goes back to the default.
@@ -62,15 +60,13 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the picture as SVG, PNG, PDF or DOT, by the ending of `path`."""
-        ending = ending_of(path, FORMATS)
-        is_source = ending in (".dot", ".gv")
-        data = self.source.encode() if is_source else self.pipe(ending[1:])
-        Path(path).expanduser().write_bytes(data)
+        rendered = {format: partial(self.pipe, format) for format in ("svg", "png", "pdf")}
+        save(path, **rendered, dot=lambda: self.source, gv=lambda: self.source)
 
 
-def ending_of(path: str | os.PathLike[str], known: tuple[str, ...]) -> str:
-    """The ending of `path`, which chooses the format. It must be a `known` one."""
-    ending = Path(path).suffix.lower()
-    if ending not in known:
-        raise ValueError(f"{os.fspath(path)!r} must end in one of: {', '.join(known)}.")
-    return ending
+def save(path: str | os.PathLike[str], **formats: Callable[[], bytes | str]) -> None:
+    """Write a file. The ending of `path` chooses which of the `formats` makes its content."""
+    if (ending := Path(path).suffix[1:].lower()) not in formats:
+        raise ValueError(f"{os.fspath(path)!r} must end in one of: .{', .'.join(formats)}.")
+    data = formats[ending]()
+    Path(path).expanduser().write_bytes(data.encode() if isinstance(data, str) else data)

@@ -12,13 +12,14 @@ from typing import Any
 
 from ...core.node import Node
 from ...tensor.values import Array
-from ..draw.arrangement import arrange
 from ..draw.boxes import Painter
-from ..draw.folding import Box, Folding, Link
+from ..draw.drawing import arrange
+from ..draw.folding import Box, Folding
 from ..draw.labels import minus, rule_table
+from ..graph import Edge
 from ..text import Grid, number, summary, visible
 from .steps import BackwardStep
-from .terms import Term, as_html, enough_digits, paragraph
+from .terms import Term, as_html, enough_digits
 
 MOST_INPUTS, MOST_RESULTS = 4, 24  # terms in a forward scene, and in the last one
 LARGEST_SIDE = 4  # of a tensor that a box shows in full; the panel has room for more
@@ -32,16 +33,12 @@ class Page:
         self.graph = graph = folding.graph
         self.foldings, self.steps = [folding], {step.edge: step for step in steps}
         if any(box.is_folded for box in folding.boxes):
-            self.foldings.append(
-                Folding(graph, len(graph.nodes), OPENED * folding.max_boxes, False)
-            )
-        left_out = {
-            n for box in self.foldings[-1].boxes if box.is_folded for n in box.nodes[:-1]
-        }
-        # The position at which each value and each step's result is first known.
-        self.position: dict[Node | BackwardStep, int] = dict.fromkeys(graph.leaves, 0)
+            self.foldings.append(Folding(graph, len(graph.nodes), OPENED * folding.max_boxes))
+        left_out = {n for b in self.foldings[-1].boxes if b.is_folded for n in b.nodes[:-1]}
+        # The position at which each value and each edge's result is first known.
+        self.position: dict[Node | Edge, int] = dict.fromkeys(graph.leaves, 0)
         words = "Each op computes its value from the inputs. Press Next or → to begin."
-        self.scenes = [("start", "the inputs", paragraph(words))]  # address, title and panel
+        self.scenes = [("start", "the inputs", as_html(words))]  # address, title and panel
         for i, node in enumerate(graph.ops, 1):
             self.position[node] = len(self.scenes)
             if node not in left_out:
@@ -51,10 +48,12 @@ class Page:
         self.scenes.append(("backward-0", "the backward pass begins", panel))
         self.totals = defaultdict(dict, {graph.root: {self.turn: graph.grads[graph.root]}})
         for step in steps:
-            self.position[step] = len(self.scenes)
+            self.position[step.edge] = len(self.scenes)
             self.totals[step.edge.source][len(self.scenes)] = step.total
             if step.edge.node not in left_out:
-                self.add("backward", step.number, len(steps), step.html())
+                title, rule, *work = step.parts(typeset=True)
+                panel = as_html(title) + as_html(rule, "lead") + "".join(map(as_html, work))
+                self.add("backward", step.number, len(steps), panel)
         leaves = [leaf for leaf in graph.leaves if leaf in graph.grads]
         panel = self.gradients("These are the gradients that backward() gives.", leaves)
         self.scenes.append(("end", "the backward pass is finished", panel))
@@ -63,7 +62,7 @@ class Page:
         """Append a numbered scene. It says so if steps before it are left out."""
         if i > 1 and self.scenes[-1][0] != f"{phase}-{i - 1}":
             gap = "The steps before this one are left out. A larger max_boxes shows them."
-            panel = paragraph(gap, "role") + panel
+            panel = as_html(gap, "role") + panel
         self.scenes.append((f"{phase}-{i}", f"{phase} pass, step {i:,} of {count:,}", panel))
 
     def forward(self, node: Node) -> str:
@@ -73,40 +72,26 @@ class Page:
         sources = list(dict.fromkeys(graph.sources(node)))[:MOST_INPUTS]
         terms = [Term("", "input", graph.names[s], s.value, digits) for s in sources]
         terms.append(Term("→", "value", graph.names[node], node.value, graph.digits))
-        return paragraph(graph.definition(node, typeset=True), "lead") + as_html(terms)
+        return as_html(graph.definition(node, typeset=True), "lead") + as_html(terms)
 
     def gradients(self, words: str, nodes: list[Node]) -> str:
         """The panel for the finished gradients of `nodes`."""
-        graph, more = self.graph, len(nodes) - MOST_RESULTS
-        terms = [
-            Term("", "gradient", graph.gradient_name(node), graph.grads[node], graph.digits)
-            for node in nodes[:MOST_RESULTS]
-        ]
-        rest = paragraph(f"{more:,} more are left out.") if more > 0 else ""
-        return paragraph(words, "lead") + as_html(terms) + rest
+        name, grads, digits = self.graph.gradient_name, self.graph.grads, self.graph.digits
+        terms = [Term("", "", name(node), grads[node], digits) for node in nodes[:MOST_RESULTS]]
+        words += f" Here are the first {len(terms)}." if nodes[MOST_RESULTS:] else ""
+        return as_html(words, "lead") + as_html(terms)
 
     def html(self) -> str:
         """The whole page."""
-        pictures = [PagePainter(folding, self) for folding in self.foldings]
-        sources = [arrange(picture) for picture in pictures]
-        for source in sources:  # the page does not scale down, so its smallest type is 14 px
-            source.body = [
-                re.sub('(?<=point-size=")1[0-3]', "14", line) for line in source.body
-            ]
-        svgs = (source.pipe("svg", encoding="utf-8") for source in sources)
-        data = {
-            "scenes": self.scenes,
-            "turn": self.turn,
-            "pictures": [p.data for p in pictures],
-        }
+        painters = [PagePainter(folding, self) for folding in self.foldings]
+        templates = "".join(f"<template>{painter.svg()}</template>" for painter in painters)
+        data = [self.scenes, self.turn, [painter.data for painter in painters]]
         return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
             title=html.escape(visible(self.graph.whole())),
-            direction="across" if pictures[0].across else "down",
+            direction="across" if painters[0].across else "down",
             digits=self.graph.digits,
             opens_itself=int(not self.foldings[0].has_depth),
-            templates="".join(
-                f"<template>{svg[svg.index('<svg') :]}</template>" for svg in svgs
-            ),
+            templates=templates,
             data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the script
         )
 
@@ -118,39 +103,43 @@ class PagePainter(Painter):
 
     def __init__(self, folding: Folding, page: Page) -> None:
         super().__init__(folding, with_rules=False)
-        self.is_tall, self.page, at = False, page, page.position
+        self.page, at = page, page.position
         self.data: dict[str, Any] = {"parts": {}, "texts": {}, "note": folding.note}
         for box in folding.boxes:
             forward = {at[node] for node in box.nodes if node.op is not None}
-            edges = (edge for node in box.nodes for edge in self.graph.inputs[node])
-            inside = forward | {at[page.steps[edge]] for edge in edges if edge in page.steps}
+            inside = {at[e] for node in box.nodes for e in self.graph.inputs[node] if e in at}
             self.data["parts"][box.id] = {
                 "forward": sorted(forward),
                 "backward": sorted({i for node in box.nodes for i in page.totals[node]}),
-                "hidden": sorted(inside) if box.is_folded else [],
+                "hidden": sorted(forward | inside) if box.is_folded else [],
             }
+
+    def svg(self) -> str:
+        """The picture. The page does not scale it down, so its smallest type is 14 px."""
+        picture = arrange(self)
+        picture.body = [re.sub('(?<=point-size=")1[0-3]', "14", line) for line in picture.body]
+        return "<svg" + str(picture.pipe("svg", encoding="utf-8")).partition("<svg")[2]
 
     def repeat(self, box: Box) -> list[str]:
         return []  # a repeated leaf shows its numbers, since its first use may be out of view
 
-    def remarks(self, leaf: Node) -> list[str]:
-        return []
+    def remark(self, leaf: Node) -> str:
+        return ""
 
     def cells(self, box: Box, value: Array) -> Grid:
         sides = math.prod(value.shape[:-1]), math.prod(value.shape[-1:])
         if box.is_folded or 0 < min(sides) <= max(sides) <= LARGEST_SIDE:
             return super().cells(box, value)
         (cells,), captions = summary(value, self.digits)
-        return Grid([cells[:2] + cells[4:]], captions[:2] + captions[4:])  # without min and max
+        return [cells[:2] + cells[4:]], captions[:2] + captions[4:]  # without min and max
 
     def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
         """Cells that the page can rewrite, each with room for the longest thing it will say."""
-        values = (
-            self.page.totals[node] if is_gradient else {self.page.position[node]: node.value}
-        )
+        page = self.page
+        values = page.totals[node] if is_gradient else {page.position[node]: node.value}
         texts: dict[tuple[int, int], dict[int, str]] = defaultdict(dict)  # by cell and position
         for at, value in values.items():
-            for i, row in enumerate(self.cells(box, value).rows):
+            for i, row in enumerate(self.cells(box, value)[0]):
                 for j, entry in enumerate(row):
                     texts[i, j][at] = minus(entry)
         rows: dict[int, str] = defaultdict(str)
@@ -160,16 +149,16 @@ class PagePainter(Painter):
             rows[i] += self.entry(longest, is_gradient, bgcolor="white", id=slot, tooltip=" ")
         return list(rows.values()) or super().rows(box, node, is_gradient)
 
-    def arrow(self, link: Link) -> dict[str, str]:
+    def arrow(self, tail: Box, head: Box, edges: list[Edge]) -> dict[str, str]:
         """An arrow, with the calculation that will run along it."""
-        steps = [self.page.steps[edge] for edge in link.edges if edge in self.page.steps]
+        steps = [self.page.steps[edge] for edge in edges if edge in self.page.steps]
         settings = {"id": f"e{len(self.data['parts'])}"}
         self.data["parts"][settings["id"]] = {
-            "forward": sorted({self.page.position[edge.node] for edge in link.edges}),
-            "backward": sorted({self.page.position[step] for step in steps}),
-            "ends": [link.tail.id, link.head.id],
+            "forward": sorted({self.page.position[edge.node] for edge in edges}),
+            "backward": sorted({self.page.position[step.edge] for step in steps}),
+            "ends": [tail.id, head.id],
         }
-        if len(steps) == 1 and link.head.spelled_out():
+        if len(steps) == 1 and head.spelled_out():
             step, words = steps[0], steps[0].rule(typeset=True)
             if self.scalars_only and step.local is not None:
                 a, b = (number(x, step.needed_digits) for x in (step.upstream, step.local))

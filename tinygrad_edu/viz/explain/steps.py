@@ -1,6 +1,7 @@
 """One step of the backward sweep, laid out as a calculation that can be checked by hand."""
 
 import ast
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from ..notation import length, written
 from ..op_kinds import MATMUL
 from ..symbols import Symbol, unbroadcast
 from ..text import is_small, visible
-from .terms import Term, as_html, as_lines, enough_digits, paragraph
+from .terms import Term, as_lines, enough_digits
 
 LONGEST_LOCAL = 60  # characters
 
@@ -28,9 +29,9 @@ class BackwardStep:
     graph: NamedGraph
     edge: Edge
     number: int  # from 1
+    before: Array  # the input's gradient until now; None if this is the first path to it
     upstream: Array  # the gradient of the op's output
     contribution: Array  # the result of the rule, for this input
-    before: Array  # the input's gradient until now; None if this is the first path to it
     total: Array  # the input's gradient from now on
     is_last: bool = False  # whether that gradient is now finished
 
@@ -42,14 +43,9 @@ class BackwardStep:
     @cached_property
     def needed_digits(self) -> int:
         """The digits that the step's inputs need, to give its result to `digits`."""
-        source, node, _ = self.edge
+        source, node, _, _ = self.edge
         redo = lambda *operands: conform(self.edge.apply(*operands), source.value)
         return enough_digits(redo, [self.upstream, node.value, *node.values], self.graph.digits)
-
-    def title(self, typeset: bool = False) -> str:
-        """Which op the step goes back through, and to which input."""
-        through = self.graph.definition(self.edge.node, typeset)
-        return f"Back through {through}, to {self.graph.names[self.edge.source]}"
 
     def rule(self, typeset: bool = False) -> str:
         """The rule, in the tensors' names."""
@@ -57,31 +53,28 @@ class BackwardStep:
 
     def given(self, shown: list[Term]) -> list[Term]:
         """The values that the rule uses, unless they are among the terms `shown`."""
-        rule, names = self.graph.contribution(self.edge), self.graph.names
+        graph, digits, rule = self.graph, self.needed_digits, self.graph.contribution(self.edge)
         factors = {term.name.rpartition(" = ")[2].partition(".")[0] for term in shown}
-        return [
-            Term("", "value", names[node], node.value, self.needed_digits)
-            for node in self.graph.mentioned(written(rule))
-            if names[node] not in factors
-        ]
+        used = {graph.names[node]: node.value for node in graph.mentioned(written(rule))}
+        return [Term("", "value", x, used[x], digits) for x in used if x not in factors]
 
+    @np.errstate(all="ignore")
     def chain_rule(self, typeset: bool = False) -> list[Term]:
         """upstream × local derivative = contribution, in the form that fits the op."""
-        (source, node, _), graph = self.edge, self.graph
+        (source, node, _, _), graph = self.edge, self.graph
         names, digits = graph.names, self.needed_digits
         upstream = Term("", "upstream", graph.gradient_name(node), self.upstream, digits)
         target = f"to {graph.gradient_name(source)}"
         result = Term("=", "contribution", target, self.contribution, self.graph.digits)
         derivative = f"∂{names[node]}/∂{names[source]}"
-        if factors := self.matrix_product(upstream, typeset):
-            return [*factors, result]
+        for a, b in self.matrix_products(upstream, derivative, typeset):
+            with suppress(ValueError):  # the rule may reshape the upstream gradient first
+                if agree(np.ravel(a.value @ b.value), np.ravel(self.contribution)):
+                    return [a, b._replace(sign="@"), result]
         if self.local is None:
-            if (jacobian := self.jacobian()) is None:
-                return [upstream, result._replace(sign="→")]
-            row = upstream._replace(value=np.ravel(self.upstream))
-            return [row, Term("@", "local Jacobian", derivative, jacobian, digits), result]
+            return [upstream, result._replace(sign="→")]
 
-        local, one = self.local, Symbol(ast.Name("1"), np.ones_like(node.value))
+        local, one = self.local, Symbol(ast.Constant(1), np.ones_like(node.value))
         tree = written(unbroadcast(graph.applied_rule(self.edge, one)))
         if graph.mentioned(tree) and length(tree) <= LONGEST_LOCAL:
             derivative += f" = {graph.text(tree, typeset)}"
@@ -94,72 +87,46 @@ class BackwardStep:
         copies = Term("=", "product", f"for each use of {names[source]}", product, digits)
         return [*terms, copies, result._replace(sign="→", name=f"{target}: their sum")]
 
-    @np.errstate(all="ignore")
-    def matrix_product(self, upstream: Term, typeset: bool) -> list[Term]:
-        """The two factors, if the rule multiplies `upstream` by a matrix on either side."""
-        rule = self.graph.contribution(self.edge)
-        if rule is None or rule.function not in (MATMUL, np.matmul, np.outer):
-            return []
-        local = upstream._replace(role="local")
-        a, b = (
-            local._replace(name=self.graph.text(x.tree, typeset), value=x.value)
-            if self.graph.mentioned(x.tree)
-            else upstream
-            for x in rule.operands
-        )
-        if rule.function is np.outer:  # a column times a row
-            a, b = a._replace(value=a.value[:, None]), b._replace(value=b.value[None])
-        with suppress(ValueError):  # the rule reshapes the upstream gradient first
-            if agree(a.value @ b.value, self.contribution):
-                return [a, b._replace(sign="@")]
-        return []
+    def matrix_products(self, upstream: Term, name: str, typeset: bool) -> Iterator[list[Term]]:
+        """Two factors that may give the contribution: the rule's own, or with the Jacobian."""
+        (source, node, _, _), graph, digits = self.edge, self.graph, upstream.digits
+        rule = graph.contribution(self.edge)
+        if rule is not None and rule.function in (MATMUL, np.matmul, np.outer):
+            is_left = bool(graph.mentioned(rule.args[0].tree))  # the side of the other factor
+            other = rule.args[0 if is_left else 1]
+            local = Term("", "local", graph.text(other.tree, typeset), other.value, digits)
+            a, b = (local, upstream) if is_left else (upstream, local)
+            if rule.function is np.outer:  # a column times a row
+                a, b = a._replace(value=a.value[:, None]), b._replace(value=b.value[None])
+            yield [a, b]
+        if self.local is None and is_small((node.value.size, source.value.size)):
+            # The Jacobian has a row for each output element, and a column for each input one.
+            units = np.eye(node.value.size).reshape(-1, *node.value.shape)
+            rows = [np.ravel(conform(self.edge.apply(g), source.value)) for g in units]
+            jacobian = Term("", "local Jacobian", name, np.array(rows), digits)
+            yield [upstream._replace(value=np.ravel(self.upstream)), jacobian]
 
-    @np.errstate(all="ignore")
-    def jacobian(self) -> Array:
-        """A row for each output element and a column for each input element, if that is few."""
-        source, node, _ = self.edge
-        if not is_small((node.value.size, source.value.size)):
-            return None
-        units = np.eye(node.value.size, dtype=node.value.dtype).reshape(-1, *node.value.shape)
-        rows = [conform(self.edge.apply(g), source.value) for g in units]
-        matrix = np.reshape(rows, (node.value.size, -1))
-        product = np.ravel(self.upstream) @ matrix
-        return matrix if agree(product, np.ravel(self.contribution)) else None
-
-    def running_sum(self) -> list[Term]:
-        """The addition where paths meet; nothing for the first path to a tensor."""
-        if self.before is None:
-            return []
-        name = self.graph.gradient_name(self.edge.source)
-        digits = enough_digits(np.add, [self.before, self.contribution], self.graph.digits)
-        return [
-            Term("", "so far", name, self.before, digits),
-            Term("+", "contribution", "this path", self.contribution, digits),
-            Term("=", "running sum", name, self.total, self.graph.digits),
-        ]
-
-    def outcome(self) -> str:
-        """Whether more paths will add to this gradient."""
-        name = self.graph.gradient_name(self.edge.source)
-        return f"{name} is finished." if self.is_last else f"More paths will add to {name}."
+    def parts(self, typeset: bool = False) -> list[str | list[Term]]:
+        """The sentences and the calculations of the step, in their order."""
+        (source, node, _, _), graph, terms = self.edge, self.graph, self.chain_rule(typeset)
+        title = f"Back through {graph.definition(node, typeset)}, to {graph.names[source]}"
+        # The text has the values in its forward pass, and repeats those that need more digits.
+        given = self.given(terms) if typeset or self.needed_digits > graph.digits else []
+        parts: list[str | list[Term]] = [title, self.rule(typeset), given, terms]
+        name = graph.gradient_name(source)
+        if self.before is not None:
+            digits = enough_digits(np.add, [self.before, self.contribution], graph.digits)
+            before = Term("", "so far", name, self.before, digits)
+            part = Term("+", "contribution", "this path", self.contribution, digits)
+            total = Term("=", "running sum", name, self.total, graph.digits)
+            parts += ["Paths meet, so their gradients add:", [before, part, total]]
+        outcome = f"{name} is finished." if self.is_last else f"More paths will add to {name}."
+        return [*parts, outcome]
 
     def text(self) -> str:
-        """The step as text. It repeats values only where they need more digits."""
-        terms = self.chain_rule()
-        given = self.given(terms) if self.needed_digits > self.graph.digits else []
-        body = [self.rule(), *as_lines(given), *as_lines(terms)]
-        if self.before is not None:
-            body += ["Paths meet, so their gradients add:", *as_lines(self.running_sum())]
-        indented = (f"   {line}" for line in (*body, self.outcome()))
-        return visible("\n".join([f"{self.number}. {self.title()}", *indented]))
-
-    def html(self) -> str:
-        """The step as the panel of the page."""
-        terms, meeting = self.chain_rule(typeset=True), "Paths meet, so their gradients add. "
-        work = "".join(map(as_html, (self.given(terms), terms, self.running_sum())))
-        head = paragraph(self.title(typeset=True)) + paragraph(self.rule(typeset=True), "lead")
-        outcome = paragraph(meeting * (self.before is not None) + self.outcome())
-        return f'{head}<div class="work">{work}</div>{outcome}'
+        """The step as text."""
+        lines = (line for part in self.parts() for line in as_lines(part))
+        return visible(f"{self.number}. " + "\n   ".join(lines))
 
     def __repr__(self) -> str:
         return printable(self.text())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...tensor.values import Array
-from ..draw.labels import minus
+from ..draw.labels import minus, table
 from ..text import grid, is_small, lines, visible
 
 MOST_DIGITS = 12
@@ -41,18 +41,17 @@ def enough_digits(function: Callable[..., Array], operands: Array, digits: int) 
 
 def rounded(x: Array, digits: int) -> Array:
     """An array of floats as it is printed. Anything else stays as it is."""
-    if not hasattr(x, "dtype") or x.dtype.kind != "f":
-        return x
-    return np.array([f"{e:.{digits}g}" for e in np.ravel(x)], x.dtype).reshape(x.shape)
+    is_float = hasattr(x, "dtype") and x.dtype.kind == "f"
+    return np.strings.mod(f"%.{digits}g", x).astype(x.dtype) if is_float else x
 
 
-def as_lines(terms: list[Term]) -> list[str]:
-    """The terms side by side. Summaries of large tensors go one below the other."""
+def as_lines(terms: str | list[Term]) -> list[str]:
+    """A sentence, or terms side by side. Summaries of large tensors go one below the other."""
+    if isinstance(terms, str):
+        return [terms]
     if not all(is_small(np.shape(term.value)) for term in terms):
-        rows = (
-            labelled(f"  {t.sign or ' '} {t.role} {t.name}: ", t.value, t.digits) for t in terms
-        )
-        return "\n".join(rows).split("\n")
+        blocks = (lines(t.value, t.digits, f"  {t.sign:1} {t.role} {t.name}: ") for t in terms)
+        return [line for block in blocks for line in block]
     columns = []
     for sign, role, name, value, digits in terms:
         columns += [["", "", sign], [role, name, *lines(value, digits)]]
@@ -61,34 +60,21 @@ def as_lines(terms: list[Term]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in side_by_side]
 
 
-def labelled(label: str, value: Array, digits: int) -> str:
-    """`value` behind `label`, with the rows of a matrix below one another."""
-    return label + f"\n{' ' * len(label)}".join(lines(value, digits))
-
-
-def paragraph(words: str, style: str = "") -> str:
-    """`words` as HTML, letter for letter."""
-    return f'<p class="{style}">{html.escape(visible(words))}</p>'
-
-
-def as_html(terms: list[Term]) -> str:
-    """The terms side by side. A wide matrix is cut into blocks of columns, which can wrap."""
+def as_html(terms: str | list[Term], style: str = "") -> str:
+    """A sentence, letter for letter, or terms side by side."""
+    if isinstance(terms, str):
+        return f'<p class="{style}">{html.escape(visible(terms))}</p>'
     parts = []
     for sign, role, name, value, digits in terms:
         rows, captions = grid(value, digits)
         width, name = len(rows[0]), name + f"  {np.shape(value)}" * bool(captions)
+        # A wide matrix is cut into blocks of columns, which can wrap.
         fitting = max(1, WIDEST_BLOCK // max(len(x) + 1 for row in rows for x in row))
         numbers = [f'<th class="column">col {j}</th>' for j in range(width) if width > fitting]
         cells = [[f"<th>{caption}</th>" for caption in captions] or numbers]
         cells += [[f"<td>{minus(x)}</td>" for x in row] for row in rows]
-        blocks = (
-            "".join(f"<tr>{''.join(row[j : j + fitting])}</tr>" for row in cells if row)
-            for j in range(0, width, fitting)
-        )
-        tables = "".join(f"<table>{block}</table>" for block in blocks)
-        parts.append(
-            f'<div class="term">{paragraph(role, "role")}{paragraph(name, "name")}'
-            f'<span class="sign">{sign}</span>'
-            f'<div class="{"matrix" if np.ndim(value) else "scalar"}">{tables}</div></div>'
-        )
+        starts, kind = range(0, width, fitting), "matrix" if np.ndim(value) else "scalar"
+        tables = "".join(table("".join(row[j : j + fitting]) for row in cells) for j in starts)
+        head = f'{as_html(role, "role")}{as_html(name, "name")}<span class="sign">{sign}</span>'
+        parts.append(f'<div class="term">{head}<div class="{kind}">{tables}</div></div>')
     return f'<div class="calculation">{"".join(parts)}</div>' if parts else ""

@@ -3,22 +3,19 @@
 import html
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from ...console import printable
 from ...core.node import Node
-from ...tensor.errors import describe
 from ...tensor.tensor import starting_gradient
 from ...tensor.values import Array, read_only
 from ..draw.folding import MAX_BOXES, Folding
-from ..draw.picture import ending_of
+from ..draw.picture import save
 from ..graph import Edge
 from ..named_graph import NamedGraph
-from ..text import visible
+from ..text import lines, visible
 from .page import Page
 from .steps import BackwardStep
-from .terms import labelled
 
 MOST_PRINTED = 300  # entries in each part of the text
 
@@ -29,48 +26,40 @@ class Explanation:
     `steps` has a `BackwardStep` for each edge. `gradients` has each tensor's gradient, by name.
     """
 
-    def __init__(
-        self, graph: NamedGraph, seed: Array, depth: int | None, max_boxes: int
-    ) -> None:
-        self.graph = graph
+    def __init__(self, graph: NamedGraph, gradient: Any, depth: Any, max_boxes: int) -> None:
+        if not graph.root.tracked:
+            raise RuntimeError("There is no graph: use requires_grad=True, outside no_grad().")
         self.steps: list[BackwardStep] = []
         latest: dict[Node, BackwardStep] = {}
 
         def watch(edge: Edge, *arrays: Array) -> None:
-            upstream, part, total = map(read_only, arrays)
             before = latest[edge.source].total if edge.source in latest else None
-            step = BackwardStep(graph, edge, len(self.steps) + 1, upstream, part, before, total)
+            number = len(self.steps) + 1
+            step = BackwardStep(graph, edge, number, before, *map(read_only, arrays))
             latest[edge.source] = step
             self.steps.append(step)
 
-        graph.run_backward(seed, watch)
+        graph.run_backward(starting_gradient(graph.root, gradient), watch)
         for step in latest.values():
             step.is_last = True
         self.gradients = {graph.names[node]: read_only(g) for node, g in graph.grads.items()}
-        self.folding = Folding(graph, depth, max_boxes, merge=False)
+        self.graph, self.folding = graph, Folding(graph, depth, max_boxes)
 
     def __repr__(self) -> str:
         return printable(self.text())
 
     def text(self) -> str:
         """The forward pass, the steps and the result."""
-        graph = self.graph
-
-        def value(node: Node) -> str:
-            return labelled(f"   {graph.definition(node)} = ", node.value, graph.digits)
-
-        def gradient(node: Node) -> str:
-            return labelled(
-                f"   {graph.gradient_name(node)} = ", graph.grads[node], graph.digits
-            )
-
-        leaves = [leaf for leaf in graph.leaves if leaf in graph.grads]
+        graph, grads, digits = self.graph, self.graph.grads, self.graph.digits
+        leaves = [leaf for leaf in graph.leaves if leaf in grads]
+        value = lambda node: lines(node.value, digits, f"   {graph.definition(node)} = ")
+        gradient = lambda node: lines(grads[node], digits, f"   {graph.gradient_name(node)} = ")
         parts = [
             "Forward pass",
             *abridged(graph.leaves + graph.ops, value, "tensors"),
             f"\nBackward pass ({graph.key()}). It starts from",
-            gradient(graph.root),
-            *abridged(self.steps, lambda s: f"\n{s.text()}", "steps; walk.steps has them all"),
+            *abridged([graph.root], gradient),
+            *abridged(self.steps, lambda s: ["", s.text()], "steps; walk.steps has them all"),
             "\nResult",
             *abridged(leaves, gradient, "gradients; walk.gradients has them all"),
         ]
@@ -82,25 +71,21 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
-        return (
-            f'<iframe srcdoc="{html.escape(self.html())}" title="Backpropagation" '
-            'style="width: 100%; height: 660px; border: 0"></iframe>'
-        )
+        style = 'title="Backpropagation" style="width: 100%; height: 660px; border: 0"'
+        return f'<iframe srcdoc="{html.escape(self.html())}" {style}></iframe>'
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the page as .html, or the text as .txt."""
-        is_text = ending_of(path, (".html", ".htm", ".txt")) == ".txt"
-        text = f"{self.text()}\n" if is_text else self.html()
-        Path(path).expanduser().write_text(text, "utf-8")
+        save(path, html=self.html, htm=self.html, txt=lambda: f"{self.text()}\n")
 
 
-def abridged(items: list[Any], show: Callable[[Any], str], what: str) -> list[str]:
-    """Each of `items` as text; of very many, only those at both ends."""
+def abridged(items: list[Any], show: Callable[[Any], list[str]], what: str = "") -> list[str]:
+    """The lines that `show` gives for `items`; of very many, only for those at both ends."""
     if len(items) <= MOST_PRINTED:
-        return [show(item) for item in items]
+        return [line for item in items for line in show(item)]
     end = MOST_PRINTED // 10
     gap = f"\n   ... {len(items) - 2 * end:,} more {what} ...\n"
-    return [*map(show, items[:end]), gap, *map(show, items[-end:])]
+    return [*abridged(items[:end], show), gap, *abridged(items[-end:], show)]
 
 
 def explain(
@@ -131,17 +116,13 @@ def explain(
          1         ×  6              =  6
        dx is finished.
     """
+    walk: Any
     if hasattr(type(t), "fit"):
-        from ..working import working  # it loads the models, which a graph does not need
+        from ..working import Working  # it loads the models, which a graph does not need
 
-        return working(t, path)
-    graph = NamedGraph(t, names, digits)
-    if not (root := graph.root).tracked:
-        raise RuntimeError(
-            f"There is no backward pass to explain, as {describe(root)} has no graph. Create "
-            "its inputs with requires_grad=True, and compute it outside no_grad()."
-        )
-    walk = Explanation(graph, starting_gradient(root, gradient), depth, max_boxes)
+        walk = Working(t)
+    else:
+        walk = Explanation(NamedGraph(t, names, digits), gradient, depth, max_boxes)
     if path is not None:
         walk.write(path)
     return walk

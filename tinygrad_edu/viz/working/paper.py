@@ -9,6 +9,7 @@ import numpy as np
 from ...console import printable
 from ...plot.style import weighted_sum
 from ...tensor.values import Array
+from ..text import aligned
 
 
 def number(x: float) -> str:
@@ -34,9 +35,7 @@ added = partial(weighted_sum, write=number, times="·", minus="-")  # such as -x
 
 def table(rows: list[list[str]]) -> str:
     """Symbols are spelled for the output before columns are lined up, as that widens them."""
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+    return "\n".join(aligned([list(map(printable, row)) for row in rows]))
 
 
 def tidy(values: Array, size: Array) -> Array:

@@ -32,9 +32,8 @@ def summary(model: Any, reason: str) -> Iterator[str]:
     yield f"Support vectors: {len(model.support_):,}. On the margin: {len(model.on_margin_):,}."
     yield f"With slack > 0: {np.sum(slack > 0):,}. On the wrong side: {np.sum(slack > 1):,}.\n"
     classes = list(map(repr, model.classes_.tolist()))
-    names = (
-        combinations(classes, 2) if hasattr(model, "kernel") else product(classes, ["the rest"])
-    )
+    is_pairwise = hasattr(model, "kernel")
+    names = combinations(classes, 2) if is_pairwise else product(classes, ["the rest"])
     for k, (plus, minus) in enumerate(names if len(classes) > 2 else [classes[::-1]]):
         b = model.intercept_[k]
         w = f"w = {show(model.coef_[k])}, " if hasattr(model, "coef_") else ""
@@ -78,9 +77,7 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
         yield f"w = Σ αi·yi·(point i) = {added(zip(beta, points, strict=True))} = {show(w)}"
     f = tidy((X @ w if has_w else K @ beta) + b, 1e3)
     if not np.allclose(y * f, problem["margins"], 1e-3, 1e-3):
-        raise ValueError(
-            "The weights or the kernel have changed since fit: fit the model again."
-        )
+        raise ValueError("The weights or the kernel have changed: fit the model again.")
 
     yield "\n4. The bias"
     below_C = alpha < C * (1 - 1e-9)
@@ -95,10 +92,8 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
     else:
         limits, is_lower = tidy(y - f + b, 1e3), below_C == (y > 0)
         yield f"No point has 0 < α < C, so no equation gives b. The model takes b = {show(b)}."
-        low = np.where(is_lower, limits, -np.inf).argmax()
-        high = np.where(is_lower, np.inf, limits).argmin()
-        yield f"Point {ids[low]} needs b ≥ {show(limits[low])}."
-        yield f"Point {ids[high]} needs b ≤ {show(limits[high])}."
+        low, high = limits[is_lower].max(), limits[~is_lower].min()
+        yield f"Any b from {show(low)} to {show(high)} gives the same loss."
 
     width = np.ravel(model.margin_)[k] if tidy(np.ptp(f), 1e3) else np.inf  # if w is 0
     yield f"\n5. The margin\n‖w‖² = ΣΣ αi·αj·yi·yj·Kij = {show(4 / width**2)}"
