@@ -24,7 +24,7 @@ X, y = datasets.moons(100, seed=0)
 def test_each_back_end_learns_the_same(kind, weights, backend, monkeypatch):
     curves = []
     for jit in (False, backend):
-        monkeypatch.setattr(mlp, "back_end", lambda *job, jit=jit: jit)
+        monkeypatch.setattr(mlp, "_back_end", lambda *job, jit=jit: jit)
         model = kind(8, alpha=0.1, batch_size=50, max_iter=10, random_state=0)
         curves.append(model.fit(X, y, weights).loss_curve_)
     close(*curves, 1e-9)

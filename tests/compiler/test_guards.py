@@ -381,6 +381,8 @@ CASES = {
     "count from data": (lambda x, s: sum(x**k for k in range(1 + x.argmax())), None),
     "math": (lambda x, s: math.exp(x[0]) + math.pi, None),
     "several results": (lambda x, s: np.linalg.eigh(np.diag(x))[:], None),
+    "asarray": (lambda x, s: (np.asarray(x, float) is x, np.asarray(x, int) is x), None),
+    "missing in a module": (lambda x, s: getattr(math, "scale", 2) * x, "looks for .scale"),
     "kinds": (name_the_kinds, None),
     "counter": (count, None),
     "new key": (lambda x, s: store(s.items, "last", x * 2), None),

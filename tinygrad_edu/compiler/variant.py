@@ -31,7 +31,9 @@ class Variant:
         copier, self.backend = Copier(trace, numbers), backend
         try:  # in a context of its own, which nothing has to restore afterwards
             contextvars.copy_context().run(self.trace, copier, function, args, keywords)
-        except (Untraceable, Exception) as error:
+        except Untraceable as refusal:
+            trace.refusal = trace.refusal or str(refusal)
+        except Exception as error:
             trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
         self.refusal = trace.refusal
         lazy = [*copier.scopes.values(), *copier.records.values()]

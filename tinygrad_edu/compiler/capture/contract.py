@@ -44,6 +44,12 @@ def ask(question: Any, thing: Any, *more: Any) -> Any:
     return question(thing.example if type(thing) is Tracer else thing, *more)
 
 
+def as_array(function: Any, data: Any, *args: Any, **options: Any) -> Any:
+    """np.asarray, which gives an array of the right dtype back as it is."""
+    is_ready = type(data) is Tracer and function(data.example, *args, **options) is data.example
+    return data if is_ready else record(function, data, *args, **options)
+
+
 def no_import(name: str, *details: Any) -> Any:
     """`import` inside a function. NumPy's C code calls this too, but ignores the result."""
     return foreign(f"an import of {name}")
@@ -70,10 +76,11 @@ PURE_IDS = set(map(id, PURE))
 QUESTIONS = (type, isinstance, hasattr, callable)
 
 # NumPy hands most calls to a tracer among their arguments. These need a replacement.
-MAKERS = "array asarray asanyarray ascontiguousarray zeros ones full eye identity tri arange "
-MAKERS += "indices tril_indices triu_indices diag_indices"
+MAKERS = "array ascontiguousarray zeros ones full eye identity tri arange indices "
+MAKERS += "tril_indices triu_indices diag_indices"
 REPLACEMENTS: dict[int, Any] = {
     **{id(f): partial(record, f) for f in (*members("numpy", MAKERS), *members("math"))},
+    **{id(f): partial(as_array, f) for f in (np.asarray, np.asanyarray)},
     **{id(f): partial(ask, f) for f in QUESTIONS},
     id(warnings.warn): lambda message, *args, **options: refuse(f"warns: {message!r}"),
     id(np.empty): partial(record, np.zeros),

@@ -1,7 +1,6 @@
 """Twins that copy each part when it is first read, so that only those parts need a guard."""
 
 from collections.abc import Callable
-from inspect import getmembers_static
 from types import FunctionType
 from typing import Any
 
@@ -27,10 +26,16 @@ class Lazy(dict[str, Any]):
 
 def proxy(kind: type, fields: Lazy) -> Any:
     """An object that acts as a `kind`, with `fields` as its attributes."""
-    parts = {k: v for k, v in getmembers_static(kind) if type(v) in (FunctionType, property)}
-    parts["__getattr__"], parts["__setattr__"] = fields.__getitem__, fields.__setitem__
-    parts["__class__"], parts["__slots__"] = kind, ("__weakref__",)
-    return object.__new__(type(kind.__name__, (), parts))
+
+    def read(self: Any, name: str) -> Any:
+        if isinstance(method := getattr(kind, name, None), FunctionType | property):
+            return method.__get__(self)
+        try:
+            return kind if name == "__class__" else fields[name]
+        except KeyError:
+            refuse(f"looks for .{name} in a {kind.__name__}")
+
+    return type("Proxy", (), {"__getattribute__": read, "__setattr__": fields.__setitem__})()
 
 
 def no_graph(*args: Any) -> None:
