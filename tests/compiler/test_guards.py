@@ -796,7 +796,7 @@ def test_a_write_to_a_module(jit):
 
 
 @agrees
-def test_countless_branches(jit):
+def test_very_many_branches(jit):
     f = jit(lambda x: sum(v if v > 0 else 2 * v for v in x))
     yield [f(x) for x in np.random.default_rng(0).normal(size=(300, 12))]
 

@@ -12,7 +12,6 @@ from .capture.script import Miss
 from .trace.recording import ERROR_STATE, is_strict
 from .variant import Variant
 
-BACKENDS = ("numpy", "numba")
 MOST_PROGRAMS = 64
 
 
@@ -29,7 +28,9 @@ class Compiled:
         self.backend = backend
         self.variants: list[Variant] = []  # the one that was used last comes first
         self.numbers: dict[str, Any] = {}  # see `Copier`
-        self.misses = self.next_trace = 0  # the calls that no program served; when to trace
+        self.misses = self.next_trace = (
+            0  # calls with no program: so far, and at the next trace
+        )
         self.refusal: str | None = None  # the cause that the warning gave
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -43,15 +44,15 @@ class Compiled:
                     self.variants = [variant, *(v for v in variants if v is not variant)]
                 return result
             cause, is_detour = result.cause, is_detour or result.ran
-        self.misses += 1
-        if self.misses < self.next_trace:
-            return self.__wrapped__(*args, **keywords)
         return self.trace(args, keywords, cause, is_detour)
 
     def trace(self, args: Any, keywords: Any, cause: str, is_detour: bool) -> Any:
         """Serve a call by a new program, or else by the function. A detour is a new branch."""
         function = self.__wrapped__
-        if is_detour:  # branches can be countless, so wait longer after each
+        self.misses += 1
+        if self.misses < self.next_trace:
+            return function(*args, **keywords)
+        if is_detour:  # there may be very many branches, so wait longer after each one
             self.next_trace = 2 * self.misses
         refusal = f"{cause} keeps changing, and each change needs a new program"
         if len(self.variants) < MOST_PROGRAMS:
@@ -94,9 +95,6 @@ class Compiled:
             return self.__name__
         return Compiled, (self.__wrapped__, self.backend)
 
-    def __repr__(self) -> str:
-        return f"jit({self.__name__}, backend={self.backend!r})"
-
 
 @overload
 def jit(f: Callable[..., Any], backend: str = "numpy") -> Compiled: ...
@@ -117,7 +115,7 @@ def jit(f: Callable[..., Any] | None = None, backend: str = "numpy") -> Any:
     import numpy as np
     ...
     """
-    if backend not in BACKENDS:
+    if backend not in ("numpy", "numba"):
         raise ValueError(f"There is no backend {backend!r}. Use 'numpy' or 'numba'.")
     if backend == "numba":
         require("numba", "fast")

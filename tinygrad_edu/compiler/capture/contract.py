@@ -50,11 +50,6 @@ def as_array(function: Any, data: Any, *args: Any, **options: Any) -> Any:
     return data if is_ready else record(function, data, *args, **options)
 
 
-def no_import(name: str, *details: Any) -> Any:
-    """`import` inside a function. NumPy's C code calls this too, but ignores the result."""
-    return foreign(f"an import of {name}")
-
-
 def members(module: str, names: str = "") -> list[Any]:
     """The things in `module` with these names; by default all its public functions."""
     things = vars(import_module(module))
@@ -108,7 +103,7 @@ def is_pure(thing: Any) -> bool:
     kind = type(thing)
     if id(thing) in PURE_IDS or kind is CodeType:
         return True
-    if kind in (np.ufunc, type(np.sum)):  # np.frompyfunc's run Python code
+    if kind in (np.ufunc, type(np.sum)):  # one from np.frompyfunc runs Python code
         return not thing.__name__.startswith("save") and "(vectorized)" not in thing.__name__
     if kind is FunctionType:  # a closure, such as te.grad(f), may hold the user's things
         is_named = getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
@@ -134,10 +129,7 @@ def is_data(thing: Any) -> bool:
     kind = type(thing)
     if kind in (np.ndarray, Data):
         return thing.dtype.kind in "fiub"
-    if is_value(thing) or kind in (list, tuple, dict, SimpleNamespace, np.random.Generator):
-        return True
-    return (
-        is_pure(kind)
-        if issubclass(kind, Tensor)
-        else is_plain_class(kind) and not is_pure(thing)
-    )
+    if issubclass(kind, Tensor):
+        return is_pure(kind)
+    is_container = kind in (list, tuple, dict, SimpleNamespace, np.random.Generator)
+    return is_container or is_value(thing) or (is_plain_class(kind) and not is_pure(thing))

@@ -118,7 +118,10 @@ class Copier(Script):
         if kind is np.random.Generator:  # the trace draws from a copy, and so uses up nothing
             return self.know(self.input(deepcopy(real), code, path), code, real)
         if issubclass(kind, np.ndarray):
-            return self.know(self.array(real, code, path), code, real)
+            plain = code if kind is np.ndarray else f"{self.bind(np.asarray)}({code})"
+            array = self.input(np.asarray(real), plain, path)
+            array.store = lambda new: refuse(f"writes into {path}; assign a new array")
+            return self.know(array, code, real)
         if kind is dict:
             return self.fill({}, real, code, path)
         if kind is list:
@@ -130,12 +133,6 @@ class Copier(Script):
         twin = self.know(kind.__new__(self.fixed(kind, kind.__name__)), code, real)
         self.changing += tuple(f"{path}.{name}" for name in getattr(kind, "jit_inputs", ()))
         return self.attributes(twin, real, code, path)
-
-    def array(self, real: Any, code: str, path: str) -> Any:
-        plain = code if type(real) is np.ndarray else f"{self.bind(np.asarray)}({code})"
-        twin = self.input(np.asarray(real), plain, path)
-        twin.store = lambda new: refuse(f"writes into {path}; assign a new array")
-        return twin
 
     def items(self, real: Any, code: str, path: str) -> list[Any]:
         places = self.unpack(code, len(real), path)
@@ -217,7 +214,9 @@ class Copier(Script):
             module = real.get("__name__")
             # Our own code knows about tracers, and keeps no `id` after the call.
             kept = (*contract.QUESTIONS, id) if author(module) in OURS else ()
-            given = {f.__name__: f for f in kept} | {"__import__": contract.no_import}
+            given: dict[str, Any] = {f.__name__: f for f in kept}
+            # NumPy's C code calls `__import__` too, but ignores the result.
+            given["__import__"] = lambda name, *details: foreign(f"an import of {name}")
             builtin = Lazy(lambda name: self.fixed(vars(builtins)[name], name), given)
             prefix = "" if author(module) == "user" else f"{module}."
             twin = Lazy(partial(self.member, real, module, prefix), {"__builtins__": builtin})
