@@ -11,7 +11,6 @@ import itertools
 import math
 import os
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,26 +30,19 @@ __all__ = [
 ]
 
 Data = tuple[Array, Array]
-Curve = Callable[[Array, Array], tuple[Array, Array]]
 
-GATES: dict[str, Callable[[Array], Array]] = {
-    "and": lambda X: X.all(axis=1),
-    "or": lambda X: X.any(axis=1),
-    "nand": lambda X: ~X.all(axis=1),
-    "nor": lambda X: ~X.any(axis=1),
-    "xor": lambda X: X.sum(axis=1) % 2 == 1,
-    "xnor": lambda X: X.sum(axis=1) % 2 == 0,
-}
+GATES: dict[str, np.ufunc] = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
+NEGATIONS = {"nand": "and", "nor": "or", "xnor": "xor"}
 
 
 def logic_gate(name: str, inputs: int = 2) -> Data:
     """The truth table of "and", "or", "nand", "nor", "xor" or "xnor", in zeros and ones."""
-    if name.lower() not in GATES:
-        raise ValueError(f"There is no gate {name!r}. Choose from {', '.join(GATES)}.")
+    if (gate := GATES.get(NEGATIONS.get(name.lower(), name.lower()))) is None:
+        raise ValueError(f"There is no gate {name!r}. Choose from {[*GATES, *NEGATIONS]}.")
     if not 1 <= inputs <= 20:
         raise ValueError(f"A truth table takes 1 to 20 inputs, not {inputs}.")
     X = np.array(list(itertools.product([0.0, 1.0], repeat=inputs)))
-    return X, GATES[name.lower()](X).astype(int)
+    return X, (gate.reduce(X, axis=1) ^ (name.lower() in NEGATIONS)).astype(int)
 
 
 def xor() -> Data:
@@ -58,53 +50,45 @@ def xor() -> Data:
     return logic_gate("xor")
 
 
-def along_curves(curve: Curve, n: int, classes: int, noise: float, seed: Seed) -> Data:
-    """Spread `n` points over the curves `curve(t, class)` for t in [0, 1], and add noise."""
+def spread(n: int, classes: int, dims: int, seed: Seed) -> tuple[Array, Array, Array]:
+    """For each of `n` points: its class, a place in [0, 1] along its curve, and its noise."""
     rng = np.random.default_rng(seed)
-    y = rng.permutation(n) % classes
-    X = np.column_stack(curve(rng.uniform(size=n), y))
-    return X + noise * rng.standard_normal(X.shape), y
+    return rng.permutation(n) % classes, rng.uniform(size=n), rng.standard_normal((n, dims))
+
+
+def on_circle(angle: Array, radius: Array) -> Array:
+    """The points with these polar coordinates, one in each row."""
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
 def moons(n: int = 200, noise: float = 0.1, seed: Seed = None) -> Data:
     """Two interleaved half circles."""
-
-    def curve(t: Array, y: Array) -> tuple[Array, Array]:
-        side = 1 - 2 * y
-        return side * np.cos(np.pi * t) + y, side * np.sin(np.pi * t) + y / 2
-
-    return along_curves(curve, n, 2, noise, seed)
+    y, t, error = spread(n, 2, 2, seed)
+    return on_circle(np.pi * t, 1 - 2 * y) + np.outer(y, [1, 0.5]) + noise * error, y
 
 
 def circles(n: int = 200, noise: float = 0.05, seed: Seed = None, factor: float = 0.5) -> Data:
     """Class 0 on the unit circle, around class 1 on a circle of radius `factor`."""
-
-    def curve(t: Array, y: Array) -> tuple[Array, Array]:
-        radius = np.where(y == 1, factor, 1.0)
-        return radius * np.cos(2 * np.pi * t), radius * np.sin(2 * np.pi * t)
-
-    return along_curves(curve, n, 2, noise, seed)
+    y, t, error = spread(n, 2, 2, seed)
+    return on_circle(2 * np.pi * t, np.where(y == 1, factor, 1.0)) + noise * error, y
 
 
 def spirals(
     n: int = 300, noise: float = 0.02, seed: Seed = None, classes: int = 2, turns: float = 1.25
 ) -> Data:
     """One spiral arm for each class."""
-
-    def curve(t: Array, y: Array) -> tuple[Array, Array]:
-        radius, angle = 0.1 + 0.9 * t, 2 * np.pi * (turns * t + y / classes)
-        return radius * np.cos(angle), radius * np.sin(angle)
-
-    return along_curves(curve, n, classes, noise, seed)
+    y, t, error = spread(n, classes, 2, seed)
+    return on_circle(2 * np.pi * (turns * t + y / classes), 0.1 + 0.9 * t) + noise * error, y
 
 
 def blobs(n: int = 200, noise: float = 0.6, seed: Seed = None, centers: Any = 2) -> Data:
     """A Gaussian cloud for each class. `centers` is their number, or their positions."""
     if np.ndim(centers) == 0:
         angles = 2 * np.pi * (np.arange(centers) / centers + 5 / 8)
-        centers = max(2, centers * 2 / 3) * np.column_stack([np.cos(angles), np.sin(angles)])
+        centers = on_circle(angles, max(2, centers * 2 / 3))
     centers = np.asarray(centers, float).reshape(len(centers), -1)
-    return along_curves(lambda t, y: tuple(centers[y].T), n, len(centers), noise, seed)
+    y, _, error = spread(n, len(centers), centers.shape[1], seed)
+    return centers[y] + noise * error, y
 
 
 def train_test_split(

@@ -303,7 +303,10 @@ def test_layers_print_their_settings():
         (lambda: nn.Conv2d(1, 2, 3)(np.ones((5, 784))), r"\(5, 784\).*reshape"),
         (lambda: nn.Conv2d(1, 2, 3)(np.ones((5, 8, 8))), r"x\[:, None\]"),
         (lambda: nn.Conv2d(3, 2, 3)(np.ones((5, 8, 8, 3))), "transpose"),
-        (lambda: nn.Conv2d(3, 2, 3)(np.ones((5, 4, 8, 8))), "make in_channels 4"),
+        (
+            lambda: nn.Conv2d(3, 2, 3)(np.ones((5, 4, 8, 8))),
+            r"\(N, 3, height, width\).*\(5, 4, 8, 8\)",
+        ),
         (lambda: nn.Conv2d(1, 2, 5)(np.ones((5, 1, 8, 4))), "does not fit"),
         (lambda: nn.MaxPool2d(2)(np.ones((5, 1, 1, 1))), "does not fit"),
         (lambda: nn.MaxPool2d(2)(np.ones((5, 4))), "takes images"),

@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 from collections import deque
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -200,6 +201,7 @@ class NoModule:
         (lambda layer: SimpleNamespace(f=layer), lambda box: box.f),
         (NoModule, lambda box: box.layer),
         (lambda layer: deque([layer]), lambda box: box[0]),
+        (lambda layer: partial(layer), lambda box: box),
         (lambda layer: layer.forward, lambda box: box),
         (lambda layer: lambda x: x + layer(x), lambda box: box),
     ],
@@ -436,7 +438,7 @@ def test_a_vector_of_tokens_trains_an_embedding():
         (lambda: nn.attention(X, X, X, True), "causal=True"),
         (lambda: nn.Parameter([1.0], False), "requires_grad = False"),
         (lambda: nn.Linear(2, 3).train("eval"), "True or False"),
-        (lambda: nn.Sequential(nn.Flatten), r"Flatten\(\.\.\.\)"),
+        (lambda: nn.Sequential(nn.Flatten), "Flatten.*with its brackets"),
         (lambda: nn.fit(nn.Linear(2, 1), X, y, nn.mse, None, 5, True), "batch_size"),
         (lambda: nn.fit(nn.Linear(2, 1), X, y, validation=True), "fraction"),
         (lambda: nn.fit(nn.Linear(2, 1), X, y, shuffle="no"), "shuffle"),

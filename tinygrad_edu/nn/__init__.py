@@ -52,6 +52,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # a type checker would accept every name
-
-    def __getattr__(name):
-        no_attribute("nn", name)
+    __getattr__ = lambda name: no_attribute("nn", name)

@@ -9,9 +9,10 @@ import numpy as np
 from ..ops.activations import gelu, leaky_relu, relu, sgn, sigmoid, softmax, softplus
 from ..tensor.values import Array
 
-Activation: TypeAlias = str | Callable[[Any], Any] | None
+Function: TypeAlias = Callable[[Any], Any]
+Activation: TypeAlias = str | Function | None
 
-ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
+ACTIVATIONS: dict[str, Function | None] = {
     "identity": None,
     "relu": relu,
     "leaky_relu": leaky_relu,
@@ -25,21 +26,16 @@ ACTIVATIONS: dict[str, Callable[[Any], Any] | None] = {
 RENAMED = {"sgn": "sign", "<lambda>": "custom"}
 
 
-def as_function(activation: Any) -> Any:
+def as_function(activation: Any) -> Function | None:
     """The function that `activation` stands for; None for the identity."""
-    if isinstance(activation, bool | np.bool_):
-        raise TypeError(f"{activation} is no activation. Did you mean bias={activation}?")
-    if isinstance(activation, type):
-        raise TypeError(
-            f"Expected an activation or a layer, but got the class {activation.__name__}. "
-            f"Write {activation.__name__}(...) to make a layer, or dtype=... for a dtype."
-        )
-    if activation is None or callable(activation):
+    if isinstance(activation, str) and activation in ACTIVATIONS:
+        return ACTIVATIONS[activation]
+    if activation is None or (callable(activation) and not isinstance(activation, type)):
         return activation
-    if not isinstance(activation, str) or activation not in ACTIVATIONS:
-        names = ", ".join(ACTIVATIONS)
-        raise ValueError(f"There is no activation {activation!r}. The names are {names}.")
-    return ACTIVATIONS[activation]
+    raise ValueError(
+        f"There is no activation {activation!r}. Pass a function, a layer with its brackets, "
+        f"or one of: {', '.join(ACTIVATIONS)}. Write bias=False and dtype=... by name."
+    )
 
 
 def name_of(function: Any) -> str:

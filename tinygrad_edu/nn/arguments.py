@@ -33,17 +33,12 @@ def as_input(x: Any, dtype: Any = None, name: str = "x") -> Tensor:
     if isinstance(x, Tensor):
         whole = dtype is not None and x.node.value.dtype.kind != "f"
         return Tensor(x, name=x.name, dtype=dtype) if whole else x
-    if is_several(x):
+    if type(x) is tuple and any(isinstance(part, Tensor) and part.ndim > 1 for part in x):
         raise TypeError(
             "Expected one tensor, but got a tuple. A recurrent layer returns two things: write "
             "outputs, state = layer(x), or in a Sequential add `lambda result: result[0]`."
         )
     return Tensor(x, name=name, dtype=dtype)
-
-
-def is_several(x: Any) -> bool:
-    """Whether `x` is a tuple of results, as a recurrent layer returns."""
-    return type(x) is tuple and any(isinstance(part, Tensor) and part.ndim > 1 for part in x)
 
 
 def wrong_shape(layer: Any, wanted: str, x: Tensor, cure: str = "") -> ValueError:

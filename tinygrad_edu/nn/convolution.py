@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.windows import CONV2D, MAX_POOL2D
-from ..tensor.errors import check_count
+from ..tensor.errors import check_count, describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Seed
 from .activations import Activation, initial_weights
@@ -165,15 +165,11 @@ def padding_for(padding: Any, size: Pair, stride: Pair) -> Pair:
 def check_images(layer: Conv2d | Pool2d, x: Tensor, channels: int | None = None) -> None:
     """Refuse what is neither a batch of images nor one image, or is too small for a window."""
     if x.ndim not in (3, 4) or channels not in (None, x.shape[-3]):
-        cure = "Give flat rows their shape with x.reshape(-1, channels, height, width)."
-        if x.ndim == 3:
-            cure = "Give a batch of grey images its channel axis with x[:, None]."
-        elif x.ndim == 4 and x.shape[-1] == channels:
-            cure = "Move the channels forward with x.transpose(0, 3, 1, 2)."
-        elif x.ndim == 4:
-            cure = f"For these, make in_channels {x.shape[1]}."
-        wanted = f"images of shape (N, {channels or 'C'}, height, width)"
-        raise wrong_shape(layer, wanted, x, cure)
+        raise ValueError(
+            f"{layer.describe()} takes images (N, {channels or 'C'}, height, width), "
+            f"not {describe(x.node)}. Flat rows need x.reshape(...), grey images x[:, None], "
+            "and images with the channels last x.transpose(0, 3, 1, 2)."
+        )
     sides = zip(x.shape[-2:], layer.padding, layer.kernel_size, strict=True)
     if any(side + 2 * border < window for side, border, window in sides):
         cure = "Its window does not fit. Make it smaller, pad more, or pool less before it."

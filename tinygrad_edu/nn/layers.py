@@ -1,6 +1,6 @@
 """Layers, and the ways to stack them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
@@ -13,19 +13,17 @@ from ..tensor.errors import describe
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
-from .activations import Activation, as_function, initial_weights, name_of
-from .arguments import as_generator, as_input, check_flags, check_sizes, is_several, wrong_shape
+from .activations import Activation, Function, as_function, initial_weights, name_of
+from .arguments import as_generator, as_input, check_flags, check_sizes, wrong_shape
 from .module import Frame, Module, Parameter, readable
 
 
 class Layer(Module):
     """Base of the layers that compute z from weights W and a bias b, then a = activation(z)."""
 
-    def __init__(
-        self, weight: Array, units: int, activation: Activation, dtype: Any, bias: bool
-    ) -> None:
+    def __init__(self, W: Array, units: int, activation: Any, dtype: Any, bias: bool) -> None:
         check_flags(type(self).__name__, bias=bias)
-        self.weight = Parameter(weight, "W", dtype)
+        self.weight = Parameter(W, "W", dtype)
         self.bias: Any = Parameter(np.zeros(units), "b", dtype) if bias else None
         self.activation = as_function(activation)
 
@@ -89,9 +87,8 @@ class Linear(Layer):
             if weight.shape[0] == 1 and x.ndim == 1:
                 return self.forward(x.reshape(-1, 1))  # many examples of one feature
             raise ValueError(
-                f"{self.frame(0).label} takes {weight.shape[0]} features (its weights are "
-                f"{describe(self.weight.node)}), but got {describe(x.node)}. "
-                "Each row of the input is one example."
+                f"{self.frame(0).label} takes {weight.shape[0]} features in each row (its "
+                f"weights are {describe(self.weight.node)}), but got {describe(x.node)}."
             )
         z = x @ self.weight if self.bias is None else linear(x, self.weight, self.bias)
         return self.activate(z)
@@ -147,10 +144,11 @@ class Apply(Module):
     """A plain function, or an activation's name, as a step of a `Sequential`."""
 
     def __init__(self, function: Activation) -> None:
-        self.function: Callable[[Any], Any] = as_function(function) or as_input
+        self.function: Function = as_function(function) or as_input
 
     def __call__(self, x: Any) -> Any:
-        return self.function(x if is_several(x) else as_input(x))
+        is_several = type(x) is tuple and any(isinstance(part, Tensor) for part in x)
+        return self.function(x if is_several else as_input(x))
 
     def describe(self) -> str:
         return "identity" if self.function is as_input else name_of(self.function)
@@ -278,24 +276,17 @@ class BatchNorm(Norm):
         x = as_input(x, self.weight.dtype)
         if x.shape[1:2] != self.weight.shape:
             raise wrong_shape(self, f"a batch of shape (N, {self.weight.size}, ...)", x)
-        by_feature: Any = lambda t: t if x.ndim == 2 else t.reshape(-1, *[1] * (x.ndim - 2))
-        if self.training:
-            z = self.standardize_batch(x)
-        else:
-            spread = np.sqrt(self.running_var + self.eps)
-            z = (x - by_feature(self.running_mean)) / by_feature(spread)
-        return z * by_feature(self.weight) + by_feature(self.bias)
-
-    def standardize_batch(self, x: Tensor) -> Any:
-        """Use the batch's own mean and variance, and move the running ones towards them."""
-        n = x.size // x.shape[1]
-        if n < 2:
+        to_axis_1: Any = lambda t: t if x.ndim == 2 else t.reshape(-1, *[1] * (x.ndim - 2))
+        mean, var, n = self.running_mean, self.running_var, x.size // x.shape[1]
+        if not self.training:
+            z = (x - to_axis_1(mean)) / to_axis_1(np.sqrt(var + self.eps))
+        elif n < 2:
             raise wrong_shape(self, "two examples or more", x, "To predict, call model.eval().")
-        axes = (0, *range(2, x.ndim))
-        z = STANDARDIZE(x, axes=axes, eps=self.eps)
-        mean, var = z.node.work or standardize(x.node.value, axes, self.eps)[1]
-        for running, new in ((self.running_mean, mean), (self.running_var, var * n / (n - 1))):
-            old = running.node.value
-            moved = (1 - self.momentum) * old + self.momentum * new.reshape(old.shape)
-            assign(running, moved.astype(old.dtype, copy=False))
-        return z
+        else:  # use the batch's own statistics, and move the running ones towards them
+            axes = (0, *range(2, x.ndim))
+            z = STANDARDIZE(x, axes=axes, eps=self.eps)
+            centre, spread = z.node.work or standardize(x.node.value, axes, self.eps)[1]
+            for running, new in ((mean, centre), (var, spread * n / (n - 1))):
+                moved = (1 - self.momentum) * running.node.value + self.momentum * new.ravel()
+                assign(running, moved.astype(running.dtype, copy=False))
+        return z * to_axis_1(self.weight) + to_axis_1(self.bias)

@@ -69,10 +69,7 @@ def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor
     z, t = paired("binary_cross_entropy", logits, y)
     check_order("binary_cross_entropy", z, t)
     if np.count_nonzero((t >= 0) & (t <= 1)) != t.size:
-        raise ValueError(
-            f"binary_cross_entropy needs targets from 0 to 1, but these run from "
-            f"{t.min():g} to {t.max():g}. For labels -1 and +1, pass y > 0."
-        )
+        raise ValueError("binary_cross_entropy needs targets from 0 to 1. For -1, pass y > 0.")
     each = lambda: times(t, softplus(-z)) + times(1 - t, softplus(z))
     return reduced(reduction, each, lambda: ops.BINARY_CROSS_ENTROPY(z, t), y)
 
@@ -87,10 +84,7 @@ def hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tensor:
     t = values(t)
     negatives = t.size - np.count_nonzero(t == 1)
     if not (np.count_nonzero(t == -1) == negatives) | (np.count_nonzero(t == 0) == negatives):
-        raise ValueError(
-            f"hinge needs labels -1 and +1, or 0 and 1, but got {np.unique(t)[:10]}. "
-            "Pass labels == positive_class, or use multiclass_hinge."
-        )
+        raise ValueError("hinge needs labels -1 and +1, or 0 and 1. Pass y == positive_class.")
     d = 2 * (t == 1).astype(f.dtype) - 1
     return reduced(reduction, lambda: relu(1 - d * f), lambda: ops.HINGE(f, d), labels)
 
@@ -119,10 +113,7 @@ def multiclass_hinge(scores: Any, labels: Any, reduction: str = "mean") -> Tenso
 def reduced(reduction: Any, each: Compute, mean: Compute, target: Any = None) -> Tensor:
     """Compute the `mean` loss, or `each` one: summed, or in the shape of `target`."""
     if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
-        raise ValueError(
-            f"reduction is 'mean', 'sum' or 'none', not {reduction!r}. To weight the examples, "
-            "write (weights * loss(prediction, y, reduction='none')).mean()."
-        )
+        raise ValueError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}.")
     if reduction == "mean":
         return mean()
     with np.errstate(invalid="ignore"):  # 0 * inf, for a logit that is masked out
@@ -170,15 +161,12 @@ def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
 def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tensor, Array]:
     """The scores, and the labels as rows of the same shape that each sum to 1."""
     z, t = as_prediction(loss, scores), as_numbers(loss, labels)
-    shape = z.node.value.shape
+    shape, given = z.node.value.shape, values(t)
     if not shape or shape[-1] < 2:
-        raise ValueError(
-            f"{loss} needs a score for each of two or more classes, but got "
-            f"{describe(z.node)}. For a single output, use {single}."
-        )
+        raise ValueError(f"{loss} needs a score per class, not shape {shape}. Use {single}.")
     check_order(loss, z, t)
     if t.shape in (shape[:-1], column := (*shape[:-1], 1)):
-        numbers = values(t).reshape(column)
+        numbers = given.reshape(column)
         t = numbers == np.arange(shape[-1])  # one-hot rows
         if np.count_nonzero(t) != numbers.size:
             raise ValueError(
@@ -186,15 +174,11 @@ def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tens
                 f"logits the labels are the whole numbers 0 to {shape[-1] - 1}. Renumber them "
                 "with np.unique(y, return_inverse=True), or give the model more outputs."
             )
-    elif t.shape != shape:
+    elif t.shape != shape or not (given.min() >= 0 and abs(given.sum(-1) - 1).max() < 1e-4):
         raise ValueError(
-            f"{loss} cannot pair the logits, {describe(z.node)}, with labels of shape "
-            f"{t.shape}. Give one class number for each example: shape {shape[:-1]}."
-        )
-    elif not (values(t).min() >= 0 and abs(values(t).sum(-1) - 1).max() < 1e-4):
-        raise ValueError(
-            f"{loss} reads labels with the shape of the logits as probabilities, but "
-            "these are negative or their rows do not sum to 1. Pass class numbers instead."
+            f"{loss} cannot pair the logits, {describe(z.node)}, with these labels of shape "
+            f"{t.shape}. Give class numbers of shape {shape[:-1]}, or a row of probabilities "
+            "that sum to 1 for each example."
         )
     return z, t.astype(z.node.value.dtype, copy=False)
 

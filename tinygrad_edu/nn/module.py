@@ -166,16 +166,14 @@ class Module:
 
     def __repr__(self) -> str:
         modules, rows = self.parts(Module), []
-
-        def around(path: str) -> list[str]:
-            return [m for m in modules if path and (not m or path.startswith(f"{m}."))]
-
-        owned = [(around(path)[-1], p) for path, p in parameters_of(self).items()]
         for path, module in modules.items():
-            shapes = ", ".join(f"{p.name} {p.shape}" for owner, p in owned if owner == path)
-            size = sum(parameter.size for parameter in parameters_of(module).values())
+            depth = sum(not m or path.startswith(f"{m}.") for m in modules) if path else 0
+            own = {id(part) for _, part in walk(module, stop=lambda m: isinstance(m, Module))}
+            parameters = parameters_of(module).values()
+            shapes = ", ".join(f"{p.name} {p.shape}" for p in parameters if id(p) in own)
+            size = sum(parameter.size for parameter in parameters)
             count = f"{size:,} parameter{'s' * (size != 1)}" if size else ""
-            rows.append(("  " * len(around(path)) + module.describe(), shapes, count))
+            rows.append(("  " * depth + module.describe(), shapes, count))
         left, middle, right = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{a:{left}}  {b:{middle}}  {c:>{right}}".rstrip() for a, b, c in rows)
 

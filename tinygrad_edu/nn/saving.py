@@ -4,12 +4,12 @@ The file holds plain arrays only, so opening one runs no code. The manual's page
 describes the format.
 """
 
+import gc
 import inspect
 import json
 import os
 import shutil
 import tempfile
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from .transformer import SelfAttention
 
 FORMAT, VERSION = "tinygrad_edu", 2
 File = str | os.PathLike[str]
+Arrays = dict[str, Array]
 
 
 def save(path: File, model: Module, optimizer: Optimizer | None = None) -> None:
@@ -137,14 +138,10 @@ def behind(thing: Any) -> Any:
     """What `thing` refers to, in the places where `parameters()` does not look."""
     if inspect.isfunction(thing):
         return inspect.getclosurevars(thing)
-    if inspect.ismethod(thing):
-        return thing.__self__
-    if isinstance(thing, set | deque):
-        return list(thing)
-    return dict(getattr(type(thing) if isinstance(thing, Module) else thing, "__dict__", {}))
+    return dict(vars(type(thing))) if isinstance(thing, Module) else gc.get_referents(thing)
 
 
-def read(path: File) -> tuple[dict[str, Any], dict[str, Array]]:
+def read(path: File) -> tuple[dict[str, Any], Arrays]:
     """Return the header and the arrays of a file that `save` wrote."""
     with Path(path).expanduser().open("rb") as file:
         try:
@@ -164,7 +161,7 @@ def read(path: File) -> tuple[dict[str, Any], dict[str, Array]]:
     return header, arrays
 
 
-def section(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+def section(arrays: Arrays, prefix: str) -> Arrays:
     """The arrays whose keys start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
@@ -176,39 +173,32 @@ def layers(model: Module, version: int) -> dict[str, str]:
     return {key: m.describe() for key, m in modules if isinstance(m, (Layer, Apply, *later))}
 
 
-def summary(arrays: dict[str, Array], keys: set[str]) -> dict[str, str]:
+def summary(arrays: Arrays, keys: set[str]) -> dict[str, str]:
     """The dtype and shape of each array or tensor with one of these keys."""
     return {key: f"{a.dtype} of shape {a.shape}" for key, a in arrays.items() if key in keys}
 
 
 def check_fit(saved: dict[str, str], wanted: dict[str, str]) -> None:
-    """Raise unless the file and the model say the same about each of their parts."""
+    """Raise unless the file and the program say the same about each of their parts."""
     for key in [*wanted, *saved]:
         there, here = saved.get(key, "absent"), wanted.get(key, "absent")
         if there != here:
-            raise ValueError(f"{key or 'it'} is {there} in the file, but {here} in the model.")
+            raise ValueError(f"{key or 'it'} is {there} in the file, but {here} here.")
 
 
 def outline(optimizer: Optimizer, model: Module) -> dict[str, Any]:
     """What must match for a saved state to make sense: the class, and what it trains."""
     paths = {tensor: path for path, tensor in model.tensors().items()}
     if not all(param in paths for param in optimizer.params):
-        raise ValueError(
-            "the optimizer trains a tensor that is not part of this model. "
-            "Create it from model.parameters(), and keep every parameter in an attribute."
-        )
+        raise ValueError("the optimizer has other tensors. Make it from model.parameters().")
     return {"class": type(optimizer).__name__, "params": [paths[p] for p in optimizer.params]}
 
 
-def read_optimizer(
-    header: dict[str, Any], arrays: dict[str, Array], optimizer: Optimizer, model: Module
-) -> dict[str, Any]:
+def read_optimizer(header: Any, arrays: Arrays, optimizer: Optimizer, model: Module) -> Any:
     """Check the saved optimizer, and return the values of its attributes."""
     if (saved := header.get("optimizer")) is None:
         raise ValueError("it was saved without an optimizer, so load the model alone.")
-    for key, wanted in outline(optimizer, model).items():
-        if saved[key] != wanted:
-            raise ValueError(f"its optimizer has {key} {saved[key]}, but this one {wanted}.")
+    check_fit({key: saved[key] for key in ("class", "params")}, outline(optimizer, model))
     # Counts go back to Python numbers, which do not promote float32 weights.
     arrays |= {k: v.item() for k, v in arrays.items() if v.dtype.kind == "i" and not v.ndim}
     states = [section(arrays, f"optimizer/{i}/") for i in range(len(optimizer.params))]

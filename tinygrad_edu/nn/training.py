@@ -174,7 +174,9 @@ def fit(
 class Trainer:
     """Takes whole steps or none, and goes back to the last good weights if one diverges."""
 
-    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, jit: Any) -> None:
+    def __init__(
+        self, model: Module, loss: Loss, optimizer: Optimizer, jit: bool | str
+    ) -> None:
         self.parameters = set(model.parameters())
         if self.parameters.isdisjoint(optimizer.params):
             raise ValueError(

@@ -39,9 +39,8 @@ class Embedding(Module):
             known = known & (tokens == np.floor(tokens))
         if np.count_nonzero(known) != tokens.size:
             raise ValueError(
-                f"{self.describe()} got the token {tokens[~known].flat[0]}, but its tokens are "
-                f"the whole numbers 0 to {n - 1}. Renumber them, or make the table larger. "
-                "Padding needs a token of its own."
+                f"{self.describe()} got the token {tokens[~known].flat[0]}. Number the tokens "
+                f"from 0 to {n - 1}, padding included, or make the table larger."
             )
         return self.weight[tokens.astype(np.intp, copy=False)]
 

@@ -47,7 +47,13 @@ def lines(A: Any, b: Any, ax: Axes = None, *, limits: Any = None) -> Axes:
 
 
 def perceptron(
-    model: Any, X: Any, y: Any, ax: Axes = None, *, update: Any = None, legend: bool = True
+    model: Any,
+    X: Any,
+    y: Any,
+    ax: Axes = None,
+    *,
+    update: int | None = None,
+    legend: bool = True,
 ) -> Axes:
     """Draw how the line of a `Perceptron(record=True)` moved while it learned X and y.
 

@@ -18,10 +18,10 @@ TIE = 1e-12
 class Scorer:
     """Gives one score for each point, to set against `threshold`, or one for each class.
 
-    `probe` holds points from all over the picture.
+    `probe` holds points from all over the picture. `level` is the user's threshold, if any.
     """
 
-    def __init__(self, model: Any, points: Points, probe: Array, threshold: Any) -> None:
+    def __init__(self, model: Any, points: Points, probe: Array, level: float | None) -> None:
         if not callable(model) and not hasattr(model, "predict"):
             raise TypeError("The model must be a fitted estimator, a network or a function.")
         self.model, self.points = model, points
@@ -33,8 +33,7 @@ class Scorer:
             self.prefer_smooth_scores(probe, answers)
         else:
             self.read_outputs(points, answers)
-        if threshold is not None:
-            self.threshold = threshold
+        self.threshold = self.threshold if level is None else level
         if not np.isin(points.y, self.classes).all():
             raise ValueError(f"The model was fitted on other labels than y: {self.classes}.")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core import node
+from ..nn.activations import Function
 from ..nn.module import Module
 from ..nn.training import History
 from ..tensor.modes import no_grad
@@ -118,7 +119,7 @@ def gradient_sizes(model: Any) -> tuple[list[str], Array]:
 
 
 def descent(
-    f: Any, paths: Any, ax: Axes = None, *, limits: Any = None, resolution: int = 80
+    f: Function, paths: Any, ax: Axes = None, *, limits: Any = None, resolution: int = 80
 ) -> Axes:
     """Draw paths over the loss `f`: its contours for two weights, and its curve for one.
 
