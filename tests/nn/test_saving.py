@@ -170,6 +170,7 @@ def test_python_numbers_and_text_are_saved(tmp_path):
             self.mean, self.count, self.config = float(X.mean()), len(X), config
             self.numbers = {word: i for i, word in enumerate(words)}
             self.stages = [(words[0], nn.Dropout(config.p))]
+            self.mixed = {0.5: len(words), "f": np.tanh}
 
     shared = SimpleNamespace(p=0.1)
     second = Centred(X[:5], "xyz", shared)
@@ -177,6 +178,7 @@ def test_python_numbers_and_text_are_saved(tmp_path):
     nn.load(tmp_path / "m", second)
     assert (second.mean, second.count, second.numbers) == (X.mean(), 40, {"a": 0, "b": 1})
     assert (second.stages[0][0], second.config.p, shared.p) == ("a", 0.5, 0.1)
+    assert second.mixed == {0.5: 2, "f": np.tanh}
     assert second.stages[0][1].p == 0.1  # a Dropout keeps the rate that it was made with
 
 

@@ -79,17 +79,19 @@ def put(thing: Any, data: dict[str, Any]) -> Any:
     if "" in data:
         has_labels = hasattr(type(thing), "iloc") and np.shape(data[""]) == thing.shape
         return type(thing)(data[""], *thing.axes) if has_labels else data[""]
-    parts = {}
-    for key, part in members(thing):
-        below = [path for path in data if f"{path}.".startswith(f"{key}.")]
-        inner = {path[len(f"{key}.") :]: data.pop(path) for path in below}
-        parts[key] = put(part, inner) if inner else part
-    if isinstance(thing, tuple):
-        return getattr(thing, "_make", tuple)(parts.values())
-    if isinstance(thing, list | dict):
-        for key, part in parts.items():
-            thing[key] = part
-    elif parts or isinstance(thing, Module):  # a module may not have made an attribute yet
+    keys, parts = {str(key): key for key, _ in members(thing)}, dict(members(thing))
+    below: dict[str, dict[str, Any]] = {}
+    for path, value in data.items():
+        name = path
+        while name not in keys and "." in name:  # the key of a dict may have dots too
+            name = name.rpartition(".")[0]
+        below.setdefault(name, {})[path[len(name) + 1 :]] = value
+    for name, inner in below.items():
+        if name in keys or ("" in inner and not isinstance(thing, list | tuple)):  # a new one
+            parts[keys.get(name, name)] = put(parts.get(keys.get(name)), inner)
+    if isinstance(thing, list | tuple):
+        return getattr(thing, "_make", type(thing))(parts.values())
+    if keys or isinstance(thing, Module):
         thing = thing if isinstance(thing, Module) else copy(thing)  # others may share it
-        vars(thing).update(parts | {k: v for k, v in data.items() if "." not in k})
+        (thing if isinstance(thing, dict) else vars(thing)).update(parts)
     return thing

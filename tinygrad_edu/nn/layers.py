@@ -264,6 +264,8 @@ class BatchNorm(Norm):
     After `eval()` it uses the running statistics that it gathered in training.
     """
 
+    _not_saved = (*Module._not_saved, "momentum")
+
     def __init__(
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64
     ) -> None:
