@@ -143,6 +143,18 @@ def test_small_pivots_are_avoided_but_not_mistaken_for_zero(A, b, solution):
     assert_allclose(gauss_jordan(A, b).solution, solution)
 
 
+def test_dependent_columns_among_the_others_get_no_pivot():
+    rng = np.random.default_rng(0)
+    A = np.repeat(rng.normal(size=(90, 30)), 3, axis=1) * rng.normal(size=90)
+    assert gauss_jordan(A, A.sum(axis=1)).pivots == tuple(range(0, 90, 3))
+
+
+@pytest.mark.parametrize("n", [12, 16, 25])
+def test_the_rank_of_a_nearly_singular_matrix_is_numpys(n):
+    hilbert = 1 / (1 + np.add.outer(np.arange(n), np.arange(n)))
+    assert gauss_jordan(hilbert, np.zeros(n)).rank == np.linalg.matrix_rank(hilbert)
+
+
 def test_decimals_that_binary_cannot_hold():
     A, b = np.arange(1, 10).reshape(3, 3) / 10, [0.6, 1.5, 2.4]
     assert gauss_jordan(A, b).kind == "infinite"

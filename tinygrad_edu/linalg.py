@@ -1,9 +1,9 @@
 """Linear systems by Gauss–Jordan elimination, with each step shown."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 from itertools import cycle
 from numbers import Rational, Real
 from typing import Any, Literal, NamedTuple
@@ -101,125 +101,77 @@ def gauss_jordan(A: Any, b: Any, *, exact: bool | None = None) -> Elimination:
     matrix, precision = augmented(A, b, exact)
     try:
         with np.errstate(over="raise", under="ignore"):
-            work = Exact(matrix) if matrix.dtype == object else Rounded(matrix, precision)
-            work.reduce()
+            columns, steps, stages = eliminate(matrix, precision)
     except FloatingPointError:
         raise OverflowError(
             "The elimination overflowed. Rescale the equations, or pass exact=True."
         ) from None
 
     n = matrix.shape[1] - 1
-    pivots = [column for column in work.pivots if column < n]
+    pivots = [column for column in columns if column < n]
     free = sorted(set(range(n)) - set(pivots))
-    rank, zero = len(pivots), work.number(0)
+    rank, zero = len(pivots), Fraction(0) if matrix.dtype == object else 0.0
     solution = np.full(n, zero)
     solution[pivots] = matrix[:rank, n]
     null_basis = np.full((len(free), n), zero)
-    null_basis[range(len(free)), free] = work.number(1)
+    null_basis[range(len(free)), free] = zero + 1
     null_basis[:, pivots] = zero - matrix[:rank, free].T
-    solvable = n not in work.pivots  # a pivot in the column of b says 0 = 1
+    solvable = n not in columns  # a pivot in the column of b says 0 = 1
     return Elimination(
         kind="none" if not solvable else "infinite" if free else "unique",
         solution=solution if solvable else None,
         null_basis=null_basis,
         rank=rank,
-        rank_augmented=len(work.pivots),
+        rank_augmented=len(columns),
         pivots=tuple(pivots),
         rref=matrix,
-        steps=work.steps,
-        stages=work.stages,
+        steps=steps,
+        stages=list(stages.items()),
     )
 
 
-class Exact:
-    """The elimination as it is done by hand. It changes `matrix` in place."""
-
-    number: Any = Fraction
-
-    def __init__(self, matrix: Array) -> None:
-        self.matrix = matrix
-        self.pivots: list[int] = []  # the column of each finished row's leading 1
-        self.steps: list[RowOperation] = []
-        self.stages: list[tuple[int, Array]] = []
-
-    def reduce(self) -> None:
-        """Column by column: bring a pivot up, make it 1, and clear the rest of its column."""
-        self.record_stage()
-        for column in range(self.matrix.shape[1]):
-            row = len(self.pivots)
-            found = self.find_pivot(row, column) if row < len(self.matrix) else None
-            if found is not None:
-                self.swap(row, found)
-                self.scale(row, column)
-                self.clear(row, column)
-                self.pivots.append(column)
-                self.record_stage()
-
-    def find_pivot(self, row: int, column: int) -> int | None:
-        """The first row from `row` on whose entry in `column` is not zero."""
-        candidates = np.flatnonzero(self.matrix[row:, column])
-        return row + int(candidates[0]) if len(candidates) else None
-
-    def swap(self, row: int, other: int) -> None:
-        if row != other:
-            self.steps.append(RowOperation("swap", row, other))
-            self.matrix[[row, other]] = self.matrix[[other, row]]
-
-    def scale(self, row: int, column: int) -> None:
-        pivot = self.matrix.item(row, column)
-        if pivot != 1:
-            self.steps.append(RowOperation("scale", row, None, 1 / pivot))
-            self.matrix[row] = self.matrix[row] / pivot + 0  # adding 0 turns -0.0 into 0.0
-
-    def clear(self, row: int, column: int) -> None:
-        others = [i for i in np.flatnonzero(self.matrix[:, column]).tolist() if i != row]
-        factors = -self.matrix[others, column]
-        self.steps += [
-            RowOperation("add", i, row, f)
-            for i, f in zip(others, factors.tolist(), strict=True)
-        ]
-        change = np.outer(factors, self.matrix[row, column:])
-        self.matrix[others, column:] = self.add(self.matrix[others, column:], change)
-
-    def add(self, a: Array, b: Array) -> Array:
-        return a + b
-
-    def record_stage(self) -> None:
-        is_new = not self.stages or self.stages[-1][0] < len(self.steps)
-        if is_new and self.matrix.size <= MOST_SHOWN:
-            self.stages.append((len(self.steps), self.matrix.copy()))
+def eliminate(matrix: Array, precision: Array) -> tuple[list[int], Any, dict[int, Array]]:
+    """Reduce `matrix` in place. Return the columns with a pivot, the steps and the stages."""
+    exact, is_shown = matrix.dtype == object, matrix.size <= MOST_SHOWN
+    allowed, sizes = list(range(matrix.shape[1])), np.ones(len(matrix))
+    if not exact:  # a small entry may be a zero with a rounding error, so decide beforehand
+        allowed, sizes = independent_columns(matrix, precision)
+    pivots, steps = list[int](), list[RowOperation]()
+    stages = {0: matrix.copy()} if is_shown else {}
+    for column in range(matrix.shape[1]):
+        row = len(pivots)
+        if column not in allowed:
+            matrix[row:, column] = 0
+        # Take the first entry that is not 0, or in floats the largest relative to its equation.
+        merits = matrix[row:, column] != 0 if exact else abs(matrix[row:, column]) / sizes[row:]
+        if merits.any():
+            best = row + int(merits.argmax())
+            sizes[[row, best]] = sizes[[best, row]]
+            steps += pivot_on(matrix, row, column, best)
+            pivots.append(column)
+            if is_shown:
+                stages.setdefault(len(steps), matrix.copy())
+    return pivots, steps, stages
 
 
-class Rounded(Exact):
-    """The elimination in floats, where a small entry may be a zero with a rounding error.
-
-    So the singular values decide beforehand which columns get a pivot.
-    """
-
-    number = float
-
-    def __init__(self, matrix: Array, precision: Array) -> None:
-        super().__init__(matrix)
-        self.columns, self.row_sizes = independent_columns(matrix, precision)
-
-    def find_pivot(self, row: int, column: int) -> int | None:
-        """The largest entry, relative to its own equation."""
-        if column not in self.columns:
-            self.matrix[row:, column] = 0
-        entries = abs(self.matrix[row:, column]) / self.row_sizes[row:]
-        return row + int(entries.argmax()) if entries.any() else None
-
-    def swap(self, row: int, other: int) -> None:
-        super().swap(row, other)
-        self.row_sizes[[row, other]] = self.row_sizes[[other, row]]
-
-    def add(self, a: Array, b: Array) -> Array:
-        total = a + b
-        total[abs(total) <= EPS * abs(a)] = 0  # they differed in their last bit at most
-        return total
+def pivot_on(matrix: Array, row: int, column: int, source: int) -> Iterator[RowOperation]:
+    """Bring the pivot up from row `source`, make it 1, and clear the rest of its column."""
+    if row != source:
+        yield RowOperation("swap", row, source)
+        matrix[[row, source]] = matrix[[source, row]]
+    if (pivot := matrix.item(row, column)) != 1:
+        yield RowOperation("scale", row, None, 1 / pivot)
+        matrix[row] = matrix[row] / pivot + 0  # adding 0 turns -0.0 into 0.0
+    others = [i for i in np.flatnonzero(matrix[:, column]).tolist() if i != row]
+    yield from (RowOperation("add", i, row, -matrix.item(i, column)) for i in others)
+    old = matrix[others, column:]
+    new = old - np.outer(old[:, 0], matrix[row, column:])
+    if matrix.dtype != object:
+        new[abs(new) <= EPS * abs(old)] = 0  # the two differed in their last bit at most
+    matrix[others, column:] = new
 
 
-def independent_columns(matrix: Array, precision: Array) -> tuple[set[int], Array]:
+def independent_columns(matrix: Array, precision: Array) -> tuple[list[int], Array]:
     """The columns of [A | b] that raise its rank, and the size of each equation.
 
     The rank is that of `np.linalg.matrix_rank`. But NumPy takes an equation in tiny units for
@@ -234,24 +186,32 @@ def independent_columns(matrix: Array, precision: Array) -> tuple[set[int], Arra
     scaled[~A.any(axis=1), -1] = clean[~A.any(axis=1), -1] != 0  # 0 = b is false in any units
     values = np.append(np.linalg.svdvals(scaled[:, :-1]), 0)
     # Scaling a row up also scales up its errors, such as those of λ in A - λ·I.
-    clearly = values[0] * eps / max(sizes.min() / sizes.max() / 1000 / longest, eps**0.5)
-    views = [(A, longest * eps * np.linalg.norm(A, 2)), (scaled, clearly)]
-
-    @cache
-    def rank(n: int) -> int:
-        """The rank of the first n columns."""
-        return n and max(int(np.linalg.matrix_rank(M[:, :n], tol)) for M, tol in views)
-
-    def rising(start: int, stop: int) -> set[int]:
-        """The columns in this range that raise the rank. Bisection saves most of the work."""
-        if (rise := rank(stop) - rank(start)) <= 0 or rise >= stop - start:
-            return set(range(start, stop) if rise > 0 else ())
-        return rising(start, middle := (start + stop) // 2) | rising(middle, stop)
-
-    columns = rising(0, A.shape[1])
+    clearly = eps / max(sizes.min() / sizes.max() / 1000 / longest, eps**0.5)
+    answers = rising(A, longest * eps), rising(scaled[:, :-1], clearly)
+    columns = min(answers, key=lambda found: (-len(found), found))  # the most, and the first
     noise = max(longest * precision.max() * values[0], values[len(columns)])
     is_solvable = np.linalg.matrix_rank(scaled, 10 * noise) <= len(columns)
-    return columns if is_solvable else columns | {A.shape[1]}, sizes
+    return columns if is_solvable else [*columns, A.shape[1]], sizes
+
+
+def rising(A: Array, error: float) -> list[int]:
+    """The columns that raise the rank, if A is known up to this relative `error`."""
+    _, values, rows = np.linalg.svd(A, full_matrices=False)
+    rank = int((values > error * values[0]).sum())
+    rows = rows[:rank] * (values[:rank, None] / values[0])
+    found = list(range(rank)) if rank == A.shape[1] else []
+    while len(found) < rank:  # near the limit, it can take a second try with a lower one
+        # Gram–Schmidt. `rest` is what is new in each column, and `mix` what was taken from it.
+        rest, mix = work = np.stack([rows, 0 * rows])
+        found = []
+        for j in range(A.shape[1]):
+            new = rest[:, j] @ rest[:, j]
+            if len(found) < rank and new > error**2 * (1 + mix[:, j] @ mix[:, j]):
+                mix[len(found), j] = 1
+                work[..., j:] -= work[..., [j]] * (rest[:, j] @ rest[:, j:] / new)
+                found.append(j)
+        error /= 4
+    return found
 
 
 def is_residue(matrix: Array, eps: float) -> Array:
@@ -282,7 +242,9 @@ def augmented(A: Any, b: Any, exact: bool | None) -> tuple[Array, Array]:
     if exact is None:
         exact = not any(isinstance(number, float) for number in numbers)
     check_size(m, n, exact)
-    stored_as = [float_type(A)] * n + [float_type(b)]
+    # The kind of float that each column was stored in. The shorter kinds have fewer digits.
+    kinds = [np.asarray(A).dtype.type] * n + [np.asarray(b).dtype.type]
+    stored_as = [kind if kind in (np.float16, np.float32) else np.float64 for kind in kinds]
     if exact:
         pairs = zip(numbers, cycle(stored_as))
         numbers = [Fraction(str(kind(x))) if isinstance(x, float) else x for x, kind in pairs]
@@ -315,12 +277,6 @@ def as_number(entry: Any) -> Fraction | float:
     except (ValueError, ArithmeticError):
         pass
     raise ValueError(f"A and b must hold finite real numbers, not {entry!r}.")
-
-
-def float_type(data: Any) -> Any:
-    """The kind of float that `data` was stored in. The shorter kinds have fewer digits."""
-    kind = np.asarray(data).dtype.type
-    return kind if kind in (np.float16, np.float32) else np.float64
 
 
 def text(number: Any) -> str:

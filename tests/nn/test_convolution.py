@@ -101,7 +101,7 @@ def test_windows_refuse_writes_and_bad_sizes():
         sliding_window_view(x, 2, writeable=True)[0, 0] = 5
     with pytest.raises(ValueError, match=r"'x' of shape \(3,\).*larger"):
         sliding_window_view(x, 4)
-    with pytest.raises(ValueError, match="length"):
+    with pytest.raises(ValueError, match="2 window_shape"):
         sliding_window_view(x, (2, 2))
 
 

@@ -68,6 +68,9 @@ np.polyval(v, m) + np.polyval([1, 2], s) + np.trapezoid(x, v).sum() + np.trapezo
 np.convolve(v, m[0, :2], "same") + np.convolve(v[:3], v)[:4] + np.convolve(v, v, "valid")
 np.meshgrid(v, m[0, :2])[0] * np.meshgrid(v[:2], v, indexing="ij")[1]
 np.cov(m) + np.cov(x[0], rowvar=False, ddof=0) + np.cov(v)
+np.take(v, [5, -7], mode="wrap") + np.take(m, [True, False], 1) + np.take(x, [], 0).sum()
+np.diff(x[:0], axis=0, prepend=s, append=2 * s) + np.prod(x[:0], 0) + np.inner(s, m)[0]
+y = m * 1; row = np.take(y, 1, 0); row[0] = s; y + row
 y = x * 2; y[y > 0.5] = 0; y[0] = v; y[1, 1][2:] = s; y[:, 0] += v; y *= x; y
 y = v * 1; y[[0, 0, 2]] = m[0, :3]; y[[1, 1]] += s; y[:2] = m[:1, :2]; y
 y = np.zeros_like(m); y[0] = v; row = y[1]; row += v**2; np.add.at(y, ([2, 2], 0), s); y
@@ -130,3 +133,19 @@ def test_queries_give_plain_arrays():
         assert type(result) is np.ndarray
     assert x.argmin() == 1
     assert 3.0 in x
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: x.repeat(2, 1, 1), "only repeats, axis"),
+        (lambda x: x.sum(1, True), "keepdims= or ddof= by name"),
+        (lambda x: np.var(x, 0, None, None, 1), "keepdims= or ddof= by name"),
+        (lambda x: np.nansum(x, where=x > 0), "np.nansum with where="),
+        (lambda x: np.vecdot(x, x[0, :1]), "inner sizes"),
+        (lambda x: np.einsum("ijk", x), "too many subscripts"),
+    ],
+)
+def test_arguments_that_do_not_fit_are_refused(call, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        call(te.Tensor(np.eye(2), requires_grad=True))

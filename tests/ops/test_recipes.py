@@ -39,9 +39,10 @@ np.gradient(tall, [0, 1, 3, 4, 8], 2) | np.gradient(m, 2, axis=(1, 0))
 np.gradient(v, np.cumsum(p)) | np.gradient(m, s) | np.gradient(v, p.cumsum(), edge_order=2)
 np.cov(v, u) | np.cov(m, x[0], ddof=0) | np.cov(tall, tall[:, 0], False, True) | np.cov(v)
 np.cov([1, 2, 3, 5], v) | np.corrcoef(v, u) | np.corrcoef(tall, rowvar=False) | np.corrcoef(v)
-np.quantile(x, 0.3) | np.quantile(x, [0, 0.5, 1], 1) | np.quantile(x, p, (2, 0), keepdims=True)
+np.quantile(x, 0.3) | np.quantile(x, [0, 0.5, 1], 1)
+np.quantile(x, [0.3, 0.8], (2, 0), keepdims=True)
 np.percentile(m, [[10, 25]], axis=0) | np.percentile(x, 30, method="nearest")
-np.quantile(x, [0.1, 0.6], -1, method="hazen") | np.quantile([3, 1, 2], p) | np.quantile(s, 1)
+np.quantile(x, [0.1, 0.6], -1, method="hazen") | np.quantile(s, 1)
 np.quantile(holes, 0.3, 2) | np.nanquantile(holes, [0.2, 0.7], 1) | np.nanpercentile(holes, 30)
 np.nanmedian(holes, -1, keepdims=True) | np.nanmedian(holes) | np.nanprod(holes, 1)
 np.nanmax(holes, 1) | np.nanmin(holes, keepdims=True) | np.nancumsum(holes, 2)
@@ -208,6 +209,13 @@ def test_edges():
 def test_rounding_tracked_values_into_whole_numbers_is_refused():
     with pytest.raises(TypeError, match="gradient"):
         np.insert([1, 2], 0, te.Tensor(0.5, requires_grad=True))
+
+
+def test_a_tracked_fraction_of_a_quantile_is_refused():
+    q = te.Tensor(0.25, requires_grad=True)
+    with pytest.raises(TypeError, match="gradient"):
+        np.quantile([3, 1, 2], q)
+    assert np.quantile([3, 1, 2], q.detach()) == 1.5
 
 
 def test_scipy_is_not_imported_for_a_user_who_has_not():

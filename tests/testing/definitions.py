@@ -51,7 +51,6 @@ DEFINITIONS = {
     "index": lambda x, index: x[index],
     "scatter": scatter,
     "assign": assign,
-    "pad_with_copies": np.pad,
     "logabsdet": lambda a: np.log(np.abs(np.linalg.det(a))),
     "eigenvectors": lambda a, UPLO: np.linalg.eigh(a, UPLO).eigenvectors,
     "svd_u": lambda a, full: np.linalg.svd(a, full).U,
@@ -65,7 +64,7 @@ DEFINITIONS = {
     "cross_entropy": lambda z, t: -np.mean(np.sum(t * special.log_softmax(z, -1), axis=-1)),
     "binary_cross_entropy": lambda z, t: np.mean(np.logaddexp(0, z) - t * z),
     "hinge": lambda f, d: np.mean(np.clip(1 - d * f, 0, None)),
-    "sliding_window_view": windows,
+    "sliding_window_view": np.lib.stride_tricks.sliding_window_view,
     "conv2d": conv2d,
     "max_pool2d": lambda x, size, stride: windows(x, size, (2, 3), stride).max(axis=(-2, -1)),
 }

@@ -1,16 +1,16 @@
 """Activation functions, written so that large inputs do not overflow."""
 
 import math
-from functools import cache
 from typing import Any, Never
 
 import numpy as np
 
-from ..core.ops import RELU, keep_axes, times
+from ..core.ops import RELU, times
 from ..tensor.habits import refuse_keywords
 from ..tensor.values import Array
-from .arithmetic import LN2, flat
-from .registry import Builtin, implements, operand, ufunc
+from .arithmetic import LN2, both, flat
+from .reductions import reduction
+from .registry import Builtin, elementwise, implements, operand, ufunc
 from .tuning import greatest, total
 
 AXES: list[dict[str, Any]] = [{"axis": -1}, {"axis": 0}, {"axis": None}]
@@ -25,11 +25,10 @@ def relu(x: Any) -> Array:
     return RELU(operand(x))
 
 
-LEAKY_RELU = Builtin(
+LEAKY_RELU = elementwise(
     "leaky_relu",
     lambda x, slope: np.where(x > 0, x, slope * x),
     lambda g, out, x, slope: np.where(x > 0, g, times(g, slope)),
-    elementwise=True,
     samples=[{"slope": 0.1}],
 )
 
@@ -46,9 +45,7 @@ def logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-1.0 * x))
 
 
-SIGMOID = Builtin(
-    "sigmoid", logistic, lambda g, out, x: times(g, out * (1 - out)), elementwise=True
-)
+SIGMOID = elementwise("sigmoid", logistic, lambda g, out, x: times(g, out * (1 - out)))
 
 
 @implements("sigmoid")
@@ -57,11 +54,10 @@ def sigmoid(x: Any) -> Array:
     return SIGMOID(operand(x))
 
 
-SOFTPLUS = Builtin(
+SOFTPLUS = elementwise(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-1.0 * np.abs(x))),
     lambda g, out, x: times(g, sigmoid(x)),
-    elementwise=True,
 )
 
 
@@ -82,7 +78,7 @@ def gelu_rule(g: Array, out: Array, x: Array) -> Array:
 
 GELU_LINEAR = math.sqrt(2 / math.pi)
 GELU_CUBIC = 0.044715 * GELU_LINEAR
-GELU = Builtin("gelu", lambda x: x * gelu_gate(x), gelu_rule, elementwise=True)
+GELU = elementwise("gelu", lambda x: x * gelu_gate(x), gelu_rule)
 
 
 def gelu(x: Any) -> Array:
@@ -90,7 +86,7 @@ def gelu(x: Any) -> Array:
     return GELU(operand(x))
 
 
-SGN = Builtin("sgn", lambda x: np.sign(x) + (x == 0), flat, elementwise=True)
+SGN = elementwise("sgn", lambda x: np.sign(x) + (x == 0), flat)
 
 
 def sgn(x: Any) -> Array:
@@ -103,17 +99,8 @@ def gap(a: Array, b: Array) -> Array:
     return np.where((a == b) & np.isinf(a), 0, a - b)
 
 
-ufunc(
-    np.logaddexp,
-    lambda g, out, a, b: times(g, sigmoid(gap(a, b))),
-    lambda g, out, a, b: times(g, sigmoid(gap(b, a))),
-)
+ufunc(np.logaddexp, *both(lambda g, out, a, b: times(g, sigmoid(gap(a, b)))))
 implements(np.logaddexp2)(lambda a, b: np.logaddexp(a * LN2, b * LN2) / LN2)
-
-
-@cache
-def lowest(dtype: Any) -> Array:
-    return np.finfo(dtype).min
 
 
 def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
@@ -124,7 +111,7 @@ def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
     """
     if x.dtype.kind != "f":
         x = np.multiply(x, 1.0)
-    shifted = x - greatest(x, axis, keepdims=True, initial=lowest(x.dtype))
+    shifted = x - greatest(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
     e = np.exp(shifted)
     return shifted, e, np.maximum(total(e, axis, keepdims=True), 1)
 
@@ -160,13 +147,7 @@ LOG_SOFTMAX = Builtin(
     signature="(...,n)",
     samples=AXES,
 )
-LOGSUMEXP = Builtin(
-    "logsumexp",
-    plain_logsumexp,
-    lambda g, out, x, axis, keepdims: times(keep_axes(g, x, axis), softmax(x, axis)),
-    signature="(...,n)",
-    samples=[{**axis, "keepdims": keep} for axis in AXES for keep in (False, True)],
-)
+LOGSUMEXP = reduction("logsumexp", lambda out, x, axis: softmax(x, axis), plain_logsumexp)
 
 
 def softmax(x: Any, axis: Any = -1, **others: Never) -> Array:

@@ -5,23 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.ops import (
-    ADD,
-    DIVIDE,
-    EXP,
-    LOG,
-    NEGATIVE,
-    POSITIVE,
-    POWER,
-    QUOTIENT,
-    SUBTRACT,
-    TANH,
-    times,
-)
+from ..core.op import Rule
+from ..core.ops import POSITIVE, POWER, QUOTIENT, times
 from ..tensor.dispatch import unwrap
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, not_real
-from .registry import Builtin, implements, operand, ufunc
+from .registry import OPS, elementwise, implements, operand, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -31,26 +20,29 @@ def flat(g: Array, out: Array, *inputs: Array, **constants: Any) -> Array:
     return np.zeros(out.shape, out.dtype)
 
 
+def both(rule: Rule) -> tuple[Rule, Rule]:
+    """The two rules of an op whose inputs can change places, from the rule of the first."""
+    return rule, lambda g, out, a, b: rule(g, out, b, a)
+
+
 # The first ops are those of `core`. `roots` connects np.multiply and np.power.
 
-for op in (ADD, SUBTRACT, DIVIDE, NEGATIVE, EXP, LOG, TANH):
-    implements(getattr(np, op.name))(op)
+for name in ("add", "subtract", "divide", "negative", "exp", "log", "tanh"):
+    implements(getattr(np, name))(OPS[name])
 POWER.rule_formulas = [None, "{g} * ({out} * log({0}))"]  # printed without the case 0 ** 0
 
 # A new node with the same value: a place to read a gradient, or a tensor of its own to edit.
-COPY = Builtin("copy", lambda x: x, lambda g, out, x: g, elementwise=True)
+COPY = elementwise("copy", lambda x: x, lambda g, out, x: g)
 
-remainder = ufunc(
-    np.remainder,
-    lambda g, out, a, b: g,
-    lambda g, out, a, b: times(g, -(a // b)),
-    formula="{0} % {1}",
-)
+MOD = ufunc(np.remainder, lambda g, *_: g, lambda g, out, a, b: times(g, -(a // b)))
+MOD.formula = "{0} % {1}"
 ufunc(np.reciprocal, lambda g, out, x: times(g, -(out**2)), formula="1 / {0}")
 SQUARE = ufunc(np.square, lambda g, out, x: times(g, 2 * x), formula="{0} ** 2")
 SQRT = ufunc(np.sqrt, lambda g, out, x: times(g, 0.5 / out), domain=POSITIVE)
 ufunc(np.cbrt, lambda g, out, x: times(g, 1 / (3 * out**2)))
 implements(np.positive, np.conjugate)(COPY)
+implements(np.copy)(lambda a, order="K": COPY(a))
+implements(np.float_power)(lambda x, p: operand(x).astype(np.float64) ** p)
 implements(np.real)(lambda val: val)
 
 # Exponentials and logarithms
@@ -78,28 +70,28 @@ implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 
 
+@implements(np.sinc)
+def sinc(x: Array) -> Array:
+    """sin(y) / y for y = πx. Near 0 its series is used, so that the derivatives are right."""
+    near = np.abs(x) < 0.06
+    large, small = np.pi * np.where(near, 1, x), np.pi * np.where(near, x, 0)
+    series = sum((-(small**2)) ** k / math.factorial(2 * k + 1) for k in range(6))
+    return np.where(near, series, np.sin(large) / large)
+
+
 def over(x: Array, length: Array) -> Array:
     """x / length, but 0 where the length is 0: the slope that we give the tip of a cone."""
     return x / np.where(length == 0, np.inf, length)
 
 
-HYPOT = ufunc(
-    np.hypot,
-    lambda g, out, a, b: times(g, over(a, out)),
-    lambda g, out, a, b: times(g, over(b, out)),
-)
+def turn(g: Array, out: Array, y: Array, x: Array) -> Array:
+    """The angle of the point (x, y) grows with y by x / length²."""
+    length = np.hypot(x, y)
+    return times(g, over(over(x, length), length))
 
 
-def over_squared_length(x: Array, other: Array) -> Array:
-    length = np.hypot(x, other)
-    return over(over(x, length), length)
-
-
-ufunc(
-    np.arctan2,
-    lambda g, out, y, x: times(g, over_squared_length(x, y)),
-    lambda g, out, y, x: times(g, -over_squared_length(y, x)),
-)
+HYPOT = ufunc(np.hypot, *both(lambda g, out, a, b: times(g, over(a, out))))
+ufunc(np.arctan2, turn, lambda g, out, y, x: -turn(g, out, x, y))
 
 # Steps and kinks
 
@@ -107,62 +99,64 @@ for staircase in (np.sign, np.floor, np.ceil, np.trunc, np.rint):
     ufunc(staircase, flat)
 ufunc(np.floor_divide, flat, flat, formula="{0} // {1}")
 ufunc(np.heaviside, flat, lambda g, out, x, at_zero: times(g, x == 0))
-rounding = Builtin("round", np.round, flat, elementwise=True, samples=[{"decimals": 1}])
+rounding = elementwise("round", np.round, flat, samples=[{"decimals": 1}])
 implements(np.round, np.around)(lambda a, decimals=0: rounding(a, decimals=decimals))
 implements(np.fix)(np.trunc)
 ABS = ufunc(np.absolute, lambda g, out, x: times(g, np.sign(x)), formula="abs({0})")
 implements(np.fabs)(ABS)
+implements(np.copysign)(lambda x, sign: np.where(np.signbit(sign), -np.abs(x), np.abs(x)))
+implements(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
+implements(np.modf)(lambda x: (x - np.trunc(1.0 * x), np.trunc(1.0 * x)))
 
 
-def share(wins: Array, ties: Array, out: Array) -> Array:
-    """All of the gradient for a winner, and half for each side of a tie."""
-    return wins + ties * out.dtype.type(0.5)
+def larger(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """All of the gradient if `a` is the larger one, and half of it in a tie."""
+    return times(g, (a > b) + (a == b) * out.dtype.type(0.5))
 
 
-maximum = ufunc(
-    np.maximum,
-    lambda g, out, a, b: times(g, share(a > b, a == b, out)),
-    lambda g, out, a, b: times(g, share(b > a, a == b, out)),
-)
-minimum = ufunc(
-    np.minimum,
-    lambda g, out, a, b: times(g, share(a < b, a == b, out)),
-    lambda g, out, a, b: times(g, share(b < a, a == b, out)),
-)
-choose = Builtin(
+maximum = ufunc(np.maximum, *both(larger))
+minimum = ufunc(np.minimum, *reversed(both(larger)))
+choose = elementwise(
     "where",
     np.where,
     None,
     lambda g, out, condition, a, b: np.where(condition, g, 0),
     lambda g, out, condition, a, b: np.where(condition, 0, g),
-    elementwise=True,
     prepare=lambda condition, a, b: (condition > 0, a, b),
 )
 
 
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Array:
-    if not choices:
-        return np.nonzero(condition)
-    return choose(unwrap(condition), *choices)
+    return choose(unwrap(condition), *choices) if choices else np.nonzero(condition)
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    for condition, choice in list(zip(condlist, choicelist, strict=True))[::-1]:
+        default = np.where(condition, choice, default)
+    return default
+
+
+def skipping_nan(pick: Any, a: Any, b: Any) -> Array:
+    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, pick(a, b)))
+
+
+implements(np.fmax)(lambda a, b: skipping_nan(maximum, a, b))
+implements(np.fmin)(lambda a, b: skipping_nan(minimum, a, b))
 
 
 @implements(np.clip)
-def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
-    min: Any = None,
-    max: Any = None,
-) -> Array:
-    if out is not None:
-        out[...] = clip(a, a_min, a_max, min=min, max=max)
-        return out
-    low, high = a_min if min is None else min, a_max if max is None else max
-    a = COPY(a) if low is None else maximum(a, low)
-    return a if high is None else minimum(a, high)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **named: Any) -> Array:
+    if out is None:
+        return between(a, **{"min": a_min, "max": a_max, **named})
+    out[...] = clip(a, a_min, a_max, **named)
+    return out
+
+
+def between(a: Any, min: Any, max: Any) -> Array:
+    a = COPY(a) if min is None else maximum(a, min)
+    return a if max is None else minimum(a, max)
 
 
 @implements(np.nan_to_num)
@@ -172,25 +166,15 @@ def nan_to_num(x: Tensor, **replacements: Any) -> Array:
 
 # Types
 
-cast = Builtin(
-    "astype",
-    lambda x, dtype: x.astype(dtype),
-    lambda g, out, x, dtype: g,  # the engine casts a gradient to its tensor's dtype
-    elementwise=True,
-    samples=[{"dtype": np.float64}],
-)
+# The rule passes `g` on, since the engine casts a gradient to its tensor's dtype.
+cast = elementwise("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
+cast.samples = [{"dtype": np.float64}]
 
 
 @implements(np.astype)
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Array:
-    if not copy and x.dtype == dtype:
+    if (dtype := np.dtype(dtype)) == x.dtype and not copy:
         return x
-    dtype = np.dtype(dtype)
     if dtype.kind not in "fiub":
         raise not_real(dtype)
     return cast(x if dtype.kind == "f" else x.detach(), dtype=dtype)  # only floats are tracked
-
-
-@implements(np.copy)
-def copy(a: Any, order: str = "K") -> Array:
-    return COPY(operand(a))

@@ -19,6 +19,12 @@ def linspace(
     return np.moveaxis(np.where(t == 1, stop, np.add(start, t * width)), 0, axis)
 
 
+@implements(np.meshgrid)
+def meshgrid(*vectors: Any, indexing: Any = "xy") -> tuple[Array, ...]:
+    positions = np.meshgrid(*(np.arange(np.size(v)) for v in vectors), indexing=indexing)
+    return tuple(np.take(v, at) for v, at in zip(vectors, positions, strict=True))
+
+
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
     x, xp, fp = (operand(values).astype(np.float64) for values in (x, xp, fp))
@@ -31,20 +37,32 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)
 
 
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    if n < 0:
+        raise ValueError(f"diff: the order must not be negative, but it is {n}.")
+    a = operand(a)
+    pieces = [operand(piece) for piece in (prepend, a, append) if piece is not None]
+    if n and len(pieces) > 1:
+        edge = [1 if i in axes_of(a, axis) else size for i, size in enumerate(a.shape)]
+        a = np.concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in pieces], axis)
+    for _ in range(n):
+        a = part(a, axis, 1, None) - part(a, axis, None, -1)
+    return a
+
+
 @implements(np.gradient)
 def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Array:
     f, axes = 1.0 * operand(f), axes_of(operand(f), axis)
     if len(spacings) <= 1:
         spacings = (spacings or (1.0,)) * len(axes)
-    slopes = tuple(
-        np.moveaxis(slope_along(np.moveaxis(f, i, -1), h, edge_order), -1, i)
-        for i, h in zip(axes, spacings, strict=True)
-    )
-    return slopes if len(axes) > 1 else slopes[0]
+    slopes = [slope_along(f, i, h, edge_order) for i, h in zip(axes, spacings, strict=True)]
+    return tuple(slopes) if len(axes) > 1 else slopes[0]
 
 
-def slope_along(f: Array, spacing: Any, edge_order: int) -> Array:
-    """The slope of the parabola through each point and its neighbours on the last axis."""
+def slope_along(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
+    """The slope of the parabola through each point and its neighbours."""
+    f = np.moveaxis(f, axis, -1)
     if not 1 <= edge_order <= min(2, f.shape[-1] - 1):
         raise ValueError("gradient needs edge_order 1 or 2, and more points than that.")
     h = np.diff(spacing) if np.ndim(spacing) else spacing * np.ones(f.shape[-1] - 1)
@@ -56,7 +74,7 @@ def slope_along(f: Array, spacing: Any, edge_order: int) -> Array:
     inner = chords[..., :-1] + bend * h[:-1]
     if not np.ndim(spacing):  # the same number, but a NaN in the middle does not enter it
         inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-    return np.concatenate([first, inner, last], -1, dtype=f.dtype)
+    return np.moveaxis(np.concatenate([first, inner, last], -1, dtype=f.dtype), -1, axis)
 
 
 @implements(np.trapezoid)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor.dispatch import unwrap
-from ..tensor.values import Array, untracked_value
+from ..tensor.values import Array
 from .linalg import lower_half, matrix_op
 from .registry import implements, operand
 
@@ -161,8 +161,7 @@ Q = matrix_op("qr_q", lambda a: np.linalg.qr(a)[0], orthonormal_rule, signature=
 def qr(a: Array, mode: str = "reduced") -> Array:
     m, n = a.shape[-2:]
     if mode not in ("reduced", "r") and not (mode == "complete" and m <= n):
-        value = untracked_value(a, f"qr has no rule for mode {mode!r}, and", "Leave mode out.")
-        return np.linalg.qr(value, mode)  # type: ignore[call-overload]
+        raise TypeError(f"qr has no gradient rule for {mode=}. Leave mode out.")
     q = Q(a[..., :m] if n > m else a)  # the later columns of a wide matrix do not change it
     r = np.triu(q.mT @ a)
     return r if mode == "r" else QRResult(q, r)

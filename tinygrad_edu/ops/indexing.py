@@ -15,6 +15,7 @@ from ..tensor.tensor import Tensor, as_view
 from ..tensor.values import Array, is_basic, untracked_value
 from ..tensor.versions import LARGE, Version, is_watchable, release, watchable, write_into
 from ..tensor.writes import Slice, current
+from .reductions import along, axes_of
 from .registry import Builtin, implements, operand
 
 INDICES = [
@@ -124,9 +125,7 @@ def replace_with_work(x: Array, value: Array, index: Any) -> tuple[Array, Any]:
     return replace_at(x, value, index=index), None
 
 
-def overwritten_rule(
-    g: Array, out: Array, x: Array, value: Array, index: Any, work: Any = None
-) -> Array:
+def kept_rule(g: Array, out: Array, x: Array, _: Array, index: Any, work: Any = None) -> Array:
     """The elements that were overwritten get no gradient."""
     if work is None or type(g) is not np.ndarray:
         return ASSIGN(g, 0, index=index)
@@ -134,9 +133,8 @@ def overwritten_rule(
     return Pieces(x, [], (g if is_spare else np.array(g, order="C"), index))
 
 
-def written_value_rule(
-    g: Array, out: Array, x: Array, value: Array, index: Any, work: Any = None
-) -> Array:
+def new_rule(g: Array, out: Array, x: Array, _: Array, index: Any, work: Any = None) -> Array:
+    """Each written value gets the gradient of its place, unless a later one replaced it."""
     picked = INDEX(g, index=index)
     if not is_basic(index):
         return np.where(last_writes(index, x.shape), picked, 0)
@@ -163,8 +161,8 @@ SCATTER: Op = Builtin(
 ASSIGN: Op = Builtin(
     "assign",
     replace_at,
-    overwritten_rule,
-    written_value_rule,
+    kept_rule,
+    new_rule,
     formula="{0} with [{index}] = {1}",
     with_work=replace_with_work,
     signature="(3,n),(n)",
@@ -187,9 +185,7 @@ def with_item(x: Tensor, index: Any, value: Any) -> Array:
     """What `x` becomes after `x[index] = value`."""
     if isinstance(value, Tensor) and value.requires_grad:
         if x.dtype.kind != "f":
-            untracked_value(
-                value, f"Writing into a tensor of {x.dtype}", "Give it dtype=float."
-            )
+            untracked_value(value, f"Writing into a tensor of {x.dtype}", "Use dtype=float.")
         while value.ndim and len(value) == 1:  # NumPy lets a value have spare leading axes
             value = value.reshape(value.shape[1:])
     node = x.node
@@ -211,6 +207,15 @@ def scatter_add(a: Any, indices: Any, b: Any) -> None:
     parts = np.broadcast_to(operand(b), a.detach()[indices].shape)
     a[...] = current(a) + SCATTER(parts, index=indices, shape=a.shape)
     return None
+
+
+@implements(np.take)
+def take(a: Array, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Array:
+    (a, axis), index = along(a, axis), operand(indices)
+    if mode != "raise" or index.dtype.kind != "i":  # NumPy knows which positions are meant
+        index = np.take(np.arange(a.shape[axis]), indices, mode=mode)
+    before = (slice(None),) * axes_of(a, axis)[0]
+    return INDEX(a, index=(*before, index) if before else index)
 
 
 @implements(np.put_along_axis)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.ops import keep_axes, times
 from ..tensor.dispatch import unwrap
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .arithmetic import over
-from .reductions import axes_of
-from .registry import Builtin, implements, operand
+from .reductions import axes_of, reduction
+from .registry import Builtin, implements
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 
@@ -27,35 +26,27 @@ def well_separated(a: Array, *others: Array) -> tuple[Array, ...]:
 # An op on matrices, with the inputs to test it on.
 matrix_op = partial(Builtin, signature="(...,n,n)", prepare=well_separated)
 
-LENGTH = Builtin(
-    "norm",
-    lambda x, axis, keepdims: np.sqrt((1.0 * x * x).sum(axis, keepdims=keepdims)),
-    lambda g, out, x, axis, keepdims: times(
-        keep_axes(g, x, axis), over(x, keep_axes(out, x, axis))
-    ),
-    signature="(...,n)",
-    samples=[{"axis": None, "keepdims": False}, {"axis": -1, "keepdims": False}],
-)
+length = lambda x, axis, keepdims: np.sqrt((1.0 * x * x).sum(axis, keepdims=keepdims))
+LENGTH = reduction("norm", lambda out, x, axis: over(x, out), length)
 
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     axes = axes_of(x, axis)
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+    if ord is None or (ord, len(axes)) == ("fro", 2):
         return LENGTH(x, axis=axis, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
-    if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
-        down, across = axes if abs(ord) == 1 else axes[::-1]
-        sums = 1.0 * abs(x).sum(down, keepdims=True)
-        result = (np.max if ord > 0 else np.min)(sums, across, keepdims=True)
-    elif len(axes) == 2 and ord in (2, -2, "nuc"):
-        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
-        size = s.sum(-1) if ord == "nuc" else s[..., 0 if ord == 2 else -1]
-        result = np.expand_dims(np.where(s[..., 0] == 0, 0, size), axes)  # at 0 the slope is 0
-    else:
+        return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+    if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf, 2, -2, "nuc"):
         raise ValueError(f"norm: there is no order {ord!r} over {len(axes)} axes.")
-    return result if keepdims else result.squeeze(axes).copy()
+    x = np.moveaxis(x, axes, (-2, -1))
+    if ord in (2, -2, "nuc"):
+        s = np.linalg.svdvals(x)
+        size = s.sum(-1) if ord == "nuc" else s[..., 0 if ord == 2 else -1]
+        size = np.where(s[..., 0] == 0, 0, size)  # at 0 the slope is 0
+    else:  # the largest or the smallest sum of a column, or of a row
+        size = vector_norm(abs(x).sum(-2 if abs(ord) == 1 else -1), axis=-1, ord=ord * np.inf)
+    return np.expand_dims(size, axes) if keepdims else size
 
 
 @implements(np.linalg.vector_norm)
@@ -76,16 +67,6 @@ implements(np.linalg.matrix_norm)(
 )
 implements(np.linalg.diagonal)(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))
 implements(np.linalg.trace)(lambda x, *, offset=0: np.trace(x, offset, -2, -1))
-implements(np.linalg.tensordot)(lambda x1, x2, *, axes=2: np.tensordot(x1, x2, axes))
-implements(np.linalg.vecdot)(
-    lambda x1, x2, *, axis=-1: np.vecdot(*(np.moveaxis(x, axis, -1) for x in (x1, x2)))
-)
-implements(np.linalg.cross)(
-    lambda x1, x2, *, axis=-1: np.moveaxis(
-        np.cross(*(np.moveaxis(x, axis, -1) for x in (x1, x2))), -1, axis
-    )
-)
-
 
 SOLVE = matrix_op(
     "solve",
@@ -98,42 +79,31 @@ SOLVE = matrix_op(
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Array:
-    b = operand(b)
-    return SOLVE(a, b[:, None]).squeeze(-1) if b.ndim == 1 else SOLVE(a, b)
+    return SOLVE(a, np.expand_dims(b, 1)).squeeze(-1) if np.ndim(b) == 1 else SOLVE(a, b)
 
 
 INV = matrix_op("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
 implements(np.linalg.inv)(INV)
 
 
-def can_invert(a: Array) -> bool:
-    """det * inv(a) is accurate even near a singular matrix, but its own derivative is not."""
-    values = unwrap(a)
-    if isinstance(a, Tensor) and np.isfinite(values).all():
-        return bool(np.all(np.linalg.cond(values) < np.finfo(a.dtype).eps ** -0.5))
-    return bool(np.all(np.linalg.slogdet(values)[0] != 0))
-
-
 def cofactors(a: Array, det: Array) -> Array:
     """The derivative of the determinant: det * inv(a).T, or the minors where that fails."""
-    n = a.shape[-1]
+    n, values = a.shape[-1], unwrap(a)
     if n <= 1:
         return np.ones(a.shape, a.dtype)
-    if n > 4 and can_invert(a):
-        return det[..., None, None] * np.linalg.inv(a).mT
+    if n > 4 and np.all(np.linalg.slogdet(values)[0] != 0):
+        # This is accurate even near a singular matrix, but its own derivative is not.
+        at_risk = isinstance(a, Tensor) and np.isfinite(values).all()
+        if not at_risk or np.all(np.linalg.cond(values) < np.finfo(a.dtype).eps ** -0.5):
+            return det[..., None, None] * np.linalg.inv(a).mT
     without = np.array([np.delete(np.arange(n), i) for i in range(n)])
     minors = [np.linalg.det(a[..., rows[:, None], without[:, None, :]]) for rows in without]
     signs = (-1) ** np.add.outer(range(n), range(n))
     return np.stack(minors, axis=-2) * signs.astype(a.dtype)
 
 
-DET = Builtin(
-    "det",
-    np.linalg.det,
-    lambda g, out, a: g[..., None, None] * cofactors(a, out),
-    rule_formulas=["{g} * {out} * inv({0}).mT"],
-    signature="(...,n,n)",
-)
+DET = Builtin("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a, out))
+DET.signature, DET.rule_formulas = "(...,n,n)", ["{g} * {out} * inv({0}).mT"]
 implements(np.linalg.det)(DET)
 
 LOG_ABS_DET = matrix_op(
@@ -168,9 +138,7 @@ implements(np.linalg.cholesky)(
 def matrix_power(a: Array, n: int) -> Array:
     if n < 0:
         return matrix_power(INV(a), -n)
-    if n == 0:
-        return 0 * a + np.eye(a.shape[-1], dtype=a.dtype)
-    if n == 1:
-        return a.copy()
+    if n <= 1:
+        return a.copy() if n else 0 * a + np.eye(a.shape[-1], dtype=a.dtype)
     half = matrix_power(a, n // 2)
     return half @ half @ a if n % 2 else half @ half

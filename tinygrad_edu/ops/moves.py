@@ -1,116 +1,113 @@
-"""NumPy's functions that copy elements to other places: tile, roll, flip, pad and others."""
+"""NumPy's functions that copy elements to other places: tile, roll, flip, pad and others.
 
-from collections.abc import Callable
+Run on the elements' numbers in place of their values, such a function itself shows where each
+element goes. So one rule serves for all of them.
+"""
+
+import inspect
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..core.op import Op
+from ..tensor.dispatch import unwrap
 from ..tensor.values import Array
 from .indexing import SCATTER
-from .registry import Builtin, implements
+from .registry import Builtin, implements, operand
 from .shapes import view_of
 
 
-def mover(function: Callable[..., Array], *names: str, **facts: Any) -> Callable[..., Array]:
-    """Define the op for a NumPy function that copies elements about, and at most adds zeros.
-
-    Run on the elements' numbers, the function itself shows where each one goes. `names` are
-    its arguments after the first.
-    """
-
-    def rule(g: Array, out: Array, x: Array, **constants: Any) -> Array:
-        numbers = np.arange(1, x.size + 1).reshape(x.shape)  # 0 marks an added zero
-        sums = SCATTER(g, index=function(numbers, **constants), shape=(x.size + 1,))
-        return sums[1:].reshape(x.shape)
-
-    op = Builtin(facts.pop("name", function.__name__), function, rule, **facts)
-    op.rule_formulas = ["{g}, with each element added back where it came from"]
-    return by_keyword(op, *names)
+def send_back(function: Any, g: Array, out: Array, x: Array, **constants: Any) -> Array:
+    """Add each element of `g` to the place that `function` copied that element from."""
+    numbers = np.arange(1, x.size + 1).reshape(x.shape)  # 0 marks an added zero
+    sums = SCATTER(g, index=function(numbers, **constants), shape=(x.size + 1,))
+    return sums[1:].reshape(x.shape)
 
 
-def by_keyword(op: Op, *names: str) -> Callable[..., Array]:
-    """Let `op` take its constants by position as well, under `names`."""
+def mover(
+    function: Any, *samples: Any, rule: Any = None, view: bool = False, signature: str = "(m,n)"
+) -> Any:
+    """Define the op for NumPy's `function`. A `rule` is given only where it is quicker."""
+    op = Builtin(function.__name__, function, rule or partial(send_back, function))
+    op.signature, op.samples = signature, samples or [{}]
+    op.rule_formulas = [] if rule else ["{g}, with each element added back where it came from"]
+    _, *keywords = inspect.signature(function).parameters
 
-    def function(x: Any, *args: Any, **constants: Any) -> Array:
-        if len(args) > len(names) or constants.get("out") is not None:
-            raise TypeError(f"{op.name} of a tensor takes only {', '.join(names)}.")
-        return op(x, **dict(zip(names, args, strict=False)), **constants)
+    @implements(function)
+    def move(x: Any, *args: Any, **constants: Any) -> Array:
+        if len(args) > len(keywords):  # as in PyTorch's x.repeat(2, 1, 1)
+            raise TypeError(f"{op.name} of a tensor takes only {', '.join(keywords)}.")
+        moved = op(x, **dict(zip(keywords, args, strict=False)), **constants)
+        return view_of(x, moved) if view else moved
 
-    return function
-
-
-def moves(function: Any, names: str, *samples: dict[str, Any]) -> Callable[..., Array]:
-    """Define a mover, and make it what NumPy's `function` does to tensors."""
-    moved = mover(function, *names.split(), signature="(m,n)", samples=samples)
-    return implements(function)(moved)
+    return move
 
 
-moves(np.tile, "reps", {"reps": (2, 1, 2)})
-moves(np.repeat, "repeats axis", {"repeats": 2, "axis": 0}, {"repeats": 3})
-moves(np.take, "indices axis", {"indices": [0, -1, 0], "axis": 1}, {"indices": [[0], [-1]]})
-moves(np.take_along_axis, "indices axis", {"indices": np.array([[0, -1, 0]]), "axis": 1})
-moves(np.delete, "obj axis", {"obj": 0, "axis": 1})
-moves(np.roll, "shift axis", {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
-ROT90 = moves(np.rot90, "k axes", {"k": 1})
-DIAG = moves(np.diag, "k", {"k": 0})
-DIAGONAL = moves(np.diagonal, "offset axis1 axis2", {"offset": 0})
-implements(np.rot90)(lambda m, *args, **options: view_of(m, ROT90(m, *args, **options)))
-implements(np.diag)(lambda v, k=0: view_of(v, DIAG(v, k)) if v.ndim == 2 else DIAG(v, k))
-implements(np.diagonal)(lambda a, *args, **options: view_of(a, DIAGONAL(a, *args, **options)))
-
-FLIP = Builtin(
-    "flip",
-    np.flip,
-    lambda g, out, x, axis: np.flip(g, axis),
-    signature="(...,n)",
-    samples=[{"axis": None}, {"axis": -1}],
-)
-implements(np.flip)(lambda m, axis=None: view_of(m, FLIP(m, axis=axis)))
+mover(np.tile, {"reps": (2, 1, 2)})
+mover(np.repeat, {"repeats": 2, "axis": 0}, {"repeats": 3})
+mover(np.resize, {"new_shape": (2, 5)})
+mover(np.take_along_axis, {"indices": np.array([[0, -1, 0]]), "axis": 1})
+mover(np.delete, {"obj": 0, "axis": 1})
+mover(np.roll, {"shift": 1}, {"shift": (1, -2), "axis": (0, 1)})
+mover(np.rot90, view=True)
+mover(np.diagonal, view=True)
+mover(np.diagflat)
+diag = mover(np.diag)
+implements(np.diag)(lambda v, k=0: view_of(v, diag(v, k)) if v.ndim == 2 else diag(v, k))
+mover(np.tril, {"k": -1}, rule=lambda g, out, x, k=0: np.tril(g, k))
+mover(np.triu, {"k": 1}, rule=lambda g, out, x, k=0: np.triu(g, k))
+mover(np.flip, {}, {"axis": -1}, rule=lambda g, out, x, axis=None: np.flip(g, axis), view=True)
+pass_on = lambda g, out, x, **shape: g  # the engine sums over the copies of a broadcast
+mover(np.broadcast_to, {"shape": (2, 3, 4)}, rule=pass_on, view=True, signature="(3,1)")
 implements(np.flipud)(lambda m: np.flip(m, 0))
 implements(np.fliplr)(lambda m: np.flip(m, 1))
-
-for triangle in (np.tril, np.triu):
-    keep = Builtin(
-        triangle.__name__,
-        triangle,
-        lambda g, out, x, k=0, triangle=triangle: triangle(g, k),
-        signature="(...,n)",
-        samples=[{"k": 0}, {"k": -1}],
-    )
-    implements(triangle)(by_keyword(keep, "k"))
+implements(np.compress)(lambda condition, a, axis=None: a.take(*np.where(condition), axis))
+implements(np.extract)(lambda condition, arr: np.take(arr, np.flatnonzero(condition)))
 
 
-def unpad(g: Array, out: Array, x: Array, pad_width: Any, constant_values: Any) -> Array:
-    before = np.broadcast_to(pad_width, (x.ndim, 2))[:, 0].tolist()
-    return g[tuple(slice(i, i + size) for i, size in zip(before, x.shape, strict=True))]
+def unpad(g: Array, out: Array, x: Array, pad_width: Any, **options: Any) -> Array:
+    if "mode" in options:  # the border holds copies of elements
+        return send_back(np.pad, g, out, x, pad_width=pad_width, **options)
+    corner = np.argwhere(np.pad(np.ones([1] * x.ndim), pad_width))[0].tolist()
+    return g[tuple(slice(i, i + size) for i, size in zip(corner, x.shape, strict=True))]
 
 
-PAD = Builtin(
-    "pad",
-    np.pad,
-    unpad,
-    signature="(m,n)",
-    samples=[{"pad_width": ((1, 0), (2, 1)), "constant_values": 0.5}],
-)
 COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
-pad_with_copies = mover(
-    np.pad,
-    name="pad_with_copies",
-    signature="(m,n)",
-    samples=[{"pad_width": (1, 2), "mode": mode} for mode in COPYING_MODES],
-)
+BORDERS: Any = [{"constant_values": 0.5}, *({"mode": mode} for mode in COPYING_MODES)]
+padded = mover(np.pad, *({"pad_width": (2, 1), **border} for border in BORDERS), rule=unpad)
 
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    if isinstance(pad_width, dict):
-        by_axis = {axis % array.ndim: width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(i, 0), 2).tolist() for i in range(array.ndim)]
     if mode == "constant":
-        return PAD(array, pad_width=pad_width, constant_values=constant_values)
+        return padded(array, pad_width, constant_values=constant_values)
     if mode not in COPYING_MODES:
-        raise TypeError(
-            f"pad has no rule for mode {mode!r}. Use 'constant' or {COPYING_MODES}."
-        )
-    return pad_with_copies(array, pad_width=pad_width, mode=mode)
+        raise TypeError(f"pad has no rule for {mode=}. Use 'constant' or {COPYING_MODES}.")
+    return padded(array, pad_width, mode)
+
+
+def rearranged(arrange: Any, arrays: Any) -> Array:
+    """Do what `arrange` does to nested lists of arrays: join them, and pick by the numbers."""
+    pool: list[Array] = []
+
+    def numbered(x: Any) -> Any:
+        if type(x) is list:
+            return [numbered(part) for part in x]
+        start = sum(earlier.size for earlier in pool)
+        pool.append(np.ravel(x))
+        return np.arange(start, start + np.size(x)).reshape(np.shape(x))
+
+    places = arrange(numbered(arrays))
+    return np.concatenate(pool)[places]
+
+
+implements(np.block)(partial(rearranged, np.block))
+implements(np.choose)(lambda a, choices: rearranged(partial(np.choose, unwrap(a)), choices))
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
+    arr = operand(arr)
+    # The values take the array's dtype. np.asarray refuses to round tracked ones.
+    values = (operand if arr.dtype.kind == "f" else np.asarray)(values).astype(arr.dtype)
+    return rearranged(lambda i: np.insert(i[0], unwrap(obj), i[1], axis), [arr, values])

@@ -1,24 +1,22 @@
 """Standardising as a single op, for `BatchNorm` and `LayerNorm`."""
 
+from functools import partial
 from typing import Any
 
-from ..core.ops import SUM, times
+from ..core.ops import times
 from ..tensor.values import Array
-from .reductions import count
+from .reductions import MEAN
 from .registry import Builtin
 
 Axes = tuple[int, ...]
-
-
-def mean(x: Array, axes: Axes) -> Array:
-    return SUM(x, axis=axes, keepdims=True) / count(x, axes)
+mean = partial(MEAN, keepdims=True)
 
 
 def standardize(x: Array, axes: Axes, eps: float) -> tuple[Array, tuple[Array, Array]]:
     """(x − mean) / √(variance + eps) along `axes`, and then the mean and the variance."""
-    centre = mean(x, axes)
+    centre = mean(x, axis=axes)
     centred = x - centre
-    variance = mean(centred * centred, axes)
+    variance = mean(centred * centred, axis=axes)
     return centred * (variance + eps) ** -0.5, (centre, variance)
 
 
@@ -27,8 +25,8 @@ def standardize_rule(
 ) -> Array:
     """Each x moves its own result, and all the results through the mean and the variance."""
     _, variance = work or standardize(x, axes, eps)[1]
-    through_variance = times(mean(times(g, out), axes), out)
-    return times(g - mean(g, axes) - through_variance, (variance + eps) ** -0.5)
+    through_variance = times(mean(times(g, out), axis=axes), out)
+    return times(g - mean(g, axis=axes) - through_variance, (variance + eps) ** -0.5)
 
 
 STANDARDIZE = Builtin(

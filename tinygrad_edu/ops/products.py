@@ -1,18 +1,16 @@
 """Matrix products and their relatives."""
 
 import math
-from collections import Counter
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from string import ascii_letters
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op
 from ..core.ops import MATMUL, left_rule, right_rule
 from ..tensor.values import Array
-from .registry import OPS, Builtin, implements, operand
+from .registry import Builtin, implements, newer, operand, through, variadic
 from .shapes import view_of
 
 implements(np.matmul, np.linalg.matmul)(MATMUL)
@@ -30,7 +28,7 @@ linear = Builtin(
 )
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = operand(a), operand(b)
     if isinstance(axes, int | np.integer):
@@ -53,28 +51,20 @@ def dot(a: Any, b: Any) -> Array:
     return MATMUL(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
 
 
-@implements(np.inner)
-def inner(a: Any, b: Any) -> Array:
-    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
-
-
+implements(np.inner)(lambda a, b: tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0))
 implements(np.outer, np.linalg.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
 implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a), np.ravel(b)))
-implements(np.vecdot)(lambda a, b: np.einsum("...i,...i", a, b))
+implements(np.trace)(lambda a, *args, **options: np.diagonal(a, *args, **options).sum(-1))
+implements(newer("matvec"))(lambda a, x: (a @ operand(x)[..., None]).squeeze(-1))
+implements(newer("vecmat"))(lambda x, a: (operand(x)[..., None, :] @ a).squeeze(-2))
 implements(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
 
 
-def outer_of(ufunc: Any, a: Any, b: Any) -> Array:
-    return ufunc(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+def outer_of(outer: Any, a: Any, b: Any) -> Array:
+    return outer.__self__(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
 
 
-for pairwise in (np.add, np.subtract, np.multiply):
-    implements(pairwise.outer)(partial(outer_of, pairwise))
-
-
-@implements(np.trace)
-def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return np.diagonal(a, offset, axis1, axis2).sum(-1)
+through(outer_of, np.add.outer, np.subtract.outer, np.multiply.outer)
 
 
 @implements(np.kron)
@@ -86,24 +76,28 @@ def kron(a: Any, b: Any) -> Array:
     return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
 
 
-@implements(np.cross)
-def cross(a: Any, b: Any) -> Array:
-    a, b = operand(a), operand(b)
-    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
-        raise ValueError(f"cross needs a last axis of 3, but got {a.shape} and {b.shape}.")
-    after, before = [1, 2, 0], [2, 0, 1]
-    return a[..., after] * b[..., before] - a[..., before] * b[..., after]
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Array:
+    a, b = (x if axis == -1 else np.moveaxis(x, axis, -1) for x in (a, b))
+    return (operand(a)[..., None, :] @ operand(b)[..., None]).squeeze((-2, -1))
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
+    a, b = (np.moveaxis(operand(x), axis, -1) for x in (a, b))
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"cross needs vectors of length 3, but got {a.shape} and {b.shape}.")
+    i, j = [1, 2, 0], [2, 0, 1]  # for each component, the next two
+    return np.moveaxis(a[..., i] * b[..., j] - a[..., j] * b[..., i], -1, axis)
 
 
 # einsum
-
-WORTH_PLANNING = 30_000  # from this many multiplications on, a path through BLAS pays
 
 
 def contract(*inputs: Array, subscripts: str) -> Array:
     letters = subscripts.partition("->")[0].replace(",", "")
     lengths = dict(zip(letters, (size for x in inputs for size in x.shape), strict=True))
-    large = math.prod(lengths.values()) >= WORTH_PLANNING
+    large = math.prod(lengths.values()) >= 30_000  # multiplications; then BLAS is quicker
     return np.einsum(subscripts, *inputs, optimize=large)
 
 
@@ -113,12 +107,8 @@ def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts:
     terms, others = left.split(","), list(inputs)
     own, x = terms.pop(position), others.pop(position)
     terms, others = [result, *terms], [g, *others]
-    lengths = {
-        letter: size
-        for term, other in zip(terms, others, strict=True)
-        for letter, size in zip(term, other.shape, strict=True)
-        if size != 1
-    }
+    pairs = zip("".join(terms), (size for other in others for size in other.shape), strict=True)
+    covered = {letter for letter, size in pairs if size != 1}
     spare = (letter for letter in ascii_letters if letter not in subscripts)
     wanted = ""
     for letter, size in zip(own, x.shape, strict=True):
@@ -127,47 +117,35 @@ def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts:
             terms.append(letter + twin)
             others.append(np.eye(size, dtype=x.dtype))
             letter = twin
-        elif letter not in lengths:  # summed over in this input alone: all get the same
+        elif letter not in covered:  # summed over in this input alone: all get the same
             terms.append(letter)
             others.append(np.ones(size, x.dtype))
         wanted += letter
-    return contraction(len(others))(*others, subscripts=f"{','.join(terms)}->{wanted}")
+    return contraction(*others, subscripts=f"{','.join(terms)}->{wanted}")
+
+
+contraction = variadic(
+    "einsum",
+    contract,
+    einsum_rule,
+    formula="einsum({subscripts!r}, ...)",
+    signature="(n,n,k),(k,m)",
+    samples=[{"subscripts": s} for s in ("abk,km->mb", "aak,km->m", "abc,km->a")],
+)
 
 
 @cache
-def contraction(n: int) -> Op:
-    """The einsum op for `n` inputs. Its subscripts are spelled out, with an arrow."""
-    return Op(
-        "einsum",
-        contract,
-        *(partial(einsum_rule, position) for position in range(n)),
-        formula="einsum({subscripts!r}, " + ", ".join(f"{{{i}}}" for i in range(n)) + ")",
-        signature="(n,n,k),(k,m)",
-        samples=[{"subscripts": s} for s in ("abk,km->mb", "aak,km->m", "abc,km->a")],
-    )
-
-
-OPS["einsum"] = contraction(2)
-
-
-def spell_out(subscripts: str, ndims: list[int]) -> str:
+def spell_out(subscripts: str, *ndims: int) -> str:
     """Replace each `...` by letters, and add the output where it is left implicit."""
+    np.einsum(subscripts, *(np.ones([1] * n) for n in ndims))  # NumPy refuses what does not fit
     left, arrow, result = subscripts.replace(" ", "").partition("->")
-    terms = left.split(",")
-    hidden = [n - len(t.replace("...", "")) for t, n in zip(terms, ndims, strict=False)]
-    misfit = any(n < 0 or (n and "..." not in t) for t, n in zip(terms, hidden, strict=False))
-    if misfit or len(terms) != len(ndims):
-        raise ValueError(f"einsum: {subscripts!r} does not fit inputs with {ndims} axes.")
-    batch = "".join(c for c in ascii_letters if c not in subscripts)[: max(hidden)]
     if not arrow:
-        uses = Counter(filter(str.isalpha, left))
-        result = "..." + "".join(sorted(letter for letter in uses if uses[letter] == 1))
-    elif batch and "..." not in result:
-        raise ValueError(f"einsum: the output of {subscripts!r} needs a '...' as well.")
-    terms = [
-        t.replace("...", batch[len(batch) - n :]) for t, n in zip(terms, hidden, strict=True)
-    ]
-    return f"{','.join(terms)}->{result.replace('...', batch)}"
+        result = "..." + "".join(sorted(c for c in ascii_letters if left.count(c) == 1))
+    terms = left.split(",")
+    hidden = [n - len(t.replace("...", "")) for t, n in zip(terms, ndims, strict=True)]
+    dots = "".join(c for c in ascii_letters if c not in subscripts)[: max(hidden)]
+    terms = [t.replace("...", dots[len(dots) - hidden[i] :]) for i, t in enumerate(terms)]
+    return f"{','.join(terms)}->{result.replace('...', dots)}"
 
 
 @implements(np.einsum)
@@ -175,7 +153,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Array:
     if not isinstance(subscripts, str):
         raise TypeError("einsum of tensors needs its subscripts as text, such as 'ij,j->i'.")
     inputs = [operand(x) for x in operands]
-    spelled = spell_out(subscripts, [x.ndim for x in inputs])
-    result = contraction(len(inputs))(*inputs, subscripts=spelled)
+    spelled = spell_out(subscripts, *(x.ndim for x in inputs))
+    result = contraction(*inputs, subscripts=spelled)
     left, right = spelled.split("->")
     return view_of(inputs[0], result) if right and set(left) == set(right) else result

@@ -1,13 +1,12 @@
 """NumPy functions whose result has no gradient: comparisons, positions, shapes."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..tensor.dispatch import unwrap
 from ..tensor.tensor import Tensor
-from .registry import implements
+from .registry import implements, through
 
 QUERIES = """
     equal not_equal less less_equal greater greater_equal isclose allclose array_equal
@@ -24,9 +23,7 @@ def on_values(function: Any, *args: Any, **options: Any) -> Any:
     return function(*unwrap(args), **unwrap(options))
 
 
-for name in QUERIES.split():
-    implements(getattr(np, name))(partial(on_values, getattr(np, name)))
-implements(np.linalg.matrix_rank)(partial(on_values, np.linalg.matrix_rank))
+through(on_values, *(getattr(np, name) for name in QUERIES.split()), np.linalg.matrix_rank)
 
 
 def new_like(function: Any, *args: Any, **options: Any) -> Tensor:
@@ -34,8 +31,8 @@ def new_like(function: Any, *args: Any, **options: Any) -> Tensor:
     return Tensor(on_values(function, *args, **options))
 
 
-implements(np.zeros_like, np.empty_like)(partial(new_like, np.zeros_like))
-implements(np.ones_like)(partial(new_like, np.ones_like))
+through(new_like, np.zeros_like, np.ones_like)
+implements(np.empty_like)(np.zeros_like)
 
 
 @implements(np.full_like)

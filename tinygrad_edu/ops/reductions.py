@@ -1,19 +1,22 @@
 """Ops along axes: sums, products, extremes, spreads, running totals and sorting."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.op import Op
+from ..core.op import Op, Rule
 from ..core.ops import SUM, keep_axes, sum_rule, times
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .arithmetic import over
-from .registry import Builtin, implements, operand
+from .registry import Builtin, implements, newer
 from .tuning import total
+
+CHOICES = [(None, False), (0, False), (-1, True), ((-1, -2), False)]
+SUM.signature, SUM.samples = "(...,m,n)", [{"axis": a, "keepdims": k} for a, k in CHOICES]
 
 
 def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
@@ -30,25 +33,25 @@ def count(x: Array, axis: Any) -> int:
     return int(x.size) if axis is None else math.prod([x.shape[i] for i in axes_of(x, axis)])
 
 
-def reduction(
-    name: str, slope: Callable[..., Array] | None, rule: Any = None, **extra: Any
-) -> Op:
-    """Define the op behind ndarray's method `name`, from its rule or its local derivative."""
+def along(a: Array, axis: int | None) -> tuple[Array, int]:
+    """NumPy's convention for functions of one axis: None means the flattened array."""
+    return (a if a.ndim == 1 else a.ravel(), 0) if axis is None else (a, axis)
 
-    def chain(g: Array, out: Array, x: Array, axis: Any, keepdims: bool, **rest: Any) -> Array:
-        assert slope is not None
-        return times(keep_axes(g, x, axis), slope(keep_axes(out, x, axis), x, axis, **rest))
 
-    return Builtin(
-        name,
-        lambda x, **constants: getattr(x, name)(**constants),
-        rule or chain,
-        signature="(...,m,n)",
-        samples=[
-            {"axis": axis, "keepdims": keepdims, **extra}
-            for axis, keepdims in [(None, False), (0, False), (-1, True), ((-1, -2), False)]
-        ],
-    )
+def part(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    """`a[start:stop]` along `axis`."""
+    return a[(*[slice(None)] * axes_of(a, axis)[0], slice(start, stop))]
+
+
+def reduction(name: str, slope: Rule, forward: Any = None, **ddof: float) -> Op:
+    """Define a reduction from its local derivative. By default it is ndarray's method."""
+
+    def rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool, **ddof: float) -> Array:
+        return times(keep_axes(g, x, axis), slope(keep_axes(out, x, axis), x, axis, **ddof))
+
+    forward = forward or (lambda x, **constants: getattr(x, name)(**constants))
+    samples = [{**choice, **ddof} for choice in SUM.samples]
+    return Builtin(name, forward, rule, signature=SUM.signature, samples=samples)
 
 
 def share_of_extreme(out: Array, x: Array, axis: Any) -> Array:
@@ -62,16 +65,12 @@ def product_of_others(out: Array, x: Array, axis: Any) -> Array:
 
     That equals out / x, but stays right where x is 0.
     """
-    if x.size == 0:
-        return x
     axes = axes_of(x, axis)
-    last = range(-len(axes), 0)
-    moved = np.moveaxis(x, axes, last)
-    rows = moved.reshape(-1, count(x, axis))
-    ones = np.ones((len(rows), 1), x.dtype)
-    before = np.cumprod(np.concatenate([ones, rows[:, :-1]], axis=1), axis=1)
-    after = np.cumprod(np.concatenate([ones, rows[:, :0:-1]], axis=1), axis=1)[:, ::-1]
-    return np.moveaxis(times(before, after).reshape(moved.shape), last, axes)
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    rows, ones = moved.reshape(count(x, axis), out.size), np.ones((1, out.size), x.dtype)
+    before = np.cumprod(np.concatenate([ones, rows]), 0)[:-1]
+    after = np.cumprod(np.concatenate([ones, rows[::-1]]), 0)[-2::-1]
+    return np.moveaxis(times(before, after).reshape(moved.shape), range(len(axes)), axes)
 
 
 def variance_slope(out: Array, x: Array, axis: Any, ddof: float) -> Array:
@@ -86,19 +85,17 @@ def deviation_slope(out: Array, x: Array, axis: Any, ddof: float) -> Array:
     return over(variance_slope(out, x, axis, ddof), np.where(constant, 0, 2 * out))
 
 
-def mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
-    return sum_rule(g / count(x, axis), out, x, axis, keepdims)
-
-
 def mean(x: Array, axis: Any, keepdims: bool) -> Array:
-    if type(x) is np.ndarray and x.dtype.char in "fd" and x.size:  # NumPy's has more to check
+    if x.dtype.char in "fd" and x.size:  # NumPy's has more to check
         return total(x, axis, keepdims) / count(x, axis)
     return x.mean(axis, keepdims=keepdims)
 
 
-MEAN = reduction("mean", None, mean_rule)
-MEAN.forward = mean
-SUM.signature, SUM.samples = MEAN.signature, MEAN.samples
+def mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    return sum_rule(g / count(x, axis), out, x, axis, keepdims)
+
+
+MEAN = Builtin("mean", mean, mean_rule, signature=SUM.signature, samples=SUM.samples)
 PROD = reduction("prod", product_of_others)
 MAX = reduction("max", share_of_extreme)
 MIN = reduction("min", share_of_extreme)
@@ -108,133 +105,42 @@ PROD.rule_formulas = ["{g} * the product of the other elements"]
 STD.rule_formulas = ["{g} * ({0} - its mean) / ((N - {ddof}) * {out})"]
 
 
-def typed(a: Array, dtype: Any, out: None) -> Array:
+def typed(a: Array, dtype: Any = None, out: None = None, *more: Any) -> Array:
     """Apply the `dtype` and `out` arguments that NumPy's reductions share."""
-    if out is not None:
-        raise TypeError("A reduction of a tensor takes no out=. Assign its result instead.")
+    if out is not None or more or isinstance(dtype, bool):
+        raise TypeError(
+            "Assign the result in place of out=, and give keepdims= or ddof= by name."
+        )
     return a if dtype is None else a.astype(dtype)
 
 
-def accumulating(op: Op) -> Callable[..., Array]:
-    """Give `op` the arguments of `np.sum`."""
-
-    def function(
-        a: Array,
-        axis: Any = None,
-        dtype: Any = None,
-        out: None = None,
-        keepdims: bool = False,
-    ) -> Array:
-        return op(typed(a, dtype, out), axis=axis, keepdims=keepdims)
-
-    function.__qualname__ = op.name
-    return function
-
-
-def extreme(op: Op) -> Callable[..., Array]:
-    """Give `op` the arguments of `np.max`."""
-
-    def function(a: Array, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
-        return op(typed(a, None, out), axis=axis, keepdims=keepdims)
-
-    function.__qualname__ = op.name
-    return function
-
-
-def scatter_measure(op: Op) -> Callable[..., Array]:
-    """Give `op` the arguments of `np.var`."""
-
-    def function(
-        a: Array,
-        axis: Any = None,
-        dtype: Any = None,
-        out: None = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        correction: float = 0,
-    ) -> Array:
-        return op(typed(a, dtype, out), axis=axis, keepdims=keepdims, ddof=ddof or correction)
-
-    function.__qualname__ = op.name
-    return function
-
-
-implements(np.sum)(accumulating(SUM))
-implements(np.mean)(accumulating(MEAN))
-implements(np.prod)(accumulating(PROD))
-implements(np.max, np.amax)(extreme(MAX))
-implements(np.min, np.amin)(extreme(MIN))
-implements(np.var)(scatter_measure(VAR))
-implements(np.std)(scatter_measure(STD))
-implements(np.add.reduce)(lambda a, axis=0, **options: a.sum(axis, **options))
-implements(np.multiply.reduce)(lambda a, axis=0, **options: a.prod(axis, **options))
-implements(np.maximum.reduce)(lambda a, axis=0, **options: a.max(axis, **options))
-implements(np.minimum.reduce)(lambda a, axis=0, **options: a.min(axis, **options))
-
-
-@implements(np.ptp)
-def ptp(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
-
-
-@implements(np.nansum)
-def nansum(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return np.where(np.isnan(a), 0, a).sum(axis, keepdims=keepdims)
-
-
-@implements(np.nanmean)
-def nanmean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    known = np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(np.result_type(a.dtype, 1.0))
-    return nansum(a, axis, keepdims=keepdims) / known
-
-
-@implements(np.average)
-def average(
-    a: Any,
-    axis: Any = None,
-    weights: Any = None,
-    returned: bool = False,
-    keepdims: bool = False,
+def reduce(
+    op: Any, a: Array, axis: Any = None, *args: Any, keepdims: bool = False, **options: Any
 ) -> Array:
-    a = operand(a)
-    a = a if a.dtype.kind == "f" else a.astype(np.float64)
-    weights = np.ones(a.shape, a.dtype) if weights is None else operand(weights)
-    if weights.shape != a.shape:  # one weight for each position along the axes
-        axes = axes_of(a, axis)
-        if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
-            raise ValueError(
-                f"average: weights of shape {weights.shape} fit neither the shape {a.shape} "
-                f"nor its axis {axis}."
-            )
-        weights = np.moveaxis(
-            weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes
-        )
-    weight = np.broadcast_to(weights, a.shape).sum(axis, keepdims=keepdims)
-    if np.any(weight == 0):
-        raise ZeroDivisionError("average: the weights sum to zero.")
-    result = (a * weights).sum(axis, keepdims=keepdims) / weight
-    return (result, weight) if returned else result
+    """Call `op` with the arguments of `np.sum`."""
+    return op(typed(a, *args, **options), axis=axis, keepdims=keepdims)
 
+
+def spread(op: Op, *args: Any, ddof: float = 0, correction: float = 0, **options: Any) -> Array:
+    """The same for `np.var`, which has two names for one more argument."""
+    return reduce(partial(op, ddof=ddof or correction), *args, **options)
+
+
+for op, pairwise in {SUM: np.add, PROD: np.multiply, MAX: np.maximum, MIN: np.minimum}.items():
+    implements(getattr(np, op.name))(partial(reduce, op))
+    implements(pairwise.reduce)(lambda a, axis=0, op=op, **more: reduce(op, a, axis, **more))
+implements(np.mean)(partial(reduce, MEAN))
+implements(np.amax)(partial(reduce, MAX))
+implements(np.amin)(partial(reduce, MIN))
+implements(np.var)(partial(spread, VAR))
+implements(np.std)(partial(spread, STD))
+implements(np.ptp)(lambda a, *args, **more: a.max(*args, **more) - a.min(*args, **more))
 
 # Running totals and order
 
-
-def along(a: Array, axis: int | None) -> tuple[Array, int]:
-    """NumPy's convention for functions of one axis: None means the flattened array."""
-    return (a.ravel(), 0) if axis is None else (a, axis)
-
-
-def part(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
-    """`a[start:stop]` along `axis`."""
-    return a[(*[slice(None)] * axes_of(a, axis)[0], slice(start, stop))]
-
-
-CUMSUM = Builtin(
-    "cumsum",
-    np.cumsum,
-    lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
-    signature="(...,n)",
-    samples=[{"axis": 0}, {"axis": -1}],
+one_axis_op = partial(Builtin, signature="(...,n)", samples=[{"axis": 0}, {"axis": -1}])
+CUMSUM = one_axis_op(
+    "cumsum", np.cumsum, lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis)
 )
 
 
@@ -258,19 +164,15 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = No
     return a
 
 
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
-    if n < 0:
-        raise ValueError(f"diff: the order must not be negative, but it is {n}.")
-    a = operand(a)
-    edge = list(a.shape)
-    edge[axis] = 1
-    pieces = [operand(piece) for piece in (prepend, a, append) if piece is not None]
-    if n and len(pieces) > 1:
-        a = np.concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in pieces], axis)
-    for _ in range(n):
-        a = part(a, axis, 1, None) - part(a, axis, None, -1)
-    return a
+def cumulative(run: Any, x: Array, *, axis: Any = None, include_initial: bool = False) -> Array:
+    if axis is None and x.ndim > 1:
+        raise ValueError("A tensor with more than one axis needs axis=.")
+    totals = run(np.atleast_1d(x), axis or 0)
+    return np.insert(totals, 0, int(run is cumprod), axis) if include_initial else totals
+
+
+implements(newer("cumulative_sum"))(partial(cumulative, cumsum))
+implements(newer("cumulative_prod"))(partial(cumulative, cumprod))
 
 
 def unsort(g: Array, out: Array, x: Array, axis: int) -> Array:
@@ -279,22 +181,10 @@ def unsort(g: Array, out: Array, x: Array, axis: int) -> Array:
     return np.take_along_axis(g, rank, axis)
 
 
-SORT = Builtin(
-    "sort", np.sort, unsort, signature="(...,n)", samples=[{"axis": 0}, {"axis": -1}]
-)
+SORT = one_axis_op("sort", np.sort, unsort)
 
 
 @implements(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Array:
     a, axis = along(a, axis)
     return SORT(a, axis=axis)
-
-
-@implements(np.median)
-def median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    axes, n = axes_of(a, axis), count(a, axis)
-    moved = np.moveaxis(a, axes, range(-len(axes), 0))
-    rows = moved.reshape(*moved.shape[: a.ndim - len(axes)], n)
-    middle = sort(rows)[..., (n - 1) // 2 : n // 2 + 1].mean(-1)
-    middle = np.where(np.isnan(rows).any(-1), np.nan, middle)
-    return np.expand_dims(middle, axes) if keepdims else middle

@@ -1,6 +1,7 @@
 """The list of built-in ops, from which their tests and their reference page are generated."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +29,10 @@ class Builtin(Op):
         return builtin, (self.name,)  # rules are lambdas, which pickle cannot store
 
 
+elementwise = partial(Builtin, elementwise=True)
+newer = vars(np).get  # a function that NumPy 2.0 lacks, by its name
+
+
 def builtin(name: str) -> Op:
     """The built-in op called `name`."""
     return OPS[name]
@@ -43,10 +48,26 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
+def through(helper: Rule, *functions: Any) -> None:
+    """Let `helper` do the work of several `functions`. It is told first which one is meant."""
+    TABLE.update({function: partial(helper, function) for function in functions})
+
+
 def ufunc(function: Any, *rules: Rule | None, **facts: Any) -> Op:
     """Define the elementwise op behind one of NumPy's ufuncs."""
-    op = Builtin(function.__name__, function, *rules, elementwise=True, **facts)
-    return implements(function)(op)
+    return implements(function)(elementwise(function.__name__, function, *rules, **facts))
+
+
+def variadic(name: str, forward: Rule, rule: Rule, formula: str, **facts: Any) -> Rule:
+    """Define an op for any number of inputs. `rule` gets the position of its input first."""
+
+    @cache
+    def for_inputs(n: int) -> Op:
+        text = formula.replace("...", ", ".join(f"{{{i}}}" for i in range(n)))
+        return Op(name, forward, *(partial(rule, i) for i in range(n)), formula=text, **facts)
+
+    OPS[name] = for_inputs(facts["signature"].count("("))
+    return lambda *inputs, **constants: for_inputs(len(inputs))(*inputs, **constants)
 
 
 def operand(x: Any) -> Array:

@@ -4,32 +4,30 @@ At 0 the root has an infinite slope and the square has the slope 0, so the chain
 give the slope of the two together. But ½‖w‖² is smooth there, and is the SVM's objective.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..core.node import Node
-from ..core.op import Op
+from ..core.op import Op, Rule
 from ..core.ops import DIVIDE, MULTIPLY, POSITIVE, POWER
 from ..tensor.tensor import Tensor, wrap
 from ..tensor.values import Array
 from .arithmetic import ABS, HYPOT, SQRT, SQUARE
 from .linalg import LENGTH
 from .reductions import STD, VAR
-from .registry import Builtin, implements
+from .registry import elementwise, implements
 
-ROOT_SQUARED = Builtin(
+ROOT_SQUARED = elementwise(
     "root_squared",
     lambda x: np.sqrt(x) ** 2,
     lambda g, out, x: g,
     formula="sqrt({0}) ** 2",
-    elementwise=True,
     domain=POSITIVE,
 )
 
 # For each op that is a square root: what it is the root of, from the op's arguments.
-UNDER_THE_ROOT: dict[Op | None, Callable[..., Array]] = {
+UNDER_THE_ROOT: dict[Op | None, Rule] = {
     SQRT: lambda x: x,
     POWER: lambda x, p: x if np.isscalar(p) and p == 0.5 else None,
     ABS: lambda x: x**2,
@@ -64,15 +62,12 @@ def power(x: Any, p: Any) -> Array:
 
 @implements(np.multiply)
 def multiply(a: Any, b: Any) -> Array:
-    return squaring(MULTIPLY, a, b) if a is b or are_twins(a, b) else MULTIPLY(a, b)
-
-
-def are_twins(a: Any, b: Any) -> bool:
-    """Whether `a` and `b` are the same root of the same tensor."""
-    if not (isinstance(b, Tensor) and b.node.op in (SQRT, LENGTH) and isinstance(a, Tensor)):
-        return False
-    m, n = a.node, b.node
-    return (m.op, m.inputs, m.constants) == (n.op, n.inputs, n.constants)
+    """The product is a square too if `a` and `b` are the same root of the same tensor."""
+    is_square = a is b
+    if isinstance(b, Tensor) and b.node.op in (SQRT, LENGTH) and isinstance(a, Tensor):
+        m, n = a.node, b.node
+        is_square = (m.op, m.inputs, m.constants) == (n.op, n.inputs, n.constants)
+    return squaring(MULTIPLY, a, b) if is_square else MULTIPLY(a, b)
 
 
 implements(np.square)(lambda x: squaring(SQUARE, x))

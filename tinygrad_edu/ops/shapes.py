@@ -1,18 +1,16 @@
 """Ops that change a shape, or join and split tensors. Their rules undo the move."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Op
 from ..tensor.tensor import Tensor, as_view
 from ..tensor.values import Array
 from ..tensor.writes import Alias
 from .reductions import part
-from .registry import OPS, Builtin, implements, operand
+from .registry import Builtin, implements, newer, operand, through, variadic
 
 
 def view_of(x: Any, result: Array) -> Array:
@@ -20,7 +18,7 @@ def view_of(x: Any, result: Array) -> Array:
     return as_view(result, Alias(x)) if isinstance(x, Tensor) else result
 
 
-def ghost(shape: Sequence[int]) -> Array:
+def ghost(shape: Any) -> Array:
     """An array of that shape without memory, on which NumPy can work out a result's shape."""
     return np.empty(shape, dtype=[])
 
@@ -39,13 +37,6 @@ TRANSPOSE = Builtin(
     formula="{0}.transpose({axes})",
     signature="(k,m,n)",
     samples=[{"axes": (1, 2, 0)}, {"axes": (0, 2, 1)}],
-)
-BROADCAST = Builtin(
-    "broadcast_to",
-    np.broadcast_to,
-    lambda g, out, x, shape: g,  # the engine sums over the copies
-    signature="(3,1)",
-    samples=[{"shape": (2, 3, 4)}],
 )
 
 
@@ -66,7 +57,6 @@ def transpose(a: Array, axes: Any = None) -> Array:
 
 
 implements(np.ravel)(lambda a, order="C": reshape(a, -1, order))
-implements(np.broadcast_to)(lambda array, shape: view_of(array, BROADCAST(array, shape=shape)))
 implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.mT)
 
 
@@ -76,55 +66,45 @@ def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
     return tuple(np.broadcast_to(array, shape) for array in arrays)
 
 
-def as_reshape(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
+def as_reshape(function: Any, a: Array, *args: Any, **options: Any) -> Array:
     """Do what a NumPy function that only adds or drops axes would do."""
     return a.reshape(function(ghost(a.shape), *args, **options).shape)
 
 
-def as_transpose(function: Callable[..., Array], a: Array, *args: Any, **options: Any) -> Array:
+def as_transpose(function: Any, a: Array, *args: Any, **options: Any) -> Array:
     """Do what a NumPy function that only reorders axes would do."""
     numbered = ghost(range(a.ndim))  # axis i has length i, so a shape shows where each went
     return a.transpose(function(numbered, *args, **options).shape)
 
 
-def at_least(function: Callable[..., Array], *arrays: Any) -> Any:
+def at_least(function: Any, *arrays: Any) -> Any:
     results = tuple(as_reshape(function, operand(array)) for array in arrays)
     return results[0] if len(results) == 1 else results
 
 
-function: Any
-for function in (np.squeeze, np.expand_dims):
-    implements(function)(partial(as_reshape, function))
-for function in (np.swapaxes, np.moveaxis, np.rollaxis):
-    implements(function)(partial(as_transpose, function))
-for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    implements(function)(partial(at_least, function))
-
+through(as_reshape, np.squeeze, np.expand_dims)
+through(as_transpose, np.swapaxes, np.moveaxis, np.rollaxis)
+through(at_least, np.atleast_1d, np.atleast_2d, np.atleast_3d)
 
 # Joining and splitting
 
 MOST_INPUTS = 64  # each rule sees all inputs, so longer lists are joined in stages
 
 
-@cache
-def joiner(n: int) -> Op:
-    """The op that concatenates `n` inputs. Each one's gradient is its own stretch of `g`."""
-
-    def rule(position: int, g: Array, out: Array, *inputs: Array, axis: int) -> Array:
-        start = sum(x.shape[axis] for x in inputs[:position])
-        return part(g, axis, start, start + inputs[position].shape[axis])
-
-    return Op(
-        "concatenate",
-        lambda *inputs, axis: np.concatenate(inputs, axis),
-        *(partial(rule, position) for position in range(n)),
-        formula="concatenate([" + ", ".join(f"{{{i}}}" for i in range(n)) + "], {axis})",
-        signature=",".join(f"(m,n{i})" for i in range(n)),
-        samples=[{"axis": -1}],
-    )
+def own_stretch(position: int, g: Array, out: Array, *inputs: Array, axis: int) -> Array:
+    """The gradient of each joined input is its own stretch of `g`."""
+    start = sum(x.shape[axis] for x in inputs[:position])
+    return part(g, axis, start, start + inputs[position].shape[axis])
 
 
-OPS["concatenate"] = joiner(3)
+join = variadic(
+    "concatenate",
+    lambda *inputs, axis: np.concatenate(inputs, axis),
+    own_stretch,
+    formula="concatenate([...], {axis})",
+    signature="(m,n0),(m,n1),(m,n2)",
+    samples=[{"axis": -1}],
+)
 
 
 @implements(np.concatenate)
@@ -135,7 +115,7 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Arra
     while len(arrays) > MOST_INPUTS:
         starts = range(0, len(arrays), MOST_INPUTS)
         arrays = [concatenate(arrays[i : i + MOST_INPUTS], axis) for i in starts]
-    joined = joiner(len(arrays))(*arrays, axis=axis)
+    joined = join(*arrays, axis=axis)
     return joined if dtype is None else joined.astype(dtype)
 
 
@@ -171,8 +151,17 @@ def split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) ->
     return [part(ary, axis, *((p[0], p[-1] + 1) if len(p) else (0, 0))) for p in pieces]
 
 
-implements(np.split)(partial(split, np.split))
-implements(np.array_split)(partial(split, np.array_split))
+through(split, np.split, np.array_split)
 implements(np.vsplit)(partial(split, np.split, axis=0))
 implements(np.dsplit)(partial(split, np.split, axis=2))
 implements(np.hsplit)(lambda ary, cuts: split(np.split, ary, cuts, min(ary.ndim - 1, 1)))
+implements(newer("unstack"))(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **options: Any) -> Array:
+    moved = np.moveaxis(arr, axis, -1)
+    results = [func1d(moved[i], *args, **options) for i in np.ndindex(moved.shape[:-1])]
+    stacked, new = np.stack(results), np.shape(results[0])
+    places = np.arange(len(new)) + axis % arr.ndim
+    return np.moveaxis(stacked.reshape(moved.shape[:-1] + new), range(-len(new), 0), places)

@@ -2,16 +2,17 @@
 
 import math
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from ..core.op import Op
+from ..core.op import Op, Rule
 from ..core.ops import POSITIVE, QUOTIENT, times
 from ..tensor.dispatch import FOREIGN
 from .activations import sigmoid, softplus
-from .registry import Builtin
+from .registry import elementwise
 
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 UNIT = (0.0, 1.0)
@@ -26,7 +27,7 @@ def special(name: str, *slopes: Any, **facts: Any) -> Op:
         return getattr(import_module("scipy.special"), name)(*constants.values(), *inputs)
 
     rules = [lambda g, *values, f=f, **rest: times(g, f(*values, **rest)) for f in slopes]
-    op = BY_NAME[name] = Builtin(name, forward, *rules, elementwise=True, **facts)
+    op = BY_NAME[name] = elementwise(name, forward, *rules, **facts)
     return op
 
 
@@ -54,26 +55,19 @@ special("log_ndtr", lambda out, x: ROOT_2 / ROOT_PI / erfcx(-x / ROOT_2))
 
 # The gamma function. All derivatives of digamma are multiples of Hurwitz's zeta.
 
-zeta: Op = special(
-    "zeta", lambda out, x, s: -s * zeta(x, s=s + 1), domain=POSITIVE, samples=[{"s": 2}]
-)
-digamma = special("digamma", lambda out, x: zeta(x, s=2), domain=POSITIVE)
-special("gamma", lambda out, x: out * digamma(x), domain=POSITIVE)
-special("gammaln", lambda out, x: digamma(x), domain=POSITIVE)
-LOG_BETA = [
-    lambda out, a, b: digamma(a) - digamma(a + b),
-    lambda out, a, b: digamma(b) - digamma(a + b),
-]
-special("betaln", *LOG_BETA, domain=POSITIVE)
-special("beta", *(lambda out, a, b, f=f: out * f(out, a, b) for f in LOG_BETA), domain=POSITIVE)
+positive = partial(special, domain=POSITIVE)
+zeta: Op = positive("zeta", lambda out, x, s: -s * zeta(x, s=s + 1), samples=[{"s": 2}])
+digamma = positive("digamma", lambda out, x: zeta(x, s=2))
+positive("gamma", lambda out, x: out * digamma(x))
+positive("gammaln", lambda out, x: digamma(x))
+drop: Rule = lambda a, b: digamma(a) - digamma(a + b)
+positive("betaln", lambda out, a, b: drop(a, b), lambda out, a, b: drop(b, a))
+positive("beta", lambda out, a, b: out * drop(a, b), lambda out, a, b: out * drop(b, a))
 
 # Entropies. They are 0 at x = 0 whatever y is, so the slope for y is 0 there too.
 
-for name, by_x, by_y in [
-    ("xlogy", lambda _, x, y: np.log(y), lambda _, x, y: QUOTIENT(x, y)),
-    ("xlog1py", lambda _, x, y: np.log1p(y), lambda _, x, y: QUOTIENT(x, 1 + y)),
-    ("rel_entr", lambda _, x, y: np.log(x) - np.log(y) + 1, lambda _, x, y: -QUOTIENT(x, y)),
-    ("kl_div", lambda _, x, y: np.log(x) - np.log(y), lambda _, x, y: 1 - QUOTIENT(x, y)),
-]:
-    special(name, by_x, by_y, domain=POSITIVE)
-special("entr", lambda out, x: -np.log(x) - 1, domain=POSITIVE)
+positive("entr", lambda _, x: -np.log(x) - 1)
+positive("xlogy", lambda _, x, y: np.log(y), lambda _, x, y: QUOTIENT(x, y))
+positive("xlog1py", lambda _, x, y: np.log1p(y), lambda _, x, y: QUOTIENT(x, 1 + y))
+positive("rel_entr", lambda _, x, y: np.log(x) - np.log(y) + 1, lambda _, x, y: -QUOTIENT(x, y))
+positive("kl_div", lambda _, x, y: np.log(x) - np.log(y), lambda _, x, y: 1 - QUOTIENT(x, y))

@@ -1,58 +1,65 @@
-"""Quantiles, covariances, and the reductions that skip NaN. They need no rule of their own."""
+"""Averages, quantiles, covariances, and the reductions that skip NaN. They need no rule."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..tensor.dispatch import unwrap
-from ..tensor.values import Array
+from ..tensor.dispatch import TABLE, unwrap
+from ..tensor.values import Array, to_array
+from .activations import gap
 from .indexing import SCATTER
 from .reductions import axes_of, count
-from .registry import implements, operand
+from .registry import implements, operand, through
 
 
-def quantile(
-    whole: int,
-    skip_nan: bool,
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    method: str = "linear",
-    keepdims: bool = False,
+@implements(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, **keepdims: Any
 ) -> Array:
-    """Sort, and go the fraction q / whole of the way along the known values."""
-    a, q = 1.0 * operand(a), q / whole if q.__class__ in (int, float) else operand(q) / whole
-    if not np.all((q >= 0) & (q <= 1)):
-        raise ValueError(f"q must be from 0 to {whole}.")
-    axes, n, dtype = axes_of(a, axis), count(a, axis), np.result_type(a, q)
-    moved = np.moveaxis(a, axes, range(len(axes)))
-    ordered = np.sort(moved.reshape(n, *moved.shape[len(axes) :]), 0)  # NaN goes to the end
-    known = np.sum(~np.isnan(ordered), 0)
-    known = known if skip_nan else np.where(known < n, 0, n)
-    fractions, last = np.reshape(q, (-1, *[1] * known.ndim)), np.maximum(known - 1, 0)
-    place = fractions * last
-    if method != "linear":  # NumPy's quantile of the positions says where the method looks
-        find = partial(np.quantile, method=method)
-        place = np.vectorize(lambda q, last: find(np.arange(last + 1.0), q))(fractions, last)
-    below = np.minimum(unwrap(place).astype(int), last)
-    low = np.take_along_axis(ordered, below, 0)
-    high = np.take_along_axis(ordered, np.minimum(below + 1, last), 0)
-    share = (place - below).astype(dtype)
-    result = low + share * np.where((share == 0) & np.isinf(high), 0, high - low)
-    result = np.where(known > 0, result, np.nan)
-    kept = [1 if i in axes else size for i, size in enumerate(a.shape)]
-    return result.reshape((*np.shape(q), *(kept if keepdims else known.shape)))
+    a, axes = 1.0 * operand(a), axes_of(operand(a), axis)
+    weights = np.ones(a.shape, a.dtype) if weights is None else operand(weights)
+    if weights.shape != a.shape:  # one weight for each position along the axes
+        if weights.shape != tuple(a.shape[i] for i in axes):
+            raise ValueError(f"Weights of shape {weights.shape} do not fit {a.shape}, {axis=}.")
+        weights = weights[..., *[None] * (a.ndim - len(axes))]
+        weights = np.moveaxis(weights, range(len(axes)), axes)
+    weight = np.broadcast_to(weights, a.shape).sum(axis, **keepdims)
+    if np.any(weight == 0):
+        raise ZeroDivisionError("average: the weights sum to zero.")
+    result = (a * weights).sum(axis, **keepdims) / weight
+    return (result, weight) if returned else result
 
 
-implements(np.quantile)(partial(quantile, 1, False))
-implements(np.percentile)(partial(quantile, 100, False))
-implements(np.nanquantile)(partial(quantile, 1, True))
-implements(np.nanpercentile)(partial(quantile, 100, True))
-implements(np.nanmedian)(
-    lambda a, axis=None, *, keepdims=False: quantile(1, True, a, 0.5, axis, keepdims=keepdims)
-)
+def in_order(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The values along `axis`, sorted on a new last axis. NaN goes to the end."""
+    axes = axes_of(a, axis)
+    moved = np.moveaxis(1.0 * a, axes, range(-len(axes), 0))
+    rows = np.sort(moved.reshape(*moved.shape[: a.ndim - len(axes)], count(a, axis)))
+    return np.expand_dims(rows, axes) if keepdims else rows
+
+
+@implements(np.median)
+def median(a: Array, *args: Any, **options: Any) -> Array:
+    rows = in_order(a, *args, **options)
+    middle = rows[..., (rows.shape[-1] - 1) // 2 : rows.shape[-1] // 2 + 1].mean(-1)
+    return np.where(np.isnan(rows).any(-1), np.nan, middle)
+
+
+def quantile(find: Any, a: Any, q: Any, *args: Any, method: str = "linear", **more: Any) -> Any:
+    """A quantile lies between two sorted values. `find`, run on positions, says where."""
+    q = q if isinstance(q, int | float) else to_array(q)  # this refuses a tracked q
+    rows = in_order(operand(a), *args, **more)
+    positions = np.where(np.isnan(rows), np.nan, np.arange(rows.shape[-1]))
+    place = find(positions, q, -1, method=method)[..., None]
+    known, rows = np.nan_to_num(place), rows[(None,) * np.ndim(q)]
+    low = np.take_along_axis(rows, np.floor(known).astype(int), -1)
+    high = np.take_along_axis(rows, np.ceil(known).astype(int), -1)
+    return (low + (place % 1).astype(np.result_type(rows, q)) * gap(high, low)).squeeze(-1)
+
+
+through(quantile, np.quantile, np.percentile, np.nanquantile, np.nanpercentile)
+implements(np.nanmedian)(lambda a, *args, **more: np.nanquantile(a, 0.5, *args, **more))
 
 
 @implements(np.partition)
@@ -61,41 +68,41 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
     return np.take_along_axis(np.sort(a, axis), ranks, axis)
 
 
-def filled(a: Array, value: float) -> Array:
-    """`a` with `value` in place of each NaN."""
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+def filled(function: Any, value: float, a: Array, *args: Any, **options: Any) -> Array:
+    """Call `function` with `value` in place of each NaN of `a`."""
+    a = np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return function(a, *args, **options)
 
 
-def nan_extreme(
-    pick: Any, never: float, a: Array, axis: Any = None, *, keepdims: bool = False
-) -> Array:
-    best = pick(filled(a, never), axis, keepdims=keepdims)
-    unknown = np.isnan(a).all(axis, keepdims=keepdims)
+def nan_extreme(pick: Any, never: float, a: Array, axis: Any = None, **keepdims: bool) -> Array:
+    best = filled(pick, never, a, axis, **keepdims)
+    unknown = np.isnan(a).all(axis, **keepdims)
     return np.where(unknown, np.nan, best) if a.dtype.kind == "f" else best
 
 
-implements(np.nanmax)(partial(nan_extreme, np.max, -np.inf))
-implements(np.nanmin)(partial(nan_extreme, np.min, np.inf))
-implements(np.nanprod)(
-    lambda a, axis=None, *, keepdims=False: filled(a, 1).prod(axis, keepdims=keepdims)
-)
-implements(np.nancumsum)(lambda a, axis=None: filled(a, 0).cumsum(axis))
-implements(np.nancumprod)(lambda a, axis=None: filled(a, 1).cumprod(axis))
+for name, neutral in {"sum": 0, "cumsum": 0, "prod": 1, "cumprod": 1}.items():
+    implements(getattr(np, f"nan{name}"))(partial(filled, TABLE[getattr(np, name)], neutral))
+implements(np.nanmax)(partial(nan_extreme, TABLE[np.max], -np.inf))
+implements(np.nanmin)(partial(nan_extreme, TABLE[np.min], np.inf))
+
+
+@implements(np.nanmean)
+def nanmean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    known = np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(np.result_type(a.dtype, 1.0))
+    return np.nansum(a, axis, keepdims=keepdims) / known
 
 
 @implements(np.nanvar)
 def nanvar(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    # After this shift a constant is exactly 0, so that its nanstd has the slope 0, as std has.
+    a = a - np.fmax.reduce(1.0 * unwrap(a), axis, keepdims=True, initial=-np.inf)
     centred = np.where(np.isnan(a), 0, a - np.nanmean(a, axis, keepdims=True))
     free = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
     divisor = np.where(free > 0, free, np.nan).astype(centred.dtype)
     return (centred * centred).sum(axis, keepdims=keepdims) / divisor
 
 
-@implements(np.nanstd)
-def nanstd(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    variance = nanvar(a, axis, ddof=ddof, keepdims=keepdims)
-    constant = np.nanmax(a, axis, keepdims=keepdims) == np.nanmin(a, axis, keepdims=keepdims)
-    return np.where(constant & ~np.isnan(variance), 0, np.sqrt(variance))  # as for std
+implements(np.nanstd)(lambda *args, **options: np.sqrt(nanvar(*args, **options)))
 
 
 @implements(np.cov)
@@ -122,5 +129,4 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
     counts = np.bincount(unwrap(x), minlength=minlength)
     if weights is None:
         return counts
-    weights = operand(weights).astype(np.float64)
-    return SCATTER(weights, index=np.asarray(x, np.intp), shape=counts.shape)
+    return SCATTER(operand(weights).astype(float), index=np.asarray(x, int), shape=counts.shape)

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...ops import windows as ops
 from .builder import Builder, cast
@@ -32,7 +33,7 @@ def patches_of(
         work.write(whole, fill)
         work.write(inside, x)
         x = whole
-    return work.stored(x).seen(ops.windows, size, ops.PIXELS, stride)
+    return work.stored(x).seen(ops.windows, size, stride)
 
 
 def filtered(work: Builder, patches: View, filters: View) -> View:
@@ -79,20 +80,15 @@ def share_out(work: Builder, g: Any, x: Any, top: Any, **how: Any) -> Any:
     won = equals(patches, top[..., None, None])
     parts = work.map(np.where, won, share[..., None, None], g.dtype.type(0))
     whole, inside = framed(x.shape, how.get("padding", (0, 0)), g.dtype)
-    add_windows(work, whole, parts, how["size"], ops.PIXELS, how["stride"])
+    overlap = np.greater(how["size"], how["stride"]).any()
+    work.scatter(whole, whole.seen(ops.windows, how["size"], how["stride"]), parts, overlap)
     return inside
 
 
 def overlap_add(work: Builder, parts: Any, shape: Shape, **how: Any) -> Any:
     order = CHANNELS_LAST if len(shape) == 4 else ()
-    return add_windows(work, empty(shape, parts.dtype, order), parts, **how)
-
-
-def add_windows(
-    work: Builder, total: View, parts: Any, size: Any, axis: Any, stride: Any
-) -> Any:
-    overlap = len(set(axis)) < len(axis) or np.greater(size, stride).any()
-    return work.scatter(total, total.seen(ops.windows, size, axis, stride), parts, overlap)
+    total = empty(shape, parts.dtype, order)
+    return work.scatter(total, total.seen(sliding_window_view, **how), parts, True)
 
 
 LOWERINGS: dict[Any, Any] = {

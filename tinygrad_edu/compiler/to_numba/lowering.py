@@ -9,10 +9,10 @@ from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...ops.indexing import add_at
 from ...ops.tuning import WHOLE_POWERS
-from ...ops.windows import windows
 from ...tensor.nests import find, substitute
 from ...tensor.values import is_basic
 from ..passes import is_elementwise, update
@@ -23,7 +23,7 @@ from .values import BOOL, FLOAT32, FLOAT64, INT64, Store, Unsupported, View, emp
 
 COMPUTED = (BOOL, INT64, FLOAT32, FLOAT64)  # the dtypes that the loops compute in
 PYTHON_DTYPES: dict[type, Any] = {float: FLOAT64, int: INT64, bool: BOOL}
-VIEWS = {TRANSPOSE, windows, np.broadcast_to, np.flip, np.squeeze}
+VIEWS = {TRANSPOSE, sliding_window_view, np.broadcast_to, np.flip, np.squeeze}
 VIEWS |= {np.expand_dims, np.moveaxis, np.swapaxes}
 SHORTCUTS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}  # for powers, as in NumPy
 CHEAP = 8  # a formula that costs more is stored, if several steps read it

@@ -36,7 +36,7 @@ MAY_VIEW = {RESHAPE, np.reshape, np.ravel, Method("ravel"), np.ascontiguousarray
 ALWAYS_FIXED = {TIMES.forward, ASTYPE, Method("item"), len, replace_at, add_at}
 # With these too, unless an axis or a shape is itself computed.
 FIXED = {
-    *(RESHAPE, TRANSPOSE, *REDUCTIONS, round),
+    *(RESHAPE, TRANSPOSE, *REDUCTIONS, round, np.lib.stride_tricks.sliding_window_view),
     *(np.array, np.broadcast_to, np.concatenate, np.count_nonzero, np.einsum, np.flip),
     *(np.argmax, np.argmin, np.argsort, np.cumsum, np.cumprod, np.sort, np.squeeze, np.clip),
     *(np.expand_dims, np.moveaxis, np.swapaxes, np.roll, np.stack, np.take, np.take_along_axis),
