@@ -148,6 +148,19 @@ def test_what_forward_computes_may_stay_in_an_attribute(build, run, tmp_path):
     close(twin(X).numpy(), model(X).numpy())
 
 
+@pytest.mark.parametrize(
+    ("build", "run"),
+    [
+        (lambda m: (with_gain(m), normalise(m)), lambda m, x: x),
+        (lambda m: m.more.append(2 * m.first.weight), lambda m, x: x @ m.more[0]),
+        (lambda m: m.more.append(m.first.weight.T), lambda m, x: x @ m.more[0]),
+    ],
+)
+def test_fit_refuses_a_weight_that_forward_does_not_compute_again(build, run):
+    with pytest.raises((ValueError, RuntimeError), match=r"computed|view of another"):
+        fit(module(build, run))
+
+
 def test_a_module_may_compute_its_weights_in_call(tmp_path):
     class Masked(nn.Module):
         def __init__(self):

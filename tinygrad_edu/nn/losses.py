@@ -69,7 +69,7 @@ def binary_cross_entropy(logits: Any, y: Any, reduction: str = "mean") -> Tensor
     z, t = paired("binary_cross_entropy", logits, y)
     check_order("binary_cross_entropy", z, t)
     if np.count_nonzero((t >= 0) & (t <= 1)) != t.size:
-        raise ValueError("binary_cross_entropy needs targets from 0 to 1. For -1, pass y > 0.")
+        raise ValueError("binary_cross_entropy needs y from 0 to 1. For -1 and +1, pass y > 0.")
     each = lambda: times(t, softplus(-z)) + times(1 - t, softplus(z))
     return reduced(reduction, each, lambda: ops.BINARY_CROSS_ENTROPY(z, t), y)
 
@@ -163,7 +163,7 @@ def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tens
     z, t = as_prediction(loss, scores), as_numbers(loss, labels)
     shape, given = z.node.value.shape, values(t)
     if not shape or shape[-1] < 2:
-        raise ValueError(f"{loss} needs a score per class, not shape {shape}. Use {single}.")
+        raise ValueError(f"{loss} needs a score per class. For one output, use {single}.")
     check_order(loss, z, t)
     if t.shape in (shape[:-1], column := (*shape[:-1], 1)):
         numbers = given.reshape(column)

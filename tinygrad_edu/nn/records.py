@@ -70,10 +70,10 @@ def refuse_lost_weights(parts: dict[str, Any], strict: bool) -> None:
     """
     tensors = {path: part for path, part in parts.items() if isinstance(part, Tensor)}
     held = {tensor.node.total for tensor in tensors.values()}
-    for path, tensor in tensors.items():
+    for path, tensor in (item for item in tensors.items() if not is_parameter(item[1])):
         home, _, name = path.rpartition(".")
         method = parts[home]._computed_once.get(name) if is_module(parts.get(home)) else "list"
-        if method is None or is_parameter(tensor):
+        if method is None:
             continue
         graph = history(tensor.node)
         leaves = {node.total for node in graph if node.tracked and node.op is None}
