@@ -218,7 +218,7 @@ class Tensor(NumPyInterface):
     @data.setter
     def data(self, values: Any) -> None:
         mirror = values.mirror if isinstance(values, Data) else None
-        if mirror and mirror.value is self.node.value:
+        if mirror and mirror.value is self.node.value and mirror is getattr(self, "_mirror", 0):
             return  # `p.data -= step` has already stored it
         value = to_array(values.node.value if isinstance(values, Tensor) else values)
         if value.shape not in (self.shape, ()):
