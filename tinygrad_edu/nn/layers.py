@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..ops.normalization import STANDARDIZE, standardize
 from ..ops.products import linear
 from ..optim import in_range
 from ..tensor.errors import describe
+from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array
 from ..tensor.writes import assign
@@ -72,7 +73,9 @@ class Linear(Layer):
         dtype: Any = np.float64,
         *,
         bias: bool = True,
+        **rest: Never,
     ) -> None:
+        refuse_keywords("Linear", rest)
         check_sizes("Linear", n_in=n_in, n_out=n_out)
         rng = as_generator(seed)
         weight = initial_weights((n_in, n_out), (n_in, n_out), activation, rng)
