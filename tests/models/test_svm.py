@@ -21,7 +21,7 @@ from tinygrad_edu.models import (
     kernels,
     polynomial_features,
 )
-from tinygrad_edu.models.solvers import screening
+from tinygrad_edu.models.solvers import machines
 
 pytestmark = pytest.mark.filterwarnings("error")
 quick = settings(max_examples=40, deadline=None, database=None)
@@ -266,7 +266,7 @@ def test_the_cache_bounds_memory_and_changes_nothing():
 @pytest.mark.parametrize("rough", [0.1, 1.5])
 def test_screening_leaves_out_nothing_that_matters(monkeypatch, rough):
     X, y = make_classification(2100, 6, random_state=0)
-    monkeypatch.setattr(screening, "ROUGH", rough)
+    monkeypatch.setattr(machines, "ROUGH", rough)
     model = KernelSVM(tol=1e-11).fit(X, y)
     assert_kkt(model, X, y, 1, tolerance=1e-7)
     assert model.loss(X, y).item() == pytest.approx(model.primal_objective_, rel=1e-10)

@@ -21,7 +21,6 @@ class Estimator:
     """Parameters are the constructor's arguments; what `fit` learns ends in an underscore."""
 
     n_features_in_: int
-    feature_names_in_: Array
     max_iter: int | None
     _allowed: ClassVar[dict[str, list[Any]]] = ALLOWED  # the values of each parameter
     _read_only: ClassVar[tuple[str, ...]] = ()  # results that prediction does not read

@@ -4,9 +4,7 @@ import functools
 import os
 import sys
 import warnings
-from typing import TypeVar
-
-E = TypeVar("E", bound=Exception)
+from typing import Any
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -29,11 +27,10 @@ class DataConversionWarning(UserWarning):
     """Data came in another shape than expected, and was converted."""
 
 
-def compatible(kind: type[E]) -> type[E]:
+def compatible(kind: type) -> Any:
     """Make `kind` also an instance of scikit-learn's class of that name, if that is loaded."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), kind.__name__, None)
-    ours: type = kind
-    return kind if theirs is None else _both(ours, theirs)
+    return kind if theirs is None else _both(kind, theirs)
 
 
 @functools.cache

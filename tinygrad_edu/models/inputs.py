@@ -4,7 +4,6 @@ Several messages contain scikit-learn's own phrases, since its checks and its us
 look for them.
 """
 
-import operator
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -107,27 +106,23 @@ def check_columns(expected: list[Any] | None, given: list[Any] | None) -> None:
     """Refuse a DataFrame whose columns are not those seen at `fit`, in that order."""
     if expected is None or given is None or expected == given:
         return
-    differences = {
-        "unseen at fit time": set(given) - set(expected),
-        "seen at fit time, yet now missing": set(expected) - set(given),
-    }
     lines = ["The feature names should match those that were passed during fit."]
-    for title, names in differences.items():
-        if names:
-            lines.append(f"Feature names {title}:")
-            lines += [f"- {name}" for name in sorted(map(str, names))[:10]]
-    if len(lines) == 1:
+    if unseen := sorted(f"- {name}" for name in set(given) - set(expected)):
+        lines += ["Feature names unseen at fit time:", *unseen[:10]]
+    if missing := sorted(f"- {name}" for name in set(expected) - set(given)):
+        lines += ["Feature names seen at fit time, yet now missing:", *missing[:10]]
+    if not (unseen or missing):
         lines.append("Feature names must be in the same order as they were in fit.")
     lines.append("Select the columns that the model was fitted on, in that order.")
     raise ValueError("\n".join(lines))
 
 
-def check_length(y: Array, n: int, name: str = "y") -> None:
-    """Refuse targets or weights that do not pair up with the n examples."""
+def check_length(y: Array, n: int) -> None:
+    """Refuse targets that do not pair up with the n examples."""
     if y.ndim == 0 or len(y) != n:
         raise ValueError(
-            f"X has {n} rows, but {name} has shape {y.shape}: inconsistent numbers of samples. "
-            f"Give one entry of {name} per row."
+            f"X has {n} rows, but y has shape {y.shape}: inconsistent numbers of samples. "
+            "Give one entry of y per row."
         )
 
 
@@ -188,7 +183,7 @@ def check_coding(labels: Array, classes: Array) -> None:
         positions(labels[:1], classes)
     given, known = distinct(labels).tolist(), classes.tolist()
     # With many classes, a split may leave one rare class out of each side. That is allowed.
-    is_recoded = len(known) == 2 or all(map(operator.ne, given, known))
+    is_recoded = len(known) == 2 or not any(a == b for a, b in zip(given, known, strict=False))
     if len(given) == len(known) and set(given) != set(known) and is_recoded:
         raise ValueError(
             f"y holds {given}, but the classes are {known}. Write them as they were at fit."
@@ -211,9 +206,8 @@ def as_weights(sample_weight: Data, n: int) -> Array:
     weights = as_numbers(sample_weight, "sample_weight")
     if weights.ndim == 0:
         weights = np.full(n, weights)
-    check_length(weights, n, "sample_weight")
-    if weights.size != n:
-        raise ValueError(f"sample_weight must be a vector, but its shape is {weights.shape}.")
+    if weights.shape not in ((n,), (n, 1)):
+        raise ValueError(f"sample_weight needs {n} numbers, not shape {weights.shape}.")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative in row {weights.argmin()}: use 0 or more.")
     if not weights.any():

@@ -18,8 +18,8 @@ from . import inputs, kernels, linear_svm
 from .base import Examples
 from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
-from .scaling import LARGE_BLOCK, blocks, moments
-from .solvers import lockstep, screening
+from .scaling import blocks, moments
+from .solvers import machines
 from .solvers.duality import Solution, Task, certify_kernel
 from .solvers.newton import Newton
 from .svm import SVM
@@ -150,19 +150,18 @@ class KernelSVM(SVM):
             return float(self.gamma)
         within = float(variances.sum())
         overall = within + float(np.square(means - means.mean()).sum())  # features · X.var()
-        if self.gamma == "auto" or overall < 1e-300:
-            return 1 / len(means)
-        # Offsets between columns raise X.var(), but do not change distances.
-        return 1 / (within if self.kernel == "rbf" and overall > 10 * within > 0 else overall)
+        if self.kernel == "rbf" and overall > 10 * within > 0:
+            overall = within  # offsets between columns raise X.var(), but change no distance
+        return 1 / (len(means) if self.gamma == "auto" or overall < 1e-300 else overall)
 
     def _tasks(self, codes: Array, weights: Array) -> Iterator[Task]:
-        classes, C = self.classes_.tolist(), self._penalties(weights)
+        classes = self.classes_.tolist()
         for plus, minus in self._pairs():
             rows = np.flatnonzero(((codes == plus) | (codes == minus)) & (weights > 0))
             y = np.where(codes[rows] == plus, 1.0, -1.0)
             slots = np.where(y > 0, _slot(plus, minus), _slot(minus, plus))
             name = f"class {classes[plus]!r} against {classes[minus]!r}"
-            yield Task(name, rows, y, C[rows], slots)
+            yield Task(name, rows, y, float(self.C) * weights[rows], slots)
 
     def _pairs(self) -> list[tuple[int, int]]:
         """Each machine's +1 and −1 class, as scikit-learn's SVC has them."""
@@ -181,12 +180,8 @@ class KernelSVM(SVM):
             features = kernel.features(data.X)  # a linear SVM avoids the rounding error of K
             for _, rows, y, C, _ in tasks:
                 yield Newton(features[rows]).solve(y, C, tol, steps)
-        elif lockstep.pays(points, tasks, megabytes):
-            yield from lockstep.solve(kernel, points, tasks, tol, steps, megabytes)
         else:
-            for task in tasks:
-                own = points if len(task.rows) == len(points) else points[task.rows]
-                yield screening.solve(kernel, own, task, tol, steps, megabytes)
+            yield from machines.solve_all(kernel, points, tasks, tol, steps, megabytes)
 
     def _needs_map(self, kernel: kernels.Polynomial, points: Array, data: Examples) -> bool:
         """Whether the feature map is small, and the problem hard for pair steps."""
@@ -237,7 +232,7 @@ class KernelSVM(SVM):
 
     def _scores(self, X: Array) -> Array:
         terms = len(self.support_) if self._weights is None else self._weights.shape[1]
-        parts = blocks(len(X), terms + len(self.intercept_), LARGE_BLOCK)
+        parts = blocks(len(X), terms + len(self.intercept_), kernels.LARGE_BLOCK)
         return np.concatenate([self._vote(self._machine_scores(X[rows])) for rows in parts])
 
     def _vote(self, scores: Array) -> Array:
@@ -260,13 +255,12 @@ class KernelSVM(SVM):
             b = self._leaf("b", machine, self.intercept_[machine])
             return linear_svm.objective(w, b, Tensor(kernel.features(X), name="X"), y, C)
         plus, minus = self._pairs()[machine]
-        codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)
-        coefficients = (codes == plus) * self._beta[_slot(plus, minus)]
-        coefficients += (codes == minus) * self._beta[_slot(minus, plus)]
+        places = np.argsort(self._order)  # of `support_` among the `_points`
+        codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)[places]
+        coefficients = (codes == plus) * self.dual_coef_[_slot(plus, minus)]
+        coefficients += (codes == minus) * self.dual_coef_[_slot(minus, plus)]
         own = np.flatnonzero(coefficients)
-        own = own[np.argsort(self._order[own])]  # the order of `support_`
-        support = self._points[own]
-        rows = kernel.points(self.support_vectors_[self._order[own]])
+        support, rows = self._points[places[own]], kernel.points(self.support_vectors_[own])
         beta = self._leaf("beta", machine, coefficients[own])
         b = self._leaf("b", machine, self._bias[machine])
         K = Tensor(kernel(rows, support), name="K(support, support)")

@@ -14,6 +14,7 @@ from .inputs import Data
 from .parameters import FROM_ZERO, POSITIVE, WHOLE, check
 from .scaling import blocks
 
+LARGE_BLOCK = 2**22  # the most kernel values computed in one go
 MAX_CELLS = 2**30  # polynomial_features refuses to build more numbers than this
 MOST_BY_PAIRS = 3000  # the most rows for a kernel that is called once for each pair
 CURE = "Let it return the Gram matrix of two matrices, as lambda A, B: (1 + A @ B.T)**2 does."
@@ -124,9 +125,7 @@ class RBF(Kernel):
     @staticmethod
     def _crossed(points: Array) -> Array:
         """Swap the last two columns of [u, 1, −½‖u‖²], so that a product is the exponent."""
-        crossed = points.copy()
-        crossed[:, -2], crossed[:, -1] = points[:, -1], 1
-        return crossed
+        return np.concatenate([points[:, :-2], points[:, :-3:-1]], axis=1)
 
 
 class Polynomial(Kernel):
@@ -260,11 +259,6 @@ def check_symmetric(kernel: Kernel, X: Array) -> Kernel:
     """Return a user's kernel, unless k(x, z) ≠ k(z, x) on a sample of the rows."""
     points, step = kernel.points(X), 1 + len(X) // 200
     gram = kernel(points[::step], points[::step])
-    error = np.abs(gram - gram.T)
-    if error.max() > 1e-4 * np.abs(gram).max():
-        i, j = np.unravel_index(error.argmax(), error.shape)
-        raise ValueError(
-            f"A kernel must be symmetric, but for rows {i * step} and {j * step} it gives "
-            f"{gram[i, j]:g} in one order and {gram[j, i]:g} in the other."
-        )
+    if (error := np.abs(gram - gram.T).max()) > 1e-4 * np.abs(gram).max():
+        raise ValueError(f"The kernel is not symmetric: k(x, z) − k(z, x) reaches {error:g}.")
     return kernel

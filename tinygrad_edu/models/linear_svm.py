@@ -111,7 +111,7 @@ class LinearSVM(SVM):
 
     def _tasks(self, codes: Array, weights: Array) -> Iterator[Task]:
         rows = np.flatnonzero((weights > 0) & (codes >= 0))
-        C, labels = self._penalties(weights[rows]), self._one_vs_rest(codes[rows])
+        C, labels = float(self.C) * weights[rows], self._one_vs_rest(codes[rows])
         positives = self.classes_[self._positives()].tolist()
         rest = "the rest" if len(positives) > 1 else repr(self.classes_.tolist()[0])
         for machine, (positive, y) in enumerate(zip(positives, labels, strict=True)):

@@ -2,17 +2,16 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .. import nn, optim
-from ..nn.training import Loss
-from ..nn.training import History
+from ..nn.training import History, Loss
 from ..ops.activations import softmax
 from ..ops.losses import CROSS_ENTROPY, HALF_SQUARE, SQUARED_ERROR
 from ..tensor.modes import no_grad
@@ -27,6 +26,7 @@ from .scaling import Scaling, blocks, moments
 
 BATCH = 200  # the default number of examples in a step
 TRIAL_STEPS, TRIAL_LR = 200, 0.015  # for the runs that choose the penalty
+Table = tuple[Array, Array, Array]  # X, a matrix of targets, and the weights, none of them 0
 
 
 def objective(network: nn.MLP, classifies: bool, penalty: float) -> Loss:
@@ -108,6 +108,7 @@ class MLPEstimator(Estimator):
     _allowed = ALLOWED | {"solver": ["adam", "sgd"], "lr": [POSITIVE, None], "tol": [FROM_ZERO]}
     _read_only = ("coefs_", "intercepts_")
     _classifies = False
+    _table: ClassVar[Callable[..., Table]]  # turns X, y and sample_weight into a table
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train a new network until its loss stops falling."""
@@ -128,10 +129,6 @@ class MLPEstimator(Estimator):
         loss_of = objective(self.network_, self._classifies, self._penalty)
         outputs = self.network_(self._scaling.apply(X))
         return loss_of(outputs, pack(self._scaled(targets), weights)).named("loss")
-
-    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
-        """X, the targets as a matrix, and the weights, without the rows of weight zero."""
-        raise NotImplementedError
 
     def _train(self, X: Array, targets: Array, weights: Array) -> None:
         rng = inputs.as_generator(self.random_state)
@@ -163,8 +160,8 @@ class MLPEstimator(Estimator):
         options |= {"callbacks": [has_levelled_off], "progress": bool(self.verbose), "jit": jit}
         history = self._run(X, packed, optimizer, epochs, seed=seed, **options)
         if X.dtype != np.float64:  # so that a prediction does not depend on its batch
-            learned = [parameter.numpy() for parameter in self.network_.parameters()]
-            self.network_ = nn.MLP.from_weights(learned[::2], learned[1::2], self._activation())
+            W_b = [parameter.numpy() for parameter in self.network_.parameters()]
+            self.network_: Any = nn.MLP.from_weights(W_b[::2], W_b[1::2], self._activation())
         self._report(history)
 
     def _trial(self, X: Array, packed: Array, alpha: float, held: Array) -> Array:
@@ -320,7 +317,7 @@ class MLPClassifier(MLPEstimator, Classifier):
         codes = self.predict_proba(X).argmax(axis=1)  # first, to check that it is fitted
         return self.classes_[codes]
 
-    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+    def _table(self, X: Array, y: Data, sample_weight: Data) -> Table:
         X, codes, weights = self._examples(X, y, sample_weight).weighted()
         return X, codes[:, None] == np.arange(len(self.classes_)), weights
 
@@ -375,7 +372,7 @@ class MLPRegressor(MLPEstimator):
         targets = TargetTags(required=True, multi_output=True)
         return Tags("regressor", targets, regressor_tags=RegressorTags())
 
-    def _table(self, X: Array, y: Data, sample_weight: Data) -> tuple[Array, Array, Array]:
+    def _table(self, X: Array, y: Data, sample_weight: Data) -> Table:
         y = inputs.as_numbers(y, "y")
         inputs.check_length(y, len(X))
         if y.ndim > 2 or y.size == 0:

@@ -23,6 +23,7 @@ KINDS: dict[Any, Callable[[Any], Any]] = {
     FROM_ZERO: lambda x: is_number(x) and x >= 0,
     COUNT: lambda x: is_number(x, Integral) and x > 0,
     WHOLE: lambda x: is_number(x, Integral) and x >= 0,
+    "a positive number from 1e-100 to 1e100": lambda x: is_number(x) and 1e-100 <= x <= 1e100,
     "a finite number": is_number,
     "a number from 0 to 1": lambda x: is_number(x) and 0 <= x <= 1,
     "positive integers": lambda x: all(map(KINDS[COUNT], np.array(x, object).flat)),
@@ -31,7 +32,7 @@ KINDS: dict[Any, Callable[[Any], Any]] = {
 }
 FLAGS = ("early_stopping", "pocket", "record", "shuffle", "standardize")
 ALLOWED: dict[str, list[Any]] = {
-    "C": [POSITIVE, np.inf],
+    "C": ["a positive number from 1e-100 to 1e100", np.inf],
     "alpha": [FROM_ZERO, None],
     "batch_size": [COUNT, None, "auto"],
     "coef0": ["a finite number"],

@@ -1,7 +1,6 @@
 """The perceptron: its objective, Rosenblatt's rule, and the estimator."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self, cast
@@ -16,10 +15,10 @@ from .errors import warn
 from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
 from .scaling import Scaling, blocks
-from .solvers.rosenblatt import Rows, best, candidates, fast_epoch
+from .solvers.rosenblatt import Rows, best, fast_epoch, refill
 
 PATIENCE = 10_000  # with no limit on epochs, give up after so many updates without progress
-Epoch = tuple[Array, Array, list[tuple[int, Array]]]  # the last w, the rows' order, the updates
+Record = list[tuple[Array, list[tuple[int, Array]]]]  # each epoch's order of rows, and updates
 
 
 def objective(scores: Tensor, errors: Array | float) -> Tensor:
@@ -42,26 +41,6 @@ def epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
             objective(weights @ x, (d - y) * rows.weights[i]).backward()
             w = w - lr * weights.grad
             yield i, w
-
-
-def train(w: Array, rows: Rows, lr: float, epochs: int, rng: Any) -> Iterator[Epoch]:
-    """Run epochs until one has no mistake. With `epochs=0`, stop when there is no progress."""
-    total = best_epoch = at_best = at_shuffle = 0  # `at_...` is an earlier `total` of updates
-    fewest = np.inf
-    for count in itertools.count(1):
-        # A new order takes a copy of X: wait until the updates have taken as long.
-        if rng and total and 1000 * (total - at_shuffle + 20) >= rows.X.size:
-            order, at_shuffle = rng.permutation(len(rows.X)), total
-            rows = Rows(*(column.take(order, axis=0) for column in rows))
-        is_short = len(rows.X) + total <= 40  # both loops make the same updates
-        updates = list((epoch if is_short else fast_epoch)(w, rows, lr))
-        w, total = updates[-1][1] if updates else w, total + len(updates)
-        yield w, rows.numbers, updates
-        if len(updates) < fewest:
-            fewest, best_epoch, at_best = len(updates), count, total
-        is_stuck = total >= at_best + PATIENCE and count >= best_epoch + 5
-        if not updates or count == epochs or (is_stuck and not epochs):
-            return
 
 
 @estimator
@@ -184,31 +163,46 @@ class Perceptron(Classifier):
             block = data.X.take(order[part], axis=0)
             X[part, :-1], X[part, -1] = scaling.apply(block) if self._scaling else block, 1
         zero = -1e-14 * self.lr * weights * np.vecdot(X, X)
-        w, b = self.coef_, self.intercept_
-        W = list(np.column_stack([w * scaling.scale, b + w @ scaling.mean]))
-        mistakes: Counter[int] = Counter()  # by epoch
-        records: list[list[Epoch]] = [[] for _ in W]
-        for unit, d in enumerate(self._one_vs_rest(data.codes[order])):
-            rows, pocket = Rows(X, d > 0, weights, zero, order), [W[unit]]
-            for count, result in enumerate(train(W[unit], rows, self.lr, epochs, rng)):
-                W[unit], _, updates = result
-                mistakes[count] += len(updates)
-                if self.record:
-                    records[unit].append(result)
-                if keep_best:
-                    pocket += candidates(rows, updates)
-                if len(pocket) > 64:  # one product judges many as fast as a few
-                    pocket = [best(rows, pocket)]
-            if keep_best and updates:
-                W[unit] = best(rows, [*pocket, W[unit]])
+        biases = self.intercept_ + self.coef_ @ scaling.mean
+        starts = np.column_stack([self.coef_ * scaling.scale, biases])
+        runs = [
+            self._train_unit(w, Rows(X, d > 0, weights, zero, order), epochs, rng, keep_best)
+            for w, d in zip(starts, self._one_vs_rest(data.codes[order]), strict=True)
+        ]
+        W, mistakes, records = zip(*runs, strict=True)
         if self.record:
             self._record(data, records, scaling)
         self.coef_, self.intercept_ = _unscaled(np.array(W), scaling)
         for unit, scores in enumerate(W @ X.T):
             self._keep_ties(unit, data.X[order[np.abs(scores) <= -zero]])
-        self.mistakes_ += mistakes.values()
-        self.n_updates_ += mistakes.total()
+        self.mistakes_ += map(sum, itertools.zip_longest(*mistakes, fillvalue=0))
+        self.n_updates_ += sum(map(sum, mistakes))
         self.n_iter_, self.converged_ = len(self.mistakes_), self.mistakes_[-1] == 0
+
+    def _train_unit(
+        self, w: Array, rows: Rows, epochs: int, rng: Any, keep_best: bool
+    ) -> tuple[Array, list[int], Record]:
+        """Run epochs until one has no mistake. Returns w, the mistakes and a record."""
+        pocket, mistakes, record = [w], list[int](), Record()
+        best_epoch = since_best = since_shuffle = 0
+        while len(mistakes) < (epochs or np.inf):
+            # A new order takes a copy of X: wait until the updates have taken as long.
+            if rng and since_shuffle and 1000 * (since_shuffle + 20) >= rows.X.size:
+                order, since_shuffle = rng.permutation(len(rows.X)), 0
+                rows = Rows(*(column.take(order, axis=0) for column in rows))
+            is_short = len(rows.X) + sum(mistakes[:40]) <= 40  # both make the same updates
+            updates = list((epoch if is_short else fast_epoch)(w, rows, self.lr))
+            mistakes.append(len(updates))
+            record += [(rows.numbers, updates)] if self.record else []
+            if not updates:
+                return w, mistakes, record
+            w, pocket = updates[-1][1], refill(pocket, rows, updates) if keep_best else []
+            since_best, since_shuffle = since_best + len(updates), since_shuffle + len(updates)
+            if len(updates) < mistakes[best_epoch]:
+                best_epoch, since_best = len(mistakes) - 1, 0
+            if not epochs and since_best >= PATIENCE and len(mistakes) > best_epoch + 5:
+                break
+        return best(rows, [*pocket, w]) if keep_best else w, mistakes, record
 
     def _keep_ties(self, unit: int, tied: Array) -> None:
         """A score that was 0 in training must not round to below 0 in the user's units."""
@@ -217,25 +211,22 @@ class Perceptron(Classifier):
             rounding = 4 * np.spacing(np.abs(tied) @ np.abs(w) + abs(b))
             self.intercept_[unit] += np.max(rounding - (tied @ w + b), initial=0)
 
-    def _record(self, data: Examples, records: list[list[Epoch]], scaling: Scaling) -> None:
+    def _record(self, data: Examples, records: Sequence[Record], scaling: Scaling) -> None:
         """Set `updates_` and `visits_`, or extend them: rows and epochs are numbered on."""
         visits = []
         for unit, d in enumerate(self._one_vs_rest(data.codes)):
-            new = {"X": data.X, "d": d, "weights": data.weights}
-            empty = {key: values[:0] for key, values in new.items()}
             start = [*self.coef_[unit], self.intercept_[unit]]
-            old: Any = self.visits_[unit] if self.visits_ else {**empty, "start": start}
-            orders, steps = list(old.get("orders", [])), []
-            for _, order, updates in records[unit]:
-                steps += [[len(orders), len(old["X"]) + order[i], *w] for i, w in updates]
-                orders.append(len(old["X"]) + order)
+            old: Any = self.visits_[unit] if self.visits_ else {"start": start}
+            orders, n_rows, steps = list(old.get("orders", [])), len(old.get("X", [])), []
+            for order, updates in records[unit]:
+                orders.append(n_rows + order)
+                steps += [[len(orders) - 1, orders[-1][i], *w] for i, w in updates]
             table = np.reshape(steps, (-1, 2 + len(start)))
             table[:, 2:-1], table[:, -1] = _unscaled(table[:, 2:], scaling)
-            visit = old | {key: np.concatenate([old[key], new[key]]) for key in new}
-            visit |= {"orders": orders, "lr": self.lr, "standardized": bool(self._scaling)}
-            visits.append(
-                visit | {"updates": np.vstack([old.get("updates", table[:0]), table])}
-            )
+            new = {"X": data.X, "d": d, "weights": data.weights, "updates": table}
+            joined = {key: np.concatenate([old.get(key, a[:0]), a]) for key, a in new.items()}
+            settings = {"lr": self.lr, "standardized": bool(self._scaling)}
+            visits.append(old | joined | settings | {"orders": orders})
         self.visits_, tables = visits, [visit["updates"] for visit in visits]
         self.updates_: Any = tables[0] if len(tables) == 1 else tables
 

@@ -6,8 +6,6 @@ import numpy as np
 
 from ..tensor.values import Array
 
-LARGE_BLOCK = 2**22  # the most kernel values computed in one go
-
 
 class Scaling(NamedTuple):
     """The map x → (x − mean) / scale."""

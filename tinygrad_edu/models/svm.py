@@ -46,6 +46,7 @@ class SVM(Classifier):
     _read_only: ClassVar[tuple[str, ...]] = ("alpha_", "dual_coef_", "support_vectors_")
     _tasks: Callable[..., Iterable[Task]]  # splits a problem into problems of two classes
     _loss: Callable[..., Tensor]  # one machine's primal objective
+    _machine_scores = Classifier._scores  # f(x), with a column for each machine
 
     def loss(self, X: Data, y: Data, sample_weight: Data = None) -> Tensor:
         """Return ½‖w‖² + C·Σ hinge at the fitted model, as a graph to draw or differentiate.
@@ -62,25 +63,9 @@ class SVM(Classifier):
             losses.append(self._loss(machine, X[task.rows], Tensor(task.y, name="y"), C))
         return sum(losses[1:], losses[0]).named("loss")
 
-    def _machine_scores(self, X: Array) -> Array:
-        """f(x), with a column for each machine."""
-        return super()._scores(X)
-
     def _leaf(self, name: str, machine: int, value: Array | float) -> Tensor:
         suffix = machine if len(self.classes_) > 2 else ""
         return Tensor(value, requires_grad=True, name=f"{name}{suffix}")
-
-    def _penalties(self, weights: Array) -> Array:
-        """Each example's C."""
-        if np.isinf(self.C):
-            return np.full(len(weights), np.inf)
-        C = float(self.C) * weights
-        if len(C) and not 1e-100 <= C.max() <= 1e100:
-            raise ValueError(
-                f"C times the weights reaches {C.max():g}: keep it between 1e-100 and 1e100, "
-                "or use C=np.inf for a hard margin."
-            )
-        return C
 
     def _solve(
         self, data: Examples, tasks: list[Task], solving: Iterable[Solution], cure: str

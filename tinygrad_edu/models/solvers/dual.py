@@ -5,23 +5,19 @@ In terms of β = α·y, the task is to maximise y·β − ½βᵀKβ, with Σβ 
 point, that is, one strictly between its bounds.
 """
 
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...tensor.values import Array
 from ..errors import NotSeparableError
-from ..kernels import Kernel
-from ..scaling import LARGE_BLOCK, blocks
+from ..kernels import LARGE_BLOCK, Kernel
+from ..scaling import blocks
 from .duality import Solution, certify_kernel, snap
 
 FEW = 2000  # up to this many points, pair steps can choose among all of them
-
-
-def has_cheap_rows(points: Array) -> bool:
-    """Whether it costs little more to compute rows of K one by one than in batches."""
-    return len(points) <= FEW and points.size <= 100_000
+CHEAP = 100_000  # up to this many numbers in the points, a single row of K is cheap
 
 
 class Gram:
@@ -45,19 +41,9 @@ class Gram:
                 )
             self.slot, self.used = np.arange(n), n
         self.diagonal = self.store.diagonal() if self.used else kernel.diagonal(points)
-        self.is_quick = n <= min(FEW, self.capacity) and (dense or has_cheap_rows(points))
-
-    def row_reader(self) -> Callable[[int], Array]:
-        """Return the function from i to K[i]. It needs a matrix that `is_quick`."""
-        make = self.kernel.row_maker(self.points)
-
-        def row(i: int) -> Any:
-            if self.slot[i] < 0:
-                self.store[self.used], self.slot[i] = make(i), self.used
-                self.used += 1
-            return self.store[self.slot[i]]
-
-        return row
+        self.row: Any = None  # from i to K[i], if pair steps can choose among all the points
+        if n <= min(FEW, self.capacity) and (dense or points.size <= CHEAP):
+            self.row = self.store.__getitem__ if dense else cache(kernel.row_maker(points))
 
     def block(self, rows: Array) -> Array:
         """Return K[rows][:, rows]."""
@@ -94,14 +80,15 @@ class Dual:
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
         self.lengths = np.sqrt(np.abs(gram.diagonal))  # of the points, in feature space
 
-    def move_to(self, beta: Array) -> None:
-        """Move to another feasible β."""
-        (rows,) = (beta != self.beta).nonzero()
-        self.gradient = self.gradient - self.gram.combine(rows, (beta - self.beta)[rows])
-        self.beta = beta
+    def move_to(self, values: Array, rows: Array | slice = slice(None)) -> None:
+        """Give β other feasible values, in all its rows or in some."""
+        change = np.zeros(len(self.y))
+        change[rows], self.beta[rows] = values - self.beta[rows], values
+        (moved,) = change.nonzero()
+        self.gradient -= self.gram.combine(moved, change[moved])
         # The dual never exceeds ½‖w‖², so a huge value proves that the margin is nearly 0.
         if self.C[0] == np.inf:
-            objective = beta @ (self.y + self.gradient) / 2
+            objective = self.beta @ (self.y + self.gradient) / 2
             if objective * np.median(self.lengths) ** 2 > 5e13:
                 raise NotSeparableError
 

@@ -31,11 +31,11 @@ def exactly(problem: Dual) -> bool:
         share = reach.min(initial=1) if 1 < len(rows) <= SMALL_SYSTEM else 1
         stopped = reach <= share
         beta[rows], free[rows] = np.where(stopped, bounds, old + share * change), ~stopped
-        if not (np.abs(beta[rows]) * lengths[rows] ** 2).max() < 1e13:
-            break  # all digits would be lost
         gradient = gradient - problem.gram.combine(rows, beta[rows] - old)
         if share < 1:
             continue
+        if not (np.abs(beta) * lengths**2).max() < 1e13:  # all digits would be lost
+            break
         rounding = 1e-15 * lengths * (lengths * np.abs(beta)).max()
         can_move = np.where(gradient > b, beta < high, beta > low)
         violating = can_move & (np.abs(gradient - b) > EXACT + rounding)

@@ -25,12 +25,6 @@ MAX_STEPS = 1000
 ROUGH = 0.01  # on large data, how nearly each round is minimised
 
 
-def lagrangian(w: Tensor, scores: Tensor, y: Array, alpha: Array) -> Tensor:
-    """½‖w‖² + Σ α·(1 − y·f(x)). At the clipped α, its gradient is the smooth objective's."""
-    value: Tensor = 0.5 * (w @ w) - scores @ (alpha * y)  # Σα is left out: it has no gradient
-    return value
-
-
 class Newton:
     """Solves SVMs on one matrix X, for any labels."""
 
@@ -50,14 +44,16 @@ class Newton:
         best, steps, lengths = None, 0, np.sqrt(self.norms)
         while steps < max_iter:
             w, b, pull, taken = self._minimise(y, C, w, b, alpha, sigma, max_iter - steps)
-            previous, alpha, steps = alpha, _clip(pull, C), steps + taken
+            previous, alpha, steps = alpha, pull.clip(0, C), steps + taken
             violation = np.abs(alpha - previous).max() / sigma  # of the KKT conditions
             feasible = balance(snap(alpha, C, lengths), y, C)
             solution = certify_linear(X, y, C, w, b, feasible, steps)
             if best is None or solution.gap <= max(best.gap, 1e-12):
                 best = solution
-            if solution.primal == np.inf:
-                self._check_separable(alpha, y)
+            # α averages each class. If the two averages coincide, no plane lies between them.
+            tiny = 1e-12 * alpha.sum() * self.scales
+            if solution.primal == np.inf and (np.abs((alpha * y) @ X) <= tiny).all():
+                raise NotSeparableError
             noise = EPS * (1 + abs(b) + np.abs(w) @ self.scales)  # in a margin
             settled = not self.exact or violation <= max(EXACT / 10, 10 * noise)
             # Once σ times that noise is as large as α, more rounds cannot help.
@@ -77,7 +73,7 @@ class Newton:
         repeated = False
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
-            grad_w, grad_b = self._gradient(y, w, b, _clip(pull, C))
+            grad_w, grad_b = self._gradient(y, w, b, pull.clip(0, C))
             is_stiff = sigma * (self.norms @ (pieces == 1)) > 1e11  # badly conditioned
             dw, db = _step(self.X.compress(pieces == 1, 0), sigma, grad_w, grad_b, is_stiff)
             rise = y * (self.X @ dw + db)
@@ -90,21 +86,18 @@ class Newton:
                 repeated = True  # one more step removes the rounding error
             # On large data, stop once the distance to the minimum is small beside α's change.
             if not self.exact and C[0] < np.inf:
-                moved = _clip(pull, C) - start
+                moved = pull.clip(0, C) - start
                 if -(grad_w @ dw + grad_b * db) * sigma < ROUGH * (moved @ moved):
                     break
         return w, b, pull, steps
 
     def _gradient(self, y: Array, w: Array, b: float, alpha: Array) -> tuple[Array, float]:
+        """At the clipped α, the Lagrangian has the same gradient as the smooth objective."""
         weights, bias = Tensor(w, requires_grad=True), Tensor(b, requires_grad=True)
-        lagrangian(weights, self.features @ weights + bias, y, alpha).backward()
+        scores = self.features @ weights + bias
+        lagrangian = 0.5 * (weights @ weights) - scores @ (alpha * y)  # and Σα, a constant
+        lagrangian.backward()
         return weights.grad, float(bias.grad)
-
-    def _check_separable(self, alpha: Array, y: Array) -> None:
-        """α averages each class. If the two averages coincide, no plane lies between them."""
-        apart = np.abs((alpha * y) @ self.X)
-        if (apart <= 1e-12 * alpha.sum() * self.scales).all():
-            raise NotSeparableError
 
 
 def _step(
@@ -143,10 +136,6 @@ def _narrow(X: Array) -> tuple[Array, Callable[[Array], Array]]:
     return np.ascontiguousarray(R.T), lambda w: (Q @ w)[np.argsort(order)]
 
 
-def _clip(pull: Array, C: Array) -> Array:
-    return np.minimum(np.maximum(pull, 0), C)  # np.clip takes three times as long
-
-
 def _pieces(pull: Array, C: Array) -> Array:
     """Where each example is on the rounded hinge: 0 flat, 1 the parabola, 2 the slope."""
     return (pull > 0).view(np.int8) + (pull >= C).view(np.int8)
@@ -161,7 +150,7 @@ def _line_search(
     """
     low, high, t = 0.0, np.inf, 1.0
     for _ in range(100):
-        alpha = _clip(pull - t * sigma * rise, C)
+        alpha = (pull - t * sigma * rise).clip(0, C)
         derivative = slope + t * curvature - alpha @ rise
         if abs(derivative) <= 4 * EPS * (abs(slope) + alpha @ np.abs(rise)):
             break

@@ -39,15 +39,16 @@ def fast_epoch(w: Array, rows: Rows, lr: float) -> Iterator[tuple[int, Array]]:
             start, look_ahead = start + look_ahead, look_ahead * 3 // 2
 
 
-def candidates(rows: Rows, updates: list[tuple[int, Array]]) -> list[Array]:
-    """An epoch's weights; on large data, only those that went longest without a mistake."""
+def refill(pocket: list[Array], rows: Rows, updates: list[tuple[int, Array]]) -> list[Array]:
+    """Add an epoch's weights; on large data, those that went longest without a mistake."""
     n, width = rows.X.shape
     # Judging this many takes about as long as making the updates did.
     affordable = 1 + len(updates) * 100_000 // (n * (width + 40))
     if affordable < len(updates):
         lifetimes = np.diff([i for i, _ in updates], append=n)
         updates = [updates[k] for k in np.argsort(lifetimes)[-affordable:]]
-    return [w for _, w in updates]
+    pocket = pocket + [w for _, w in updates]
+    return [best(rows, pocket)] if len(pocket) > 64 else pocket  # judge many in one product
 
 
 def best(rows: Rows, pocket: list[Array]) -> Array:

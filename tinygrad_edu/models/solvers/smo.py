@@ -16,7 +16,7 @@ from . import finish
 from .dual import Dual
 from .duality import ALWAYS_EXACT, Solution
 
-TOLERANCES = [0.03, *(10.0**-k for k in range(3, 14))]
+TOLERANCES = [0.01, *(10.0**-k for k in range(3, 14))]
 MOST_FREE = 768  # the most free points in a working set
 FAR = np.float64(1e100)  # beyond any gradient
 
@@ -85,22 +85,20 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
         steepest = receivers.max() - givers.min()
         if steepest <= tolerance or problem.steps >= max_steps:
             return bool(steepest <= tolerance)
-        if gram.is_quick:
-            rows, row = np.arange(len(givers)), gram.row_reader()
-            goal, last = tolerance, max_steps
-        else:  # work on a few points, then update all the gradients in one product
+        rows: Any = slice(None)  # this gives views, so the steps change the problem itself
+        if gram.row:
+            row, goal, last = gram.row, tolerance, max_steps
+        else:  # work on copies of a few points, then update all the gradients in one product
             rows = _working_set(receivers, givers, problem.steps)
-            row = gram.block(rows).__getitem__
-            goal = max(tolerance, steepest / 100)
+            row, goal = gram.block(rows).__getitem__, max(tolerance, steepest / 100)
             last = min(max_steps, problem.steps + 4 * len(rows))
-        beta, own = problem.beta.copy(), problem.beta[rows]
-        state = problem.gradient, problem.low, problem.high, gram.diagonal
-        for slopes in pair_steps(own, *(array[rows] for array in state), row):
+        beta, gradient = problem.beta[rows], problem.gradient[rows]
+        low, high = problem.low[rows], problem.high[rows]
+        for slopes in pair_steps(beta, gradient, low, high, gram.diagonal[rows], row):
             if slopes[slopes.argmax()] <= goal or problem.steps >= last:
                 break
             problem.steps += 1
-        beta[rows] = own
-        problem.move_to(beta)
+        problem.move_to(beta, rows)
 
 
 def _working_set(receivers: Array, givers: Array, steps: int) -> Array:

@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
 
 from tinygrad_edu.models import ConvergenceWarning, KernelSVM, NotSeparableError
-from tinygrad_edu.models.solvers import lockstep
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -39,9 +38,9 @@ CASES = {
 
 
 def fit(together, X, y, weights=None, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lockstep, "pays", lambda *_: together)
-        return KernelSVM(**options).fit(X, y, weights)
+    """Machines are trained one by one if their shared Gram matrix does not fit the cache."""
+    megabytes = 500 if together else 15 * len(X) ** 2 / 2**20
+    return KernelSVM(**options, cache_size=megabytes).fit(X, y, weights)
 
 
 def assert_kkt(model, X, y, C):
