@@ -207,7 +207,7 @@ def as_weights(sample_weight: Data, n: int) -> Array:
     if weights.ndim == 0:
         weights = np.full(n, weights)
     if weights.shape not in ((n,), (n, 1)):
-        raise ValueError(f"sample_weight needs {n} numbers, not shape {weights.shape}.")
+        raise ValueError(f"X has {n} rows, but sample_weight has shape {weights.shape}.")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative in row {weights.argmin()}: use 0 or more.")
     if not weights.any():

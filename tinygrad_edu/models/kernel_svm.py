@@ -114,7 +114,7 @@ class KernelSVM(SVM):
             data = self._examples(X, y, sample_weight)
             self._kernel: Any = self._make_kernel(X, inputs.as_weights(sample_weight, len(X)))
             points, tasks = self._kernel.points(X), list(self._tasks(data.codes, data.weights))
-            cure = 'solver="auto"' if self.solver == "smo" else "a richer kernel"
+            cure = 'try solver="auto"' if self.solver == "smo" else "a richer kernel"
             solutions = self._solve(data, tasks, self._solving(data, tasks, points), cure)
             self._keep_predictor(data.codes, points, solutions)
             self._report(data, tasks, solutions)

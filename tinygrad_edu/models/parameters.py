@@ -23,7 +23,7 @@ KINDS: dict[Any, Callable[[Any], Any]] = {
     FROM_ZERO: lambda x: is_number(x) and x >= 0,
     COUNT: lambda x: is_number(x, Integral) and x > 0,
     WHOLE: lambda x: is_number(x, Integral) and x >= 0,
-    "a positive number from 1e-100 to 1e100": lambda x: is_number(x) and 1e-100 <= x <= 1e100,
+    "a number from 1e-100 to 1e100": lambda x: is_number(x) and 1e-100 <= float(x) <= 1e100,
     "a finite number": is_number,
     "a number from 0 to 1": lambda x: is_number(x) and 0 <= x <= 1,
     "positive integers": lambda x: all(map(KINDS[COUNT], np.array(x, object).flat)),
@@ -32,7 +32,7 @@ KINDS: dict[Any, Callable[[Any], Any]] = {
 }
 FLAGS = ("early_stopping", "pocket", "record", "shuffle", "standardize")
 ALLOWED: dict[str, list[Any]] = {
-    "C": ["a positive number from 1e-100 to 1e100", np.inf],
+    "C": ["a number from 1e-100 to 1e100", np.inf],
     "alpha": [FROM_ZERO, None],
     "batch_size": [COUNT, None, "auto"],
     "coef0": ["a finite number"],
@@ -62,8 +62,8 @@ def check(name: str, value: Any, *allowed: Any) -> None:
     """Refuse a value unless it is one of `allowed`, or of one of the `KINDS` among them."""
     is_plain = value is None or np.isscalar(value)
     if not any(KINDS[a](value) if a in KINDS else is_plain and a == value for a in allowed):
-        wanted = " or ".join(a if a in KINDS else repr(a) for a in allowed)
-        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+        words = ", ".join(a if a in KINDS else repr(a) for a in allowed)
+        raise ValueError(f"{name} must be {' or '.join(words.rsplit(', ', 1))}, not {value!r}.")
 
 
 def check_names(given: Iterable[str], known: list[str], error: type[Exception]) -> None:

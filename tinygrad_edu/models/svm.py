@@ -114,7 +114,8 @@ class SVM(Classifier):
         margins[np.abs(margins - 1) <= ON_MARGIN] = 1
         self.on_margin_ = np.flatnonzero(near | (margins == 1).any(axis=0))
         self.slack_ = per_machine(list(np.maximum(1 - margins, 0)))
-        self.margin_ = per_machine([2 / s.norm if s.norm else np.inf for s in solutions])
+        norms = [max(s.norm_squared, 0) ** 0.5 for s in solutions]
+        self.margin_ = per_machine([2 / norm if norm else np.inf for norm in norms])
         self.primal_objective_ = per_machine([s.primal for s in solutions])
         self.dual_objective_ = per_machine([s.dual for s in solutions])
         self.duality_gap_ = per_machine([s.gap for s in solutions])

@@ -7,7 +7,6 @@ Throughout, y holds the labels ±1, a margin is y·f(x), and C has one entry per
 (all infinite for a hard margin).
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ class Solution(NamedTuple):
     w: Any  # None if it exists only as Σ α·y·φ(x)
     b: float
     margins: Array
-    norm: float  # ‖w‖
+    norm_squared: float
     primal: float
     dual: float
     n_iter: int
@@ -44,7 +43,7 @@ class Solution(NamedTuple):
     @property
     def gap(self) -> float:
         """The duality gap, relative to the objective."""
-        if not math.isfinite(self.primal):
+        if not self.primal < np.inf:
             return np.inf
         return abs(self.primal - self.dual) / max(abs(self.primal), 1e-300)
 
@@ -71,7 +70,7 @@ def certify_linear(
     w, b, margins = w / shrink, b / shrink, margins / shrink
     implied = (alpha * y) @ X  # the w that alpha gives
     upper, lower = primal(w @ w, margins, C), alpha.sum() - 0.5 * (implied @ implied)
-    return Solution(alpha, w, b, margins, math.sqrt(w @ w), upper, float(lower), n_iter)
+    return Solution(alpha, w, b, margins, float(w @ w), upper, float(lower), n_iter)
 
 
 def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int) -> Solution:
@@ -82,9 +81,7 @@ def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int)
     if shrink < 1 and (alpha <= shrink * C).all():
         alpha, b, margins, size = alpha / shrink, b / shrink, margins / shrink, size / shrink**2
     upper, lower = primal(size, margins, C), alpha.sum() - 0.5 * size
-    return Solution(
-        alpha, None, b, margins, math.sqrt(max(size, 0)), upper, float(lower), n_iter
-    )
+    return Solution(alpha, None, b, margins, size, upper, float(lower), n_iter)
 
 
 def _shrinkage(margins: Array, norm_squared: float, C: Array) -> float:

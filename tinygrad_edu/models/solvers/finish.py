@@ -29,9 +29,12 @@ def exactly(problem: Dual) -> bool:
         reach = np.abs(bounds - old) / (np.abs(change) + 1e-100)
         # A small system is cheap to solve again, so it stops at the first bound that it meets.
         share = reach.min(initial=1) if 1 < len(rows) <= SMALL_SYSTEM else 1
-        stopped = reach <= share
-        beta[rows], free[rows] = np.where(stopped, bounds, old + share * change), ~stopped
-        gradient = gradient - problem.gram.combine(rows, beta[rows] - old)
+        new = np.where(reach <= share, bounds, old + share * change)
+        if guesses < 3 and share == 1:  # a point that is not needed may keep a trace of β
+            new[np.abs(new) < 1e-7 * np.abs(beta).max()] = 0
+        stopped = (reach <= share) | (new == 0)
+        beta[rows], free[rows] = new, ~stopped
+        gradient = gradient - problem.gram.combine(rows, new - old)
         if share < 1:
             continue
         if not (np.abs(beta) * lengths**2).max() < 1e13:  # all digits would be lost

@@ -61,9 +61,8 @@ class Newton:
                 break
             sigma *= 30 if taken == 1 else 10 if taken <= 3 else 3  # more after an easy round
         assert best is not None
-        if X is not self.centred:
-            best = certify_linear(self.centred, y, C, self.lift(best.w), best.b, best.alpha, 0)
-        return best._replace(b=best.b - self.center @ best.w, n_iter=steps)
+        best = certify_linear(self.centred, y, C, self.lift(best.w), best.b, best.alpha, steps)
+        return best._replace(b=best.b - self.center @ best.w)
 
     def _minimise(
         self, y: Array, C: Array, w: Array, b: float, start: Array, sigma: float, max_steps: int
@@ -150,7 +149,7 @@ def _line_search(
     """
     low, high, t = 0.0, np.inf, 1.0
     for _ in range(100):
-        alpha = (pull - t * sigma * rise).clip(0, C)
+        alpha = np.minimum(np.maximum(pull - t * sigma * rise, 0), C)  # faster than clip
         derivative = slope + t * curvature - alpha @ rise
         if abs(derivative) <= 4 * EPS * (abs(slope) + alpha @ np.abs(rise)):
             break

@@ -66,7 +66,7 @@ def solve(problem: Dual, tol: float, max_iter: int) -> Solution:
             if problem.steps >= max_iter:
                 return problem.certify()
             # Pair steps are slow when K is nearly singular, but Newton's method is not.
-            if solution := finish.on_features(problem, tol):
+            if not finish.exactly(problem) and (solution := finish.on_features(problem, tol)):
                 return solution
             patience = 2 * problem.steps
         if finish.exactly(problem) or (tolerance <= 1e-3 and n > ALWAYS_EXACT):
@@ -90,7 +90,7 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
             row, goal, last = gram.row, tolerance, max_steps
         else:  # work on copies of a few points, then update all the gradients in one product
             rows = _working_set(receivers, givers, problem.steps)
-            row, goal = gram.block(rows).__getitem__, max(tolerance, steepest / 100)
+            row, goal = gram.block(rows).__getitem__, max(tolerance, steepest / 20)
             last = min(max_steps, problem.steps + 4 * len(rows))
         beta, gradient = problem.beta[rows], problem.gradient[rows]
         low, high = problem.low[rows], problem.high[rows]
