@@ -282,6 +282,19 @@ def test_a_large_c_takes_few_pair_steps(width, C):
     assert model.loss(X, y).item() == pytest.approx(model.dual_objective_, rel=1e-4)
 
 
+def test_a_point_that_is_not_needed_keeps_no_trace_of_alpha():
+    X = np.c_[[1, 0, -0.5, -2, 2, 1, 1]]
+    alpha = make("poly", 0.1).fit(X, [0, 1, 1, 1, 1, 1, 1]).alpha_
+    assert not ((alpha > 0) & (alpha < 1e-8)).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_reported_objective_is_that_of_the_reported_alpha(seed):
+    X, y = make_classification(80, 5, flip_y=0.2, random_state=seed)
+    model = KernelSVM(C=1e8).fit(np.sign(X), y)
+    assert model.loss(np.sign(X), y).item() == pytest.approx(model.primal_objective_, rel=1e-6)
+
+
 def test_an_outlier_keeps_its_tiny_alpha():
     X, y = make_classification(20, 50, random_state=0)
     X[0] *= 1e5

@@ -44,7 +44,7 @@ def smo(K: Array, y: Array, C: Array, tol: float, max_iter: int) -> Solution:
     low, high = np.minimum(y * C, 0), np.maximum(y * C, 0)
     beta, gram = np.zeros(len(y)), Tensor(K)
     for step in range(max_iter + 1):
-        solution = certify_kernel(y, C, np.abs(beta), K @ beta, step)
+        solution = certify_kernel(y, C, beta, K @ beta, step)
         if solution.gap <= tol:
             break
         point = Tensor(beta, requires_grad=True)

@@ -93,6 +93,6 @@ class Dual:
                 raise NotSeparableError
 
     def certify(self) -> Solution:
-        """Return the current solution with its duality gap."""
-        alpha = snap(np.abs(self.beta), self.C, self.lengths)
-        return certify_kernel(self.y, self.C, alpha, self.y - self.gradient, self.steps)
+        """Remove rounding errors from β, and return the solution with its duality gap."""
+        self.move_to(self.y * snap(np.abs(self.beta), self.C, self.lengths))
+        return certify_kernel(self.y, self.C, self.beta, self.y - self.gradient, self.steps)

@@ -73,10 +73,11 @@ def certify_linear(
     return Solution(alpha, w, b, margins, float(w @ w), upper, float(lower), n_iter)
 
 
-def certify_kernel(y: Array, C: Array, alpha: Array, scores: Array, n_iter: int) -> Solution:
-    """Evaluate both objectives at alpha, given scores = K @ (α·y)."""
+def certify_kernel(y: Array, C: Array, beta: Array, scores: Array, n_iter: int) -> Solution:
+    """Evaluate both objectives at β = α·y, given scores = K @ β."""
+    alpha, size = np.abs(beta), float(beta @ scores)
     b = kkt_bias(alpha, y, C, scores)
-    margins, size = y * (scores + b), float((alpha * y) @ scores)
+    margins = y * (scores + b)
     shrink = _shrinkage(margins, size, C)
     if shrink < 1 and (alpha <= shrink * C).all():
         alpha, b, margins, size = alpha / shrink, b / shrink, margins / shrink, size / shrink**2
@@ -89,8 +90,7 @@ def _shrinkage(margins: Array, norm_squared: float, C: Array) -> float:
     least = float(margins.min())
     if not 1e-3 < least < 1:
         return 1.0
-    short = margins < 1
-    slack_cost = C[short] @ (1 - margins[short])
+    slack_cost = C[margins < 1] @ (1 - margins[margins < 1])
     return least if 0.5 * norm_squared * (1 / least**2 - 1) < slack_cost else 1.0
 
 
