@@ -150,6 +150,12 @@ def test_an_invented_name_cannot_be_a_variable():
     assert set(Seen(T(1.0, "u1") * 2 * 3).boxes) == {"u1", "v₁", "L"}
 
 
+def test_an_invented_name_is_the_same_in_the_picture_and_the_walk():
+    loss = backward(np.tanh(np.tanh(T(1.0, "x") * 2 + 1) * 3 + 1).exp())
+    assert Seen(loss).boxes["u₆"][0] == "u₆ = tanh(u₃ * 3 + 1)"
+    assert "u₆ = tanh(u₅)" in str(te.explain(loss))
+
+
 def test_the_result_does_not_take_the_name_of_another_variable():
     L = np.eye(2)
     assert set(Seen(T(1.0, "w") * 2, names={"L": L}).boxes) == {"w", "u₁"}
@@ -309,6 +315,13 @@ def test_a_large_tensor_is_a_summary():
     assert "2.89e301" in Seen(T(values * 1e300, "w").max()).boxes["w"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_infinities_that_cancel_in_a_rule_give_no_warning():
+    with np.errstate(all="ignore"):
+        total = (T([[1.0]], "w") * np.array([[np.inf, -np.inf]])).sum()
+    assert "dw = " in Seen(total).all
+
+
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (1, 1, 2, 2), (2, 2, 2), (8,), (3, 50)])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, int, bool])
 def test_any_shape_and_dtype(shape, dtype):
@@ -377,6 +390,12 @@ def test_a_recurrent_step_is_one_box_with_its_weights_beside_it():
     for i in (1, 2, 3):
         assert f"dWh += h{i - 1}.T @ (dh{i} * (1 − h{i}²))" in seen.all
     assert "Wh.T" not in Seen(recurrent(3), rules=False).all
+
+
+def test_a_long_loop_keeps_its_weights_in_view():
+    seen = Seen(recurrent(40))
+    assert {"Wx", "Wh", "b", "h1", "h40"} < set(seen.boxes)
+    assert sum("left out" in name for name in seen.boxes) == 1
 
 
 def test_makemore_fits_on_a_page():

@@ -159,6 +159,7 @@ def test_the_running_sum_where_paths_meet(walk_through):
     press(page, "ArrowRight", 4)
     assert boxes(page)["x"][-1] == "6"
     assert page.locator("#panel td").all_inner_texts() == ["1", "3", "3", "3", "3", "6"]
+    assert page.eval_on_selector("#panel", "e => e.scrollHeight <= e.clientHeight")
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -235,6 +235,10 @@ def test_a_rule_that_mixes_elements_and_has_no_formula_is_written_with_the_jacob
     assert rule_of(swap) == "dx = dy @ ∂y/∂x"
 
 
+def test_a_dtype_is_written_by_its_name():
+    assert "astype(x, dtype=float32)" in te.draw(Tensor(1.0, True, "x").astype("f4")).source
+
+
 def test_one_example_as_a_vector_gives_an_outer_product():
     x, W = Tensor([1.0, 2.0], name="x"), Tensor(np.ones((2, 3)), True, "W")
     V = Tensor(np.ones((3, 2)), True, "V")

@@ -31,7 +31,6 @@ class Edge(NamedTuple):
         """Whether the backward sweep goes along it."""
         return self.source.tracked and self.op.rules[self.position] is not None
 
-    @np.errstate(all="ignore")
     def apply(self, g: Array, *operands: Array) -> Array:
         """What its rule makes of `g`. `operands` replace the node's output and inputs."""
         operands = operands or (self.node.value, *self.node.values)

@@ -79,7 +79,6 @@ class NamedGraph(Graph):
             return self.contribution(self.users[node][0])
         return Symbol(ast.Name(f"_g{node.number}_"), probe(node))
 
-    @np.errstate(all="ignore")
     def applied_rule(self, edge: Edge, g: Symbol) -> Any:
         """The symbol for what the rule of `edge` makes of `g`; None if it has no short one."""
         _, node, position, op = edge
@@ -98,6 +97,7 @@ class NamedGraph(Graph):
                 return result
         return None
 
+    @np.errstate(all="ignore")
     def contribution(self, edge: Edge) -> Any:
         """The symbol for what goes back along `edge`; None if it has no short one."""
         g, shape = self.upstream(edge.node), edge.source.value.shape

@@ -21,7 +21,7 @@ SHORT_FORMS = {
     r"\.(reshape|transpose)\([(\[]([-\d, ]+?),?[)\]]\)": r".\1(\2)",  # x.reshape(2, 1)
     r"\.transpose\(1, 0\)": ".T",
     r"\.transpose\((0, 2, 1|0, 1, 3, 2)\)": ".mT",
-    r"\.T\.T\b": "",
+    r"\.T\.T\b|,(?=\])": "",  # x for x.T.T, and x[1:] for x[1:,]
 }
 
 
@@ -42,8 +42,8 @@ def written(thing: Any) -> ast.expr:
     if isinstance(thing, int | float):
         text = f"{thing:.6g}" if isinstance(thing, float) else str(thing)
         return ast.parse(text, mode="eval").body
-    text = getattr(thing, "__name__", repr(thing))
-    return ast.Name(text if len(text) <= 40 else "...")
+    text = str(thing) if isinstance(thing, np.dtype) else getattr(thing, "__name__", "")
+    return ast.Name(text or (repr(thing) if len(repr(thing)) <= 40 else "..."))
 
 
 def formula(op: Any, inputs: Sequence[Any], constants: Mapping[str, Any]) -> ast.expr:
@@ -81,7 +81,7 @@ def as_text(tree: ast.expr) -> str:
             case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div()) as left, ast.MatMult()):
                 part.left = ast.Call(ast.Name(""), [left], [])
             case ast.List([first, second, *_, last] as items) if len(items) > MOST_WRITTEN:
-                part.elts = [first, second, ast.Constant(...), last]
+                part.elts = [first, second, ast.Name("..."), last]
     text = ast.unparse(tree)
     for long, short in SHORT_FORMS.items():
         text = re.sub(long, short, text)
@@ -94,9 +94,9 @@ def length(tree: ast.expr) -> int:
 
 
 def is_plain(tree: ast.expr) -> bool:
-    """Whether `tree` is Python throughout, and has no `broadcast_to` in it."""
+    """Whether `tree` is Python throughout, with no dots and no `broadcast_to` in it."""
     names = (part.id for part in ast.walk(tree) if isinstance(part, ast.Name))
-    return not any(name.startswith(("(", "broadcast_to")) for name in names)
+    return not any(name.startswith(("(", "...", "broadcast_to")) for name in names)
 
 
 def typeset(text: str) -> str:

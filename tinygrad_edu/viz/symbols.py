@@ -35,8 +35,6 @@ class Symbol(StandIn):
 
     def stand_for(self, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         options.pop("out", None)  # `a += b` rebinds a to the result
-        if function in (np.shape, np.ndim, np.size, np.result_type):
-            return function(*plain(args), **options)
         if function is operator.getitem:
             return applied(INDEX, args[:1], {"index": args[1]})
         if function == Method("astype") and np.dtype(args[1]).kind == "f":
@@ -46,7 +44,7 @@ class Symbol(StandIn):
     def apply(self, op: Op, args: tuple[Any, ...], constants: dict[str, Any]) -> Any:
         return op.forward(*args, **constants) if op is SUM else applied(op, args, constants)
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Any:
         """The sum, with its axes in their shortest form."""
         axes = tuple(np.atleast_1d(() if axis is None else axis).tolist())
         shown = [] if len(axes) in (0, self.ndim) else [axes if len(axes) > 1 else axes[0]]
@@ -62,14 +60,12 @@ class Symbol(StandIn):
         raise TypeError("A rule did something that symbols cannot record.")
 
 
-def plain(nest: Any) -> Any:
-    """Replace the symbols in nested arguments by their values."""
-    return substitute(Symbol, lambda symbol: symbol.value, nest)
-
-
-def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Symbol:
-    """The symbol for an op, a method or a NumPy function of `args`."""
-    value = function(*plain(args), **plain(options))
+def applied(function: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
+    """The symbol for an op, a method or a NumPy function of `args`. A shape stays plain."""
+    values, settings = substitute(Symbol, lambda symbol: symbol.value, (args, options))
+    value = function(*values, **settings)
+    if function in (np.shape, np.ndim, np.size, np.result_type):
+        return value
     is_ufunc = isinstance(function, np.ufunc) and not function.signature
     if is_ufunc or getattr(function, "elementwise", False):  # it broadcasts by itself
         bare = [unbroadcast(arg) for arg in args]

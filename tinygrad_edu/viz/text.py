@@ -2,12 +2,13 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
 from ..tensor.values import Array
 
-MOST_ROWS, MOST_COLUMNS, MOST_ELEMENTS = 8, 8, 36
+LONGEST_SIDE, MOST_ELEMENTS = 8, 36  # of a tensor that is shown in full
 
 # The rows of cells that show a tensor. A summary is one row, with a caption for each cell.
 Grid = tuple[list[list[str]], list[str]]
@@ -38,10 +39,10 @@ def rms(value: Array) -> float:
     return top * math.sqrt(np.mean((value / top) ** 2)) if 0 < top < math.inf else top
 
 
-def is_small(shape: tuple[int, ...]) -> bool:
+def is_small(shape: tuple[int, ...], side: int = LONGEST_SIDE) -> bool:
     """Whether a tensor of this shape is shown in full."""
     rows, columns = math.prod(shape[:-1]), math.prod(shape[-1:])
-    return rows <= MOST_ROWS and columns <= MOST_COLUMNS and 0 < rows * columns <= MOST_ELEMENTS
+    return max(rows, columns) <= side and 0 < rows * columns <= MOST_ELEMENTS
 
 
 def grid(value: Array, digits: int) -> Grid:
@@ -75,10 +76,10 @@ def summary(value: Array, digits: int) -> Grid:
     return [list(cells.values())], list(cells)
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    """The lines of a table, with each column aligned at the right."""
+def aligned(rows: list[Any], pad: Any = str.rjust) -> list[str]:
+    """The lines of a table. `pad` brings each cell to the width of its column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
 
 
 def lines(value: Array, digits: int, label: str = "") -> list[str]:

@@ -1,7 +1,7 @@
 """`diagnose`: why a network is not learning."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ def diagnose(
     for kind in dict.fromkeys(finding.kind for finding in net.findings):
         first, *others = (finding for finding in net.findings if finding.kind == kind)
         also = f" Likewise at {listing([other.where for other in others])}." if others else ""
-        findings.append(first._replace(evidence=first.evidence + also))
+        findings.append(Finding(kind, first.where, first.evidence + also, first.cure))
     return findings
 
 
@@ -80,9 +80,7 @@ def parameters_of(model: Any) -> list[tuple[str, Tensor]]:
     model = getattr(model, "network_", [] if model is None else model)  # a fitted MLP has one
     if hasattr(model, "named_parameters"):
         return list(model.named_parameters())
-    tensors = model.parameters() if hasattr(model, "parameters") else model
-    if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor):
-        named = [(f"parameter {i}", tensor) for i, tensor in enumerate(tensors)]
-        if all(isinstance(tensor, Tensor) for _, tensor in named):
-            return named
-    raise TypeError(f"model must be a module or a list of tensors, not {type(model).__name__}.")
+    tensors = list(model.parameters() if hasattr(model, "parameters") else model)
+    if isinstance(model, Tensor) or not all(isinstance(tensor, Tensor) for tensor in tensors):
+        raise TypeError(f"model must be a module or a list of tensors, not {type(model)}.")
+    return [(f"parameter {i}", tensor) for i, tensor in enumerate(tensors)]

@@ -1,5 +1,6 @@
 """Recognise a network in a graph, whether it was built from modules or written by hand."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from .. import op_kinds as ops
 from ..named_graph import NamedGraph
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     """One reason why a network may not be learning."""
 
     kind: str  # such as "dead ReLUs"
@@ -60,14 +62,10 @@ class Network(NamedGraph):
         self.fit = next(filter(None, map(self.fit_at, reversed(self.ops))), None)
 
     def report(self, kind: str, at: Node | str, *evidence: str, cure: str) -> None:
-        """Add a finding about a tensor, or about a place that is given in words."""
-        where = at if isinstance(at, str) else self.place(at)
-        self.findings.append(Finding(kind, where, " ".join(evidence), cure))
-
-    def place(self, node: Node) -> str:
-        """The name of `node`, and the layer that it is in."""
-        layers = self.layers_around(node)
-        return self.names[node] + (f" ({layers[-1]})" if layers else "")
+        """Add a finding about a tensor and its layer, or about a place given in words."""
+        if isinstance(at, Node):
+            at = self.names[at] + "".join(f" ({name})" for name in self.layers_around(at)[-1:])
+        self.findings.append(Finding(kind, at, " ".join(evidence), cure))
 
     def behind(self, node: Node) -> Node:
         """The node whose elements `node` only rearranges."""

@@ -119,6 +119,6 @@ def uneven_gradients(net: Network) -> None:
     else:
         return
     z, top, n = stages[start][0], stages[end][0], end - start
-    ends = f"{number(last)} at {net.place(top)} to {number(norm)} at {net.place(z)}"
+    ends = f"{number(last)} at {net.names[top]} to {number(norm)} at {net.names[z]}"
     rate = f"That is a factor of {number((norm / last) ** (1 / n))} for each layer."
     net.report(kind, z, f"The norm of the gradient goes from {ends}.", rate, cure=cure)

@@ -152,14 +152,14 @@ class Folding:
         self.links = list(links.values())
 
     def leave_out(self) -> None:
-        """Keep the first NaN, the loss's first terms and both ends, with a few inputs."""
+        """Keep the first NaN, the loss's first terms and both ends, with their inputs."""
         graph, box_of, end = self.graph, self.box_of, 1 + self.max_boxes // 20
         steps = list(dict.fromkeys(box_of[node] for node in reversed(graph.ops)))  # last first
-        marked = filter(None, [graph.root, graph.non_finite, *self.terms[: end - 1]])
-        wanted = [box_of[node] for node in marked] + steps[:end] + steps[: -end - 1 : -1]
+        marked = [box_of[node] for node in [graph.non_finite, *self.terms[: end - 1]] if node]
+        wanted = [steps[0], *marked, *steps[:end], *steps[: -end - 1 : -1]]
         for box in wanted.copy():
-            sources = (source for node in box.nodes for source in graph.sources(node))
-            wanted += [box_of[s] for s in sources if s.op is None and box_of[s] is not box][:3]
+            inputs = (box_of[source] for node in box.nodes for source in graph.sources(node))
+            wanted += [other for other in inputs if box in marked or not other.nodes[-1].op]
         shown = set(list(dict.fromkeys(wanted))[: self.max_boxes // 2])
         gap, others, gaps = Box("gap"), Box("gap"), {}
         for box in steps:  # each stretch of steps that is left out becomes one gap

@@ -23,7 +23,7 @@ LONGEST_LINE = 60  # characters
 def text(words: str, size: int = 12, ink: str = INK, bold: bool = False, wrap: int = 0) -> str:
     """`words`, letter for letter, with room around. Graphviz reads backslashes even here."""
     if 0 < wrap < len(words) < 1000:  # a long formula is broken into lines
-        words = textwrap.fill(words, wrap, break_long_words=False)
+        words = textwrap.fill(words, min(wrap, len(words) // 2 + 8), break_long_words=False)
     escaped = html.escape(visible(words).replace("\\", "\\\\")).replace("]", "&#93;")
     inside = "<br/>".join(f" {line} " for line in escaped.split("\n"))
     inside = f"<b>{inside}</b>" if bold else inside

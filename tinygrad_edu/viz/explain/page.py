@@ -2,7 +2,6 @@
 
 import html
 import json
-import math
 import re
 from collections import defaultdict
 from functools import partial
@@ -17,7 +16,7 @@ from ..draw.drawing import arrange
 from ..draw.folding import Box, Folding
 from ..draw.labels import minus, rule_table
 from ..graph import Edge
-from ..text import Grid, number, summary, visible
+from ..text import Grid, is_small, number, summary, visible
 from .steps import BackwardStep
 from .terms import Term, as_html, enough_digits
 
@@ -127,8 +126,7 @@ class PagePainter(Painter):
         return ""
 
     def cells(self, box: Box, value: Array) -> Grid:
-        sides = math.prod(value.shape[:-1]), math.prod(value.shape[-1:])
-        if box.is_folded or 0 < min(sides) <= max(sides) <= LARGEST_SIDE:
+        if box.is_folded or is_small(value.shape, LARGEST_SIDE):
             return super().cells(box, value)
         (cells,), captions = summary(value, self.digits)
         return [cells[:2] + cells[4:]], captions[:2] + captions[4:]  # without min and max

@@ -11,6 +11,7 @@ import numpy as np
 from ...console import printable
 from ...core.ops import conform
 from ...tensor.values import Array
+from ..draw.labels import LONGEST_LINE
 from ..graph import Edge, agree
 from ..named_graph import NamedGraph
 from ..notation import length, written
@@ -18,8 +19,6 @@ from ..op_kinds import MATMUL
 from ..symbols import Symbol, unbroadcast
 from ..text import is_small, visible
 from .terms import Term, as_lines, enough_digits
-
-LONGEST_LOCAL = 60  # characters
 
 
 @dataclass(eq=False, repr=False)
@@ -76,7 +75,7 @@ class BackwardStep:
 
         local, one = self.local, Symbol(ast.Constant(1), np.ones_like(node.value))
         tree = written(unbroadcast(graph.applied_rule(self.edge, one)))
-        if graph.mentioned(tree) and length(tree) <= LONGEST_LOCAL:
+        if graph.mentioned(tree) and length(tree) <= LONGEST_LINE:
             derivative += f" = {graph.text(tree, typeset)}"
         elif local.size and local.shape == node.value.shape and np.all(local == local.flat[0]):
             local = local.flat[0]  # one number stands for all

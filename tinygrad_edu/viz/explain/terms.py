@@ -9,7 +9,7 @@ import numpy as np
 
 from ...tensor.values import Array
 from ..draw.labels import minus, table
-from ..text import grid, is_small, lines, visible
+from ..text import aligned, grid, is_small, lines, visible
 
 MOST_DIGITS = 12
 WIDEST_BLOCK = 36  # characters of a matrix that fit across a phone
@@ -55,9 +55,7 @@ def as_lines(terms: str | list[Term]) -> list[str]:
     columns = []
     for sign, role, name, value, digits in terms:
         columns += [["", "", sign], [role, name, *lines(value, digits)]]
-    widths = [max(map(len, column)) for column in columns]
-    side_by_side = zip_longest(*columns, fillvalue="")
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in side_by_side]
+    return aligned(list(zip_longest(*columns, fillvalue="")), str.ljust)
 
 
 def as_html(terms: str | list[Term], style: str = "") -> str:

@@ -35,11 +35,10 @@ def summary(model: Any, reason: str) -> Iterator[str]:
     is_pairwise = hasattr(model, "kernel")
     names = combinations(classes, 2) if is_pairwise else product(classes, ["the rest"])
     for k, (plus, minus) in enumerate(names if len(classes) > 2 else [classes[::-1]]):
-        b = model.intercept_[k]
         w = f"w = {show(model.coef_[k])}, " if hasattr(model, "coef_") else ""
-        Q, width = (show(np.ravel(x)[k]) for x in (model.dual_objective_, model.margin_))
-        name = f"Class {plus} against {minus}"
-        yield f"{name}: {w}b = {show(b)}, margin 2/‖w‖ = {width}, Q(α) = {Q}"
+        results = model.intercept_, model.margin_, model.dual_objective_
+        b, width, Q = (show(np.ravel(result)[k]) for result in results)
+        yield f"Class {plus} against {minus}: {w}b = {b}, margin 2/‖w‖ = {width}, Q(α) = {Q}"
 
 
 def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
