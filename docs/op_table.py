@@ -38,7 +38,7 @@ def row(op):
 def numpy_names():
     """The names under which NumPy offers the functions that accept tensors."""
     homes = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
-    known = {id(function) for function in TABLE}
+    known = {id(function) for function in TABLE if callable(function)}
     return [
         prefix + name
         for prefix, module in homes.items()

@@ -58,6 +58,8 @@ def test_a_discarded_value_sends_back_no_nan(f, x, expected):
         ),
         (lambda x: te.log_softmax(x + MASK)[0, 0], np.zeros((2, 2)), [[0.5, -0.5], [0, 0]]),
         (lambda x: np.logaddexp(np.logaddexp(x - inf, x - inf), x), 0, 1),
+        (lambda x: te.softmax(x, None)[0, 0], [[0], [0]], [[0.25], [-0.25]]),
+        (lambda x: te.log_softmax(x, None)[0, 0], [[0], [0]], [[0.5], [-0.5]]),
         (np.std, [2, 2, 2], [0, 0, 0]),
         (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
         (lambda x: np.linalg.norm(x, axis=1), [[0, 0], [5, 12]], [[0, 0], [5 / 13, 12 / 13]]),

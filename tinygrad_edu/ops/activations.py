@@ -9,11 +9,9 @@ from ..core.ops import RELU, times
 from ..tensor.habits import refuse_keywords
 from ..tensor.values import Array
 from .arithmetic import LN2, both, flat
-from .reductions import reduction
-from .registry import Builtin, elementwise, implements, operand, ufunc
+from .reductions import one_axis_op, reduction
+from .registry import elementwise, implements, operand, ufunc
 from .tuning import greatest, total
-
-AXES: list[dict[str, Any]] = [{"axis": -1}, {"axis": 0}, {"axis": None}]
 
 
 def relu(x: Any) -> Array:
@@ -133,19 +131,15 @@ def plain_logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
     return out if keepdims else np.squeeze(out, axis)
 
 
-SOFTMAX = Builtin(
+SOFTMAX = one_axis_op(
     "softmax",
     plain_softmax,
     lambda g, out, x, axis: times(g - total(times(g, out), axis, keepdims=True), out),
-    signature="(...,n)",
-    samples=AXES,
 )
-LOG_SOFTMAX = Builtin(
+LOG_SOFTMAX = one_axis_op(
     "log_softmax",
     plain_log_softmax,
     lambda g, out, x, axis: g - times(g.sum(axis, keepdims=True), np.exp(out)),
-    signature="(...,n)",
-    samples=AXES,
 )
 LOGSUMEXP = reduction("logsumexp", lambda out, x, axis: softmax(x, axis), plain_logsumexp)
 

@@ -59,7 +59,8 @@ def quantile(find: Any, a: Any, q: Any, *args: Any, method: str = "linear", **mo
 
 
 through(quantile, np.quantile, np.percentile, np.nanquantile, np.nanpercentile)
-implements(np.nanmedian)(lambda a, *args, **more: np.nanquantile(a, 0.5, *args, **more))
+centre = lambda positions, q, axis, method: np.nanmean(positions, axis)
+implements(np.nanmedian)(lambda a, *args, **more: quantile(centre, a, 0.5, *args, **more))
 
 
 @implements(np.partition)
