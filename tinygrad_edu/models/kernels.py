@@ -14,7 +14,7 @@ from .inputs import Data
 from .parameters import FROM_ZERO, POSITIVE, WHOLE, check
 from .scaling import blocks
 
-LARGE_BLOCK = 2**22  # the most kernel values computed in one go
+LARGE_BLOCK = 2**22  # the most kernel values computed at once
 MAX_CELLS = 2**30  # polynomial_features refuses to build more numbers than this
 MOST_BY_PAIRS = 3000  # the most rows for a kernel that is called once for each pair
 CURE = "Let it return the Gram matrix of two matrices, as lambda A, B: (1 + A @ B.T)**2 does."

@@ -70,7 +70,7 @@ def solve_one(
     (n, width), y, C = X.shape, task.y, task.C
     # A generous bound on the error of a float32 value of the RBF kernel.
     error = 5e-7 * (1 - 2 * X[:, -1].min()) if isinstance(kernel, RBF) else np.inf
-    dense = n <= 200 or (width > 100 and n <= max(ALWAYS_EXACT, width / 2))  # K in one go
+    dense = n <= 200 or (width > 100 and n <= max(ALWAYS_EXACT, width / 2))  # compute all of K
     if dense or (n <= FEW and X.size <= CHEAP) or error * C.sum() > 1:
         return smo.solve(Dual(Gram(kernel, X, megabytes, dense), y, C), tol, max_iter)
 

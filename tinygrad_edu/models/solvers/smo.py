@@ -24,19 +24,19 @@ FAR = np.float64(1e100)  # beyond any gradient
 def pair_steps(
     beta: Array, gradient: Array, low: Array, high: Array, diagonal: Array, row: Any
 ) -> Iterator[Array]:
-    """Step for ever, in place. Before each step, yield the slope from each giver.
+    """Take steps in place until the caller stops. Before each, yield the givers' slopes.
 
     The arrays are vectors, or have a column for each of several machines, which then all
     step at once. `row(i)` returns K[i], and `row(i, machines)` such a column for each.
     """
-    machines = tuple(np.indices(beta.shape[1:]))
-    halves = diagonal / 2
+    machines, halves = tuple(np.indices(beta.shape[1:])), diagonal / 2
 
     def row_and_distances(*i: Any) -> tuple[Array, Array]:
         """A pair's curvature is its squared distance in feature space, here halved."""
         Ki, floor = row(*i), 1e-15 * abs(halves[i]) + 1e-100
         return Ki, np.sqrt(np.maximum(halves - Ki + halves[i], floor))
 
+    # For one machine, Python's min and max are faster, and the distances can be kept.
     tools: Any = np.minimum, np.maximum, row_and_distances
     least, most, look_up = tools if machines else (min, max, cache(row_and_distances))
     # Adding these takes a point that is at its bound out of the choice.
