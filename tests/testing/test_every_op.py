@@ -13,7 +13,7 @@ from testing.effort import SEED, THOROUGH, profile
 import tinygrad_edu as te
 from tinygrad_edu.ops import OPS
 from tinygrad_edu.testing import GradientError, gradcheck, strategies, verify
-from tinygrad_edu.testing.inputs.signature import BATCH, parse
+from tinygrad_edu.testing.inputs.signature import parse
 from tinygrad_edu.testing.inputs.value_sets import fit, intervals
 
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=list(OPS))
@@ -28,7 +28,7 @@ def point(op, values):
     """Inputs for `op`, with elements from `values(size)` moved into its domain."""
     inputs = parse(op.signature)
     sizes = {axis: 2 + i % 2 for axes in inputs for i, axis in enumerate(axes)}
-    shapes = strategies.fill_in(inputs, sizes, ((2,),) * sum(BATCH in axes for axes in inputs))
+    shapes = strategies.fill_in(inputs, sizes, [(2,)] * len(inputs))
     return [
         np.reshape([fit(float(x), *domain) for x in values(int(np.prod(shape)))], shape)
         for shape, domain in zip(shapes, intervals(op.domain, len(inputs)), strict=True)

@@ -105,6 +105,10 @@ def test_a_wrong_gradient_shows_whole_labels():
     assert "a range" in str(failure(cross_entropy, "(n,3),(n)"))
 
 
+def test_a_backward_pass_that_expects_an_upstream_gradient_is_told_so():
+    assert "no upstream gradient" in str(failure(np.sin, "(n)", grad=lambda g, x: g))
+
+
 def test_whole_numbers_alone_are_differentiated():
     assert passes(np.square, "(n)", range(-3, 4)).compared
     assert failure(np.square, "(n)", range(-3, 4), grad=lambda x: x).input == "x"
@@ -133,7 +137,6 @@ def test_strict_accepts_a_summed_rule_and_the_librarys_ops():
     ("options", "words"),
     [
         ({"grad": np.ones(3)}, "must be a function"),
-        ({"grad": lambda g, x: g}, "grad cannot take.* no upstream"),
         ({"grad": np.cos, "order": 2}, "first derivative"),
         ({"domain": range(0)}, "holds no number"),
     ],

@@ -158,6 +158,11 @@ def test_a_forward_pass_that_fails_is_reported_with_its_input():
     assert "narrow the signature" in str(error) and error.inputs[0].shape in ((1, 2), (2, 1))
 
 
+def test_a_signature_with_too_many_inputs():
+    message = str(failure(lambda x: x, "(n),(n)"))
+    assert "takes 1 positional argument but 2 were given" in message and "signature" in message
+
+
 def test_second_order_and_its_reproduction():
     plain = lambda x: x.numpy() if isinstance(x, te.Tensor) else x
     square = Op("square", np.square, lambda g, out, x: 2 * g * plain(x))
@@ -241,7 +246,6 @@ def test_inside_given_it_points_to_gradcheck(inputs):
         ({"signature": "(n)", "domain": "positive"}, "open interval"),
         ({"signature": "(n)", "domain": [(0, 1), None]}, "2 entries"),
         ({"signature": "(n)", "examples": 0}, "examples"),
-        ({"signature": "(n),(n)"}, "cannot take"),
     ],
 )
 def test_misuse_gets_a_clear_error(options, words):

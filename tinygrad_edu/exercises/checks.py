@@ -42,22 +42,20 @@ def for_all(
     def test(answer: Any) -> None:
         tried = []
 
-        def fault(arrays: Sequence[Array]) -> str | None:
+        def fault(arrays: Sequence[Array]) -> tuple[list[str], Exception] | None:
             if (inputs := prepare(*[x if x.ndim else x.item() for x in arrays])) is None:
                 return None
             tried.append(inputs)
             try:
                 check(answer, **deepcopy(inputs))
-            except NotImplementedError:
-                raise
             except Exception as error:
-                lines = [f"    {name} = {source(x)}" for name, x in inputs.items()]
-                return "\n".join(["With", *lines, explain(error)])
+                return [f"    {name} = {source(x)}" for name, x in inputs.items()], error
             return None
 
-        text = smallest_fault(fault, [arrays(NUMBERS), arrays(TIES)], 0, examples)
-        if text or not tried:
-            raise WrongAnswer(text or "The exercise is at fault: no input suits its test.")
+        if found := smallest_fault(fault, [arrays(NUMBERS), arrays(TIES)], 0, examples):
+            raise WrongAnswer("\n".join(["With", *found[0], explain(found[1])])) from found[1]
+        if not tried:
+            raise WrongAnswer("The exercise is at fault: no input suits its test.")
 
     return test
 

@@ -63,13 +63,11 @@ def check_order(Value: Any) -> None:
 def check_scalars(forms: list[str], Value: Any) -> None:
     """The test of `verify_engine`, for operations that must be there."""
     if error := first_fault(Value, [*BASIC, *forms], seed=0):
-        if isinstance(crash := error.__cause__, NotImplementedError):
-            raise crash
-        lines = str(error).splitlines()
+        lines, crash = str(error).splitlines(), error.__cause__
         if crash:  # show the student's line in place of the first, and keep the hint last
             lines[0] = "With"
             lines.insert(len(lines) - bool(error.hint), explain(crash))
-        raise WrongAnswer("\n".join(lines))
+        raise WrongAnswer("\n".join(lines)) from crash
 
 
 def on_arrays(expression: str, signature: str, examples: int) -> Function:

@@ -13,7 +13,7 @@ from ..console import printable
 from ..testing.inputs.shrinking import quietly
 from .exercise import Exercise, find
 
-LIBRARIES = {"tinygrad_edu", "numpy", "hypothesis", *sys.stdlib_module_names}
+LIBRARIES = {"tinygrad_edu", "numpy", *sys.stdlib_module_names}
 
 
 class WrongAnswer(AssertionError):
@@ -55,14 +55,13 @@ def feedback(name: str, answer: Any) -> Feedback:
     try:
         with quietly(), redirect_stdout(io.StringIO()):  # it is called hundreds of times
             exercise.test(answer)
-    except NotImplementedError as error:
-        called_from = "\nIt is called".join(places(error)[:-3:-1])
-        text = f"not started.\nWrite the code that is missing{called_from}"
     except (Exception, SystemExit) as error:
         text = f"wrong.\n{explain(error)}" + f"\nHint: {exercise.hint}" * bool(exercise.hint)
-    else:
-        return Feedback(True, f"{name}: passed.")
-    return Feedback(False, printable(f"{name}: {text}"))
+        if isinstance(cause := error.__cause__ or error, NotImplementedError):
+            called_from = "\nIt is called".join(places(cause)[:-3:-1])
+            text = f"not started.\nWrite the code that is missing{called_from}"
+        return Feedback(False, printable(f"{name}: {text}"))
+    return Feedback(True, f"{name}: passed.")
 
 
 def load(exercise: Exercise, source: str | Path) -> Any:
@@ -89,9 +88,7 @@ def places(error: BaseException) -> list[str]:
     found = []
     for frame, number in traceback.walk_tb(error.__traceback__):
         name, file = frame.f_code.co_name, frame.f_code.co_filename
-        module = frame.f_globals.get("__name__", "builtins").split(".")[0]
-        # Hypothesis wraps our test in a module of its own, but gives it our file's name.
-        if module not in LIBRARIES and not Path(file).is_relative_to(Path(__file__).parents[1]):
+        if frame.f_globals.get("__name__", "builtins").split(".")[0] not in LIBRARIES:
             line = linecache.getline(file, number).strip()
             found.append(f" in {name}, at line {number} of {Path(file).name}:\n    {line}")
     return found

@@ -1,98 +1,115 @@
 """Check a function at one point, to some order: what `gradcheck` and `verify` share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ..core.op import Array, Op
-from .function.checked import CheckedFunction, Misbehaviour
-from .quotients.directions import RANDOM_DIRECTIONS, compare_inputs, element_limit
-from .quotients.judge import Comparison, Doubt, Verdict
+from ..core.op import Array
+from ..tensor.op import Op
+from .function.by_hand import gradients
+from .function.case import input_names
+from .function.checked import CheckedFunction
+from .quotients.directions import compare_inputs
+from .quotients.judge import Comparison, Verdict
 from .quotients.probe import Probe
-from .results import Report, Tally
+from .results import GradientError, Report
 
 
-@dataclass(eq=False)
-class Mismatch(Exception):
+class Mismatch(GradientError):
     """A slope that is wrong. Putting it into words waits until the input has been shrunk."""
 
     checked: CheckedFunction
     comparison: Comparison
 
-    @property
-    def op(self) -> Op | None:
-        return self.checked.op
+
+def check_point(checked: CheckedFunction, upstream: Array, report: Report) -> None:
+    """Check a function that has a value, with the options of its case."""
+    case = checked.case
+    check_repeatable(checked)
+    if checked.by_hand:  # a first call shows which inputs `grad` has gradients for
+        checked = CheckedFunction(case, [*gradients(case, checked.names, checked.arrays)], True)
+    elif case.strict:
+        check_strictly(CheckedFunction(case, case.wanted))
+    report.held = [name for name in case.arrays if name not in checked.names]
+    case.upstream = upstream
+    examine(checked, upstream, report)
 
 
-def random_upstream(size: int) -> Array:
-    """An upstream gradient of mixed signs. All ones would hide a transpose or a shuffle."""
-    if size == 1:
-        return np.ones(1)
-    rng = np.random.default_rng(size)
-    return rng.uniform(0.5, 2, size).round(2) * rng.permutation((-1.0) ** np.arange(size))
+def check_repeatable(checked: CheckedFunction) -> None:
+    first, again = checked.out, replace(checked).out
+    # Threads may add up in another order, which changes the last digits.
+    if first.shape != again.shape or not np.allclose(again, first, 1e-13, 0, True):
+        raise GradientError(
+            "The function gives another value each time, so it has no difference quotients. "
+            "Seed its random numbers inside it, or pass the model that draws them as an input."
+        )
 
 
-def probe_at(checked: CheckedFunction, upstream: Array) -> Probe:
-    """A probe that ignores the outputs that have no finite value."""
-    upstream = np.where(np.isfinite(checked.out), upstream, 0.0)
-    return Probe(checked.value, checked.gradient, checked.x, checked.out, upstream)
+def check_strictly(checked: CheckedFunction) -> None:
+    """Refuse a rule of the user's that is None, or that leaves a sum to the engine."""
+    for node, g in checked.upstreams(np.ones(checked.out.size)).items():
+        if not isinstance(op := node.op, Op):
+            continue
+        names = input_names(op, len(op.rules))
+        for rule, x, name in zip(op.rules, node.inputs, names, strict=True):
+            if x is None or not x.tracked:
+                continue
+            start = f"The rule of {op.name} for its input {name}"
+            if rule is None:
+                raise GradientError(f"{start} is None.", op=op)
+            shape = np.shape(rule(g, node.value, *node.values, **node.constants))
+            if shape != x.value.shape:
+                cure = f"Sum over the axes along which {name} was broadcast."
+                message = f"{start} returns shape {shape}, not {x.value.shape}. {cure}"
+                raise GradientError(message, op=op)
 
 
-def examine(checked: CheckedFunction, upstream: Array, order: int, report: Report) -> None:
-    """Check the derivatives up to `order`, and count the comparisons in `report`."""
-    probe = probe_at(checked, upstream)
+def examine(checked: CheckedFunction, upstream: Array, report: Report) -> None:
+    """Check the derivatives up to the case's order, and count the comparisons in `report`."""
+    case, probe = checked.case, checked.probe(upstream)
     if not np.isfinite(probe.claim).all() and not upstream.all():
         # A right rule may give 0 * inf where the slope is infinite, so measure that slope too.
-        weighted = probe_at(checked, np.where(upstream == 0, 1.0, upstream))
+        weighted = checked.probe(np.where(upstream == 0, 1.0, upstream))
         probe = probe if np.isfinite(weighted.claim).all() else weighted
     kinks = report.kinks
     tally(checked, probe, report)
-    smooth = report.kinks == kinks
 
     # A gradient is linear in the upstream one. If this one is not, one of the two is wrong.
     other = replace(probe, upstream=-2 * probe.upstream)
-    if checked.by_hand is None and not np.array_equal(other.claim, -2 * probe.claim, True):
+    if not checked.by_hand and not np.array_equal(other.claim, -2 * probe.claim, True):
         tally(checked, other, Report(report.name))
 
-    if checked.order < order and (smooth or not checked.sample_higher_orders):
-        examine_derivative(checked.derivative(probe.upstream), order, report)
-
-
-def examine_derivative(checked: CheckedFunction, order: int, report: Report) -> None:
-    """Check the backward pass as a function of its own."""
+    # A search has many points. So it leaves out higher orders at a kink, and samples them.
+    if checked.order == case.order or (case.domains and report.kinks > kinks):
+        return
+    backward = checked.derivative(probe.upstream)
     try:
-        checked.record(checked.arrays)
+        backward.record()
     except Exception as error:
-        raise Misbehaviour(
+        raise GradientError(
             f"A rule cannot run on tensors, as it must for a derivative of order "
-            f"{checked.order}. Write it with NumPy's functions and operators.\n"
+            f"{backward.order}. Write it with NumPy's functions and operators.\n"
             f"{type(error).__name__}: {error}",
-            checked.op,
+            op=checked.op,
         ) from error
-    if np.isfinite(checked.out).all():
-        examine(checked, random_upstream(checked.out.size), order, report)
+    if np.isfinite(backward.out).all():
+        examine(backward, backward.upstream(), report)
 
 
 def tally(checked: CheckedFunction, probe: Probe, report: Report) -> None:
     """Count the comparisons at a probe's point, and raise at one that is wrong."""
-    not_finite: list[tuple[Tally, Comparison]] = []
-    singular = False
-    sampled = checked.sample_higher_orders and checked.order > 1
-    max_elements = RANDOM_DIRECTIONS if sampled else element_limit(checked.spans)
-    for number, comparison in compare_inputs(probe, checked.spans, max_elements):
-        if comparison.verdict is Verdict.WRONG and np.isfinite(comparison.claimed):
-            raise Mismatch(checked, comparison)
-        if number is None:
-            continue
-        row = report.tallies.setdefault((checked.order, checked.names[number]), Tally())
-        row.sampled |= bool(np.count_nonzero(comparison.direction) > 1)
-        if comparison.verdict is Verdict.WRONG:
-            not_finite.append((row, comparison))
+    not_finite: list[Comparison] = []
+    singular, sampled = False, bool(checked.case.domains) and checked.order > 1
+    for number, comparison in compare_inputs(probe, checked.spans, sampled):
+        finite = np.isfinite(comparison.claimed)
+        if comparison.verdict is not Verdict.WRONG:
+            singular |= not finite
+        elif finite:
+            raise Mismatch(op=checked.op, checked=checked, comparison=comparison)
         else:
-            row.add(comparison)
-            singular |= not np.isfinite(comparison.claimed)
+            not_finite.append(comparison)
+            comparison = replace(comparison, verdict=Verdict.INFINITE)
+        report.add(checked.order, checked.names[number], comparison)
     # Where one slope really is infinite, its NaN may spread to others through a right rule.
-    for row, comparison in not_finite:
-        if not singular:
-            raise Mismatch(checked, comparison)
-        row.add(comparison.doubted(Doubt.INFINITE))
+    if not_finite and not singular:
+        raise Mismatch(op=checked.op, checked=checked, comparison=not_finite[0])

@@ -1,11 +1,14 @@
 """What a check hands back: a report if it passed, and an error if it did not."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from typing import Any
 
+import numpy as np
+
 from ..core.op import Array, Op
-from .quotients.judge import Comparison, Verdict
+from .quotients.judge import DOUBTS, Comparison, Verdict
+
+Row = tuple[int, str]  # the order of a derivative, and the name of an input
 
 
 class GradientError(AssertionError):
@@ -28,83 +31,90 @@ class GradientError(AssertionError):
     hint: str | None = None
     reproduction: str | None = None  # Python source that fails in the same way
 
-
-@dataclass
-class Tally:
-    """The comparisons for one input, at one order."""
-
-    agreed: int = 0
-    kinks: int = 0  # comparisons at a kink, where the gradient is a valid subgradient
-    doubts: Counter[str] = field(default_factory=Counter)
-    worst: float = 0.0
-    sampled: bool = False  # whether it was checked along random directions
-
-    def add(self, comparison: Comparison) -> None:
-        if comparison.doubt is not None:
-            self.doubts[comparison.doubt.value] += 1
-        elif comparison.verdict is Verdict.SUBGRADIENT:
-            self.kinks += 1
-        else:
-            self.agreed += 1
-            size = max(abs(comparison.claimed), abs(comparison.measured))
-            difference = abs(comparison.claimed - comparison.measured)
-            if size > 100 * comparison.error:  # else both are zero, as far as one can tell
-                self.worst = max(self.worst, difference / size)
+    def __init__(self, message: str = "", **parts: Any) -> None:
+        super().__init__(message)
+        vars(self).update(parts)
 
 
-@dataclass(repr=False)
 class Report:
     """The outcome of a check that passed. Print it to see what was compared."""
 
-    name: str
-    tallies: dict[tuple[int, str], Tally] = field(default_factory=dict)  # by order and input
-    examples: int = 0  # how many points were tried
-    skipped: int = 0  # those at which the function has no finite value
-    seed: int | None = None
-    notes: list[str] = field(default_factory=list)
     passed = True  # a check that fails raises instead
+
+    def __init__(self, name: str, seed: int | None = None) -> None:
+        self.name, self.seed = name, seed
+        self.examples = 0  # how many points were tried
+        self.skipped = 0  # those at which the function has no finite value
+        self.tallies: dict[Row, Counter[Verdict]] = defaultdict(Counter)
+        self.worst: dict[Row, float] = {}  # the largest relative differences
+        self.sampled: set[Row] = set()  # those that were checked along random directions
+        self.held: list[str] = []  # the inputs that were held constant
+
+    def add(self, order: int, name: str, found: Comparison) -> None:
+        row, size = (order, name), max(abs(found.claimed), abs(found.measured))
+        self.tallies[row][found.verdict] += 1
+        if np.count_nonzero(found.direction) > 1:
+            self.sampled.add(row)
+        if found.verdict is Verdict.AGREES and size > 100 * found.error:  # else both are zero
+            difference = abs(found.claimed - found.measured) / size
+            self.worst[row] = max(self.worst.get(row, 0.0), difference)
+
+    def count(self, *verdicts: Verdict) -> int:
+        return sum(tally[verdict] for tally in self.tallies.values() for verdict in verdicts)
 
     @property
     def compared(self) -> int:
         """How many slopes were compared and found right, those at kinks included."""
-        return sum(tally.agreed + tally.kinks for tally in self.tallies.values())
+        return self.count(Verdict.AGREES, Verdict.SUBGRADIENT)
 
     @property
     def kinks(self) -> int:
         """How many of those lay at a kink."""
-        return sum(tally.kinks for tally in self.tallies.values())
+        return self.count(Verdict.SUBGRADIENT)
 
     @property
     def inconclusive(self) -> int:
         """How many slopes could be neither confirmed nor refuted."""
-        return self.doubts().total()
+        return self.count(*DOUBTS)
 
     @property
     def max_error(self) -> float:
         """The largest relative difference between a gradient and its quotient."""
-        return max((tally.worst for tally in self.tallies.values()), default=0.0)
+        return max(self.worst.values(), default=0.0)
 
     def doubts(self) -> Counter[str]:
         """The inconclusive comparisons, by their reason."""
-        return sum((tally.doubts for tally in self.tallies.values()), Counter())
+        return +Counter({doubt.value: self.count(doubt) for doubt in DOUBTS})
 
-    def table(self) -> list[str]:
-        rows = [("input", "agree  at kinks  inconclusive  largest difference")]
-        for (order, name), tally in sorted(self.tallies.items(), key=lambda item: item[0][0]):
-            label = name + "*" * tally.sampled + (f" (order {order})" if order > 1 else "")
-            worst = f"{tally.worst:.0e}" if tally.worst else "0" if tally.agreed else "-"
-            doubts = tally.doubts.total()
-            rows.append((label, f"{tally.agreed:5}{tally.kinks:10}{doubts:14}{worst:>20}"))
-        width = max(len(label) for label, _ in rows)
-        return [f"{label:<{width}}  {counts}" for label, counts in rows]
+    def gaps(self) -> list[str]:
+        """What could not be compared, in words."""
+        lines = [f"{n} inconclusive: {why}" for why, n in self.doubts().most_common()]
+        skipped = f"{self.skipped} inputs skipped: the function is not finite there"
+        return [*lines, skipped] if self.skipped else lines
+
+    def require_comparisons(self, order: int) -> None:
+        """Fail a check that has, at some order, compared nothing."""
+        done = {n for (n, _), tally in self.tallies.items() if tally.keys() - DOUBTS}
+        if missing := set(range(1, order + 1)) - done:
+            what = "gradient" if 1 in missing else f"derivative of order {min(missing)}"
+            start = f"The check of {self.name} is inconclusive: no {what} could be compared."
+            cure = ["Give it a domain."] if self.skipped else []
+            raise GradientError("\n".join([start, *self.gaps(), *cure]))
 
     def __repr__(self) -> str:
+        rows = [("input", "agree  at kinks  inconclusive  largest difference")]
+        for row in sorted(self.tallies, key=lambda row: row[0]):
+            (order, name), tally = row, self.tallies[row]
+            label = name + "*" * (row in self.sampled) + f" (order {order})" * (order > 1)
+            agree, kinks = tally[Verdict.AGREES], tally[Verdict.SUBGRADIENT]
+            worst = f"{self.worst[row]:.0e}" if self.worst.get(row) else "0" if agree else "-"
+            doubts = tally.total() - agree - kinks
+            rows.append((label, f"{agree:5}{kinks:10}{doubts:14}{worst:>20}"))
+        width = max(len(label) for label, _ in rows)
         checked = self.examples - self.skipped
         where = "" if self.seed is None else f" at {checked} inputs (seed {self.seed})"
-        lines = [f"The gradient of {self.name} passed{where}.", *self.table()]
-        if any(tally.sampled for tally in self.tallies.values()):
-            lines.append("* checked along random directions")
-        lines += [f"{n} inconclusive: {why}" for why, n in self.doubts().most_common()]
-        if self.skipped:
-            lines.append(f"{self.skipped} inputs skipped: the function is not finite there")
-        return "\n".join(lines + self.notes)
+        lines = [f"The gradient of {self.name} passed{where}."]
+        lines += [f"{label:<{width}}  {counts}" for label, counts in rows]
+        lines += ["* checked along random directions"] if self.sampled else []
+        held = [f"Held constant: {', '.join(self.held)}"] if self.held else []
+        return "\n".join(lines + self.gaps() + held)

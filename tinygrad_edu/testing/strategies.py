@@ -8,7 +8,8 @@
 """
 
 import math
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,55 +26,38 @@ from .inputs.value_sets import LARGEST, SMALLEST, Interval, intervals, value_set
 __all__ = ["Program", "arrays", "programs", "shapes", "tensors"]
 
 Shape = tuple[int, ...]
+Shapes = tuple[Shape, ...]
 
 MAX_SIDE = 7
 MAX_DRAWN = 100  # elements of one array
 MAX_SIZE = 36  # batch axes stop here: larger arrays cost more than they find
 
 
-def shapes(signature: str, max_side: int = MAX_SIDE) -> st.SearchStrategy[tuple[Shape, ...]]:
+def shapes(signature: str, max_side: int = MAX_SIDE) -> st.SearchStrategy[Shapes]:
     """One shape for each input of a signature. Several `...` broadcast against each other."""
     inputs = parse(signature)
     names = [axis for axes in inputs for axis in axes if isinstance(axis, str)]
     usual = [side for side in (1, 2, 2, 3, 3, 3, 4, 4, 5) if side < max_side]
     sides = st.sampled_from([*usual, max_side])
-    batches = batch_shapes(names.count(BATCH), min(4, max_side))
-
-    @st.composite
-    def draw_shapes(draw: st.DrawFn) -> tuple[Shape, ...]:
-        sizes = {name: draw(sides) for name in dict.fromkeys(names) if name != BATCH}
-        batch = draw(batches)
-        found = fill_in(inputs, sizes, batch)
-        while any(batch) and max(map(math.prod, found)) > MAX_SIZE:
-            keep = max(map(len, batch)) - 1
-            batch = tuple(shape[max(len(shape) - keep, 0) :] for shape in batch)
-            found = fill_in(inputs, sizes, batch)
-        return found
-
-    return draw_shapes()
+    sizes = st.fixed_dictionaries({name: sides for name in names if name != BATCH})
+    # The batch axes are the same for all inputs, or any that broadcast together.
+    count, side, ranks = len(inputs), min(4, max_side), range(4 if BATCH in names else 1)
+    batch = st.one_of([hnp.array_shapes(min_dims=n, max_dims=n, max_side=side) for n in ranks])
+    same = batch.map(lambda shape: (shape,) * count)
+    mixed = hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=side)
+    kinds = [same, mixed.map(lambda m: m.input_shapes)] if names.count(BATCH) > 1 else [same]
+    return st.builds(partial(fill_in, inputs), sizes, st.sampled_from(kinds).flatmap(st.one_of))
 
 
-def batch_shapes(count: int, max_side: int) -> st.SearchStrategy[tuple[Shape, ...]]:
-    """`count` shapes that broadcast together: all the same, or any."""
-    if count == 0:
-        return st.just(())
-    ranks = [hnp.array_shapes(min_dims=n, max_dims=n, max_side=max_side) for n in (0, 1, 2, 3)]
-    same = st.one_of(ranks).map(lambda shape: (shape,) * count)
-    if count == 1:
-        return same
-    mixed = hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=max_side)
-    return st.booleans().flatmap(lambda b: mixed.map(lambda m: m.input_shapes) if b else same)
-
-
-def fill_in(
-    inputs: list[Axes], sizes: dict[str, int], batch: tuple[Shape, ...]
-) -> tuple[Shape, ...]:
-    """The shapes that a signature stands for, given its named sizes and its batch axes."""
-    leading = iter(batch)
+def fill_in(inputs: list[Axes], sizes: dict[Any, int], batch: Sequence[Shape]) -> Shapes:
+    """The shapes that a signature stands for, given named sizes and each input's batch axes."""
     found = []
-    for axes in inputs:
-        own = [sizes[a] if isinstance(a, str) else a for a in axes if a != BATCH]
-        found.append((*(next(leading) if BATCH in axes else ()), *own))
+    for axes, leading in zip(inputs, batch, strict=True):
+        own = [sizes.get(axis) or int(axis) for axis in axes if axis != BATCH]
+        found.append((*leading, *own) if BATCH in axes else tuple(own))
+    if any(batch) and max(map(math.prod, found)) > MAX_SIZE:  # leave out the first batch axis
+        rank = max(map(len, batch))
+        return fill_in(inputs, sizes, [x[1:] if len(x) == rank else x for x in batch])
     return tuple(found)
 
 
@@ -132,9 +116,8 @@ def arrays_by_value_set(
 def filled(shape: Shape, elements: st.SearchStrategy[float]) -> st.SearchStrategy[Array]:
     """An array with each element drawn by itself, or if it is large, picked from a few."""
     if (size := math.prod(shape)) <= MAX_DRAWN:
-        return st.lists(elements, min_size=size, max_size=size).map(
-            lambda x: np.reshape(x, shape)
-        )
+        values = st.lists(elements, min_size=size, max_size=size)
+        return values.map(lambda x: np.reshape(x, shape))
     picks = np.random.default_rng(0).integers(MAX_DRAWN, size=shape)
     return filled((MAX_DRAWN,), elements).map(lambda few: few[picks])
 

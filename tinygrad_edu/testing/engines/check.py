@@ -3,14 +3,14 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from random import Random
 
 import numpy as np
 
-from ..inputs.shrinking import quietly
+from ..inputs.shrinking import quietly, smallest_fault
 from ..results import GradientError
-from .programs import Engine, Program, random_program
+from .programs import Engine, Program, random_programs
 from .slips import BASIC, CRASHES, LEAVES, name_slip, probes
 
 # The forms that each method may support. One that is often built from others comes after them.
@@ -31,7 +31,6 @@ FORMS = {
     "relu": ["a.relu()"],
     "tanh": ["a.tanh()"],
 }
-RANDOM_PROGRAMS = 200
 
 
 @dataclass(repr=False)
@@ -73,8 +72,7 @@ def verify_engine(Value: Engine, seed: int | None = None) -> EngineReport:
     forms = [form for method in FORMS for form in supported(Value, method)]
     if not forms:
         raise GradientError("The engine has no operation yet. Start with __add__ and __mul__.")
-    error = first_fault(Value, forms, seed)
-    if error is not None:
+    if error := first_fault(Value, forms, seed):
         error.args = (f"{error}\n{listed(forms)}",)
         raise error
     return EngineReport(forms, seed)
@@ -103,24 +101,11 @@ def supported(engine: Engine, method: str) -> list[str]:
 
 @quietly()
 def first_fault(engine: Engine, forms: Sequence[str], seed: int) -> GradientError | None:
-    """Try the programs for the classic slips, and then random ones, short ones first."""
+    """Try the programs for the classic slips, and then random ones."""
     for program, form, slip in probes(forms):
         if error := fault(engine, program, form, slip):
             return error
-    rng = Random(seed)
-    for count in range(RANDOM_PROGRAMS):
-        program = random_program(forms, 1 + 10 * count // RANDOM_PROGRAMS, rng)
-        if error := fault(engine, program):
-            return shrunk(engine, program, error)
-    return None
-
-
-def shrunk(engine: Engine, program: Program, error: GradientError) -> GradientError:
-    """The error of the shortest program that still fails, of those made from `program`."""
-    for shorter in program.shorter():
-        if smaller := fault(engine, shorter):
-            return shrunk(engine, shorter, smaller)
-    return error
+    return smallest_fault(partial(fault, engine), [random_programs(forms)], seed, 200)
 
 
 def fault(

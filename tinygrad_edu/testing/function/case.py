@@ -1,125 +1,155 @@
-"""One check with its options: the engine's gradient or one by hand, and `strict`."""
+"""What the user passed: an op or a function, and arrays, tensors, lists, dicts or models."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from ...core.op import Array
-from ...tensor.op import Op
-from ...transforms.trees import leaves, leaves_like, map_leaves
-from .call import Call, numbers_in
-from .checked import CheckedFunction, Misbehaviour
-from .names import input_names
-from .state import is_module
+from ...core.node import Node
+from ...core.op import Array, Op
+from ...tensor.tensor import Tensor
+from ...tensor.values import to_array
+from ...transforms.arguments import argument_names
+from ...transforms.trees import is_numbers, leaves, refill
+from .state import is_module, restorers, within_reach
 
 
 @dataclass
-class Case:
-    """One point to check, as the user would pass it to `gradcheck`."""
+class Case(AbstractContextManager["Case"]):
+    """`f(*inputs)` and the options of its check. It can call `f` again with other values.
+
+    At the end of a `with` block, tensors, models and generators are as they were before.
+    """
 
     f: Any
     inputs: Sequence[Any]
     order: int = 1
     grad: Any = None
     strict: bool = False
+    domains: Sequence[Any] = ()  # one for each input, if a search drew them
     reference: Any = None
-    checked: CheckedFunction | None = None
-    upstream: Array = None
+    upstream: Array = None  # flat; it is chosen once the size of the output is known
 
-    def start(self, call: Call, checked: CheckedFunction) -> CheckedFunction:
-        """Give the function the gradient that is under test, and apply `strict`."""
-        if self.grad is not None:
-            checked = by_hand(call, self.grad, self.strict)
-        elif self.strict:
-            check_strictly(call.checked(call.wanted()))
-        self.checked = checked
-        return checked
-
-
-def check_strictly(checked: CheckedFunction) -> None:
-    """Refuse a rule of the user's that is None, or that leaves a sum to the engine."""
-    for node, g in checked.upstreams(np.ones(checked.out.size)).items():
-        if not isinstance(op := node.op, Op):
-            continue
-        names = input_names(op, len(op.rules))
-        for rule, source, name in zip(op.rules, node.inputs, names, strict=True):
-            if source is None or not source.tracked:
-                continue
-            if rule is None:
-                raise Misbehaviour(f"The rule of {op.name} for its input {name} is None.", op)
-            shape = np.shape(rule(g, node.value, *node.values, **node.constants))
-            if shape != source.value.shape:
-                raise Misbehaviour(
-                    f"The rule of {op.name} returns shape {shape} for {name}, which has shape "
-                    f"{source.value.shape}. Sum over the axes along which it was broadcast.",
-                    op,
-                )
-
-
-def by_hand(call: Call, grad: Any, strict: bool) -> CheckedFunction:
-    """Check `grad`, which is a function of the inputs, or the result of one."""
-
-    def gradients(chosen: Sequence[int], arrays: Sequence[Array]) -> dict[int, Array]:
-        try:
-            result = call.invoke(grad, chosen, arrays) if callable(grad) else grad
-            return paired(call, result, strict)
-        except Exception as error:
-            if isinstance(error, Misbehaviour) or not call.drawn:
-                raise
-            # The user has not seen this input, so the error must show it.
-            raise Misbehaviour(f"grad failed: {type(error).__name__}: {error}") from error
-
-    # A first call shows which inputs it has gradients for.
-    chosen = list(gradients(call.wanted(), call.checked(call.wanted()).arrays))
-    checked = call.on_arrays(chosen)
-    checked.by_hand = lambda *arrays: list(gradients(chosen, arrays).values())
-    checked.fixed = not callable(grad)
-    return checked
-
-
-def paired(call: Call, result: Any, strict: bool) -> dict[int, Array]:
-    """Pair gradients with the call's arrays: with all of them, or with those of floats."""
-    parts, wanted = split(call, result), call.wanted()
-    numbers = (
-        range(len(call.candidates)) if len(parts) == len(call.candidates) else call.floats()
-    )
-    pairs = zip(numbers, parts, strict=True) if len(parts) == len(numbers) else ()
-    gradients = {}
-    for number, part in pairs:
-        name, shape = call.names[number], numbers_in(call.candidates[number]).shape
-        if part is None and strict and number in wanted:
-            raise Misbehaviour(f"grad returns None for {name}, which needs a gradient.")
-        if part is None or (call.drawn and number not in wanted):
-            continue
-        gradients[number] = numbers_in(part)
-        if (found := np.shape(gradients[number])) != shape:
-            hint = " Is it transposed?" if found == shape[::-1] else ""
-            raise Misbehaviour(
-                f"The gradient of {name} has shape {found}, but {name} has shape {shape}.{hint}"
+    def __post_init__(self) -> None:
+        if not callable(self.f):
+            raise TypeError(
+                f"The first argument must be a function, not a {type(self.f).__name__}. For a "
+                "loss that you have already computed, write gradcheck(lambda: ..., model)."
             )
-    if not gradients:
-        raise ValueError(
-            f"grad must return one gradient for each of {', '.join(call.names)}, laid out "
-            "as the inputs are, with None for any that has none."
-        )
-    return gradients
+        self.op = op_behind(self.f)
+        self.constants = getattr(self.f, "keywords", {}) if self.op else {}
+        self.inputs = tuple(map(floats_as_array, self.inputs))
+        # By name: every array among the inputs, and the parameters of every model.
+        self.arrays: dict[str, Array] = {}
+        self.tensors: dict[str, Tensor] = {}  # those that `f` may hold, as a model does
+        self.leaves = [to_array(x) if is_numbers(x) else x for x in leaves(self.inputs)]
+        places = chain(*map(paths, self.inputs, input_names(self.f, len(self.inputs))))
+        self.leaf_names = list(map(self.add, self.leaves, places))
+        if is_module(self.f):
+            self.add(self.f, "f")
+        if not self.arrays:
+            raise TypeError(
+                "There is nothing to differentiate. Pass arrays, tensors or a model after "
+                "the function, as in gradcheck(f, x)."
+            )
+        floats = [name for name, x in self.arrays.items() if x.dtype.kind == "f"]
+        self.wanted = floats or list(self.arrays)  # those that surely need a gradient
+        near = [*self.leaves, *within_reach(self.f)]
+        moving = [x for x in near if is_module(x) or isinstance(x, np.random.Generator)]
+        self.restorers = list(restorers([moving, self.tensors], set()))
+
+    def add(self, leaf: Any, name: str) -> str:
+        """Keep the array that `leaf` is, and return its name. All else gets an empty name."""
+        for number, parameter in enumerate(leaf.parameters() if is_module(leaf) else ()):
+            self.add(parameter, f"parameters()[{number}]")
+        array = numbers_in(leaf)
+        if array is None or any(leaf is known for known in self.tensors.values()):
+            return ""
+        if isinstance(leaf, Tensor) and leaf.name and leaf.name not in self.arrays:
+            name = leaf.name
+        while name in self.arrays:
+            name += "_"
+        self.arrays[name] = array
+        if isinstance(leaf, Tensor) and leaf.node.total is not None:
+            self.tensors[name] = leaf
+        return name
+
+    def rewind(self, *error: object) -> None:
+        for restore in self.restorers:
+            restore()
+
+    __exit__ = rewind
+
+    def call(self, f: Callable[..., Any], values: dict[str, Any]) -> Any:
+        """Call `f` with `values`, tensors or arrays, in place of the arrays of those names."""
+        self.rewind()
+        for name in self.tensors.keys() & values:
+            value = values[name]
+            self.tensors[name].node = value.node if isinstance(value, Tensor) else Node(value)
+        if takes_arguments(f):
+            return f(*refill(self.inputs, map(values.get, self.leaf_names, self.leaves)))
+        if values.keys() - self.tensors:
+            raise TypeError(
+                "A function without arguments can only be checked against tensors or a model. "
+                "Let it take the arrays as its arguments."
+            )
+        return f()
 
 
-def split(call: Call, result: Any) -> list[Any]:
-    """The single gradients in what `grad` returned. Dicts match the inputs' by key."""
-    if not isinstance(result, list | tuple | dict):
-        return [result]
-    if len(call.candidates) == 1 and isinstance(result, list) and leaves(result)[0] is result:
-        return [result]  # one array, written as a list
-    if not any(map(is_module, call.leaves)):
-        inputs = call.inputs[0] if len(call.inputs) == 1 else call.inputs
-        outline = map_leaves(lambda leaf: "array", inputs)
-        try:
-            return leaves(result) if outline == "array" else leaves_like(outline, result)
-        except KeyError as error:
-            raise ValueError(f"grad must return a dict with the input's key {error}.") from None
-        except (ValueError, TypeError):
-            pass  # it may list only the gradients that there are
-    return list(result.values() if isinstance(result, dict) else result)
+def numbers_in(leaf: Any) -> Array:
+    """The array that `leaf` holds, or None if it is no input to differentiate."""
+    if isinstance(leaf, Tensor):
+        leaf = leaf.node.value
+    if not (hasattr(leaf, "__array__") or isinstance(leaf, Number | list)):
+        return None
+    if not hasattr(leaf, "iloc") and np.asarray(leaf).dtype.kind in "US":
+        return None
+    array = to_array(leaf, copy=None)
+    return None if array.dtype.kind == "b" else array
+
+
+def floats_as_array(x: Any) -> Any:
+    """Turn a tuple of numbers into an array if it holds floats; (2, 3) is a shape."""
+    is_array = type(x) is tuple and is_numbers(list(x)) and np.asarray(x).dtype.kind == "f"
+    return np.asarray(x) if is_array else x
+
+
+def takes_arguments(f: Callable[..., Any]) -> bool:
+    """False for a function that finds its tensors by itself."""
+    code = getattr(f, "__code__", None)
+    if code is None or code.co_flags & inspect.CO_VARARGS:
+        return True
+    return bool(code.co_argcount > inspect.ismethod(f))
+
+
+def op_behind(f: Any) -> Op | None:
+    """The op that `f` is, perhaps with constants from `functools.partial`."""
+    op = f.func if isinstance(f, partial) and not f.args else f
+    return op if isinstance(op, Op) else None
+
+
+def title(f: Any) -> str:
+    """What to call `f` in a sentence."""
+    name = op.name if (op := op_behind(f)) else getattr(f, "__name__", type(f).__name__)
+    return "the function" if name in ("<lambda>", "partial") else name
+
+
+def input_names(f: Any, count: int) -> list[str]:
+    """What `f` calls its inputs. An op's rule has them after `g` and `out`."""
+    if op := op_behind(f):
+        return argument_names(next(filter(None, op.rules), None), count, skip=2)
+    return argument_names(f, count)
+
+
+def paths(tree: Any, name: str) -> list[str]:
+    """How to write each leaf of `tree`, such as `params['w']`."""
+    if not isinstance(tree, dict | list | tuple) or is_numbers(tree):
+        return [] if tree is None else [name]
+    keys = tree if isinstance(tree, dict) else range(len(tree))
+    return [path for key in keys for path in paths(tree[key], f"{name}[{key!r}]")]

@@ -1,51 +1,60 @@
 """The function under test at one point, as a map between flat vectors, with its gradient."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
 
 from ...core.node import Node
-from ...core.op import Array, Op
 from ...core.sweep import sweep
 from ...tensor.modes import no_grad
 from ...tensor.tensor import Tensor, wrap
-from ...tensor.values import read_only, to_array
+from ...tensor.values import Array, read_only, to_array
 from ...transforms.pullback import Pullback
 from ...transforms.trees import leaves
 from ..inputs.layouts import duplicate
-from ..inputs.value_sets import Interval
-
-
-class Misbehaviour(Exception):
-    """A rule or a function failed in some other way than by a wrong slope."""
-
-    def __init__(self, message: str, op: Op | None = None) -> None:
-        super().__init__(message)
-        self.op = op
+from ..quotients.probe import Probe
+from ..results import GradientError
+from .by_hand import gradients
+from .case import Case
 
 
 @dataclass
 class CheckedFunction:
-    """A function, and the point at which to check it. The engine supplies the gradient."""
+    """A case as a function of the arrays of these names. The others are held constant."""
 
-    function: Callable[..., Any]  # takes one tensor for each of `arrays`
-    arrays: list[Array]
+    case: Case
     names: list[str]
-    plain: Callable[..., Any] | None = None  # the same on plain arrays, if that is possible
-    by_hand: Callable[..., list[Array]] | None = None  # takes the engine's place
-    fixed: bool = False  # whether `by_hand` knows the gradient at this point only
-    op: Op | None = None  # if the function is this one op and nothing else
-    domains: dict[int, Interval] = field(default_factory=dict)
-    order: int = 1
-    sample_higher_orders: bool = False  # enough when this is one point of many
+    plain: bool = False  # whether it gets plain arrays where only its value is needed
+    arrays: list[Array] = field(default_factory=list)  # the point; by default the case's
+    primal: "CheckedFunction | None" = None  # if this is the backward pass of that function
 
     def __post_init__(self) -> None:
+        self.arrays = self.arrays or [duplicate(self.case.arrays[name]) for name in self.names]
         self.x = flatten(self.arrays)
         self.spans = spans_of(self.arrays)  # where each array lies in x
+        self.order: int = self.primal.order + 1 if self.primal else 1
+        self.by_hand = self.case.grad is not None
+        self.fixed = self.by_hand and not callable(self.case.grad)  # known at this point only
+        self.op = None if self.by_hand else self.case.op
+        domains = dict(zip(self.case.leaf_names, self.case.domains, strict=False))
+        self.domains = [domains.pop(name, None) for name in self.names]
+
+    def __call__(self, *values: Array) -> Any:
+        if self.primal is None:
+            return self.case.call(self.case.f, dict(zip(self.names, values, strict=True)))
+        count = len(self.primal.names)
+        return tuple(Pullback(self.primal, values[:count]).pull(values[count:], sweep))
+
+    def derivative(self, upstream: Array) -> "CheckedFunction":
+        """The backward pass as a function, of our inputs and of the upstream gradient."""
+        seeds, name = self.shaped(upstream), "g" + "'" * (self.order - 1)
+        names = [name] if len(seeds) == 1 else [f"{name}[{i}]" for i in range(len(seeds))]
+        return CheckedFunction(self.case, self.names + names, True, self.arrays + seeds, self)
 
     def unflatten(self, x: Array) -> list[Array]:
         pairs = zip(self.spans, self.arrays, strict=True)
@@ -60,13 +69,8 @@ class CheckedFunction:
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
-        if self.plain is not None:
-            result = self.plain(*arrays)
-        else:
-            with no_grad():
-                result = self.function(*[wrap(Node(array)) for array in arrays])
-        if type(result) in (np.ndarray, np.float64) and result.dtype == np.float64:
-            return [np.asarray(result)]
+        with no_grad():
+            result = self(*(arrays if self.plain else map(wrap, map(Node, arrays))))
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
         parts = leaves(result)
@@ -75,8 +79,8 @@ class CheckedFunction:
     def value(self, x: Array) -> Array:
         """The flat outputs at a point near ours; NaN where the function has none."""
         arrays = self.unflatten(x)
-        for i, (low, high) in self.domains.items():
-            if not (low < arrays[i].min() and arrays[i].max() < high):
+        for array, domain in zip(arrays, self.domains, strict=True):
+            if domain and not (domain[0] < array.min() and array.max() < domain[1]):
                 return np.nan
         try:
             out = flatten(self.outputs(arrays))
@@ -87,7 +91,7 @@ class CheckedFunction:
     @cached_property
     def results(self) -> list[Array]:
         """The outputs at our own point."""
-        return [np.copy(out) for out in self.outputs([*map(duplicate, self.arrays)])]
+        return self.outputs([*map(duplicate, self.arrays)])
 
     @cached_property
     def out(self) -> Array:
@@ -98,49 +102,74 @@ class CheckedFunction:
         pairs = zip(spans_of(self.results), self.results, strict=True)
         return [upstream[span].reshape(out.shape) for span, out in pairs]
 
-    def record(self, arrays: Sequence[Array]) -> Pullback:
-        """Run the function on tracked copies of `arrays`, with their layouts and names."""
+    def record(self) -> Pullback:
+        """Run the function on tracked copies of the arrays, with their layouts and names."""
 
         def call(*tensors: Tensor) -> Any:
-            for tensor, array, name in zip(tensors, arrays, self.names, strict=True):
+            for tensor, array, name in zip(tensors, self.arrays, self.names, strict=True):
                 tensor.node.value, tensor.node.name = duplicate(array), name
-            return self.function(*tensors)
+            return self(*tensors)
 
         with no_grad():
-            return Pullback(call, tuple(arrays))
+            return Pullback(call, tuple(self.arrays))
 
-    def gradient(self, x: Array, upstream: Array) -> Array:
+    def gradient(self, upstream: Array) -> Array:
         """The flat gradient of `upstream @ value(x)` that is under test."""
-        arrays = self.arrays if x is self.x else self.unflatten(x)
-        if self.by_hand is not None:
-            return flatten(self.by_hand(*map(duplicate, arrays))) * upstream.max()
+        if self.by_hand:
+            found = gradients(self.case, self.names, self.arrays)
+            return flatten([found[name] for name in self.names]) * upstream.max()
         with no_grad():
-            return flatten(self.record(arrays).pull(self.shaped(upstream), watched_sweep))
+            return flatten(self.record().pull(self.shaped(upstream), watched_sweep))
 
     def upstreams(self, upstream: Array) -> dict[Node, Array]:
-        """The gradient at each node of the function's graph, oldest node first."""
-        pullback = self.record(self.arrays)
+        """The gradient at each node of the function's graph, newest node first."""
+        pullback = self.record()
         seeds = dict(zip(pullback.outputs, self.shaped(upstream), strict=True))
         grads = watched_sweep(seeds, wanted=pullback.between)
-        return dict(sorted(grads.items(), key=lambda item: item[0].number))
+        return dict(sorted(grads.items(), key=lambda item: -item[0].number))
 
-    def derivative(self, upstream: Array) -> "CheckedFunction":
-        """The backward pass as a function, of our inputs and of the upstream gradient."""
-        count, seeds = len(self.arrays), self.shaped(upstream)
+    def upstream(self, number: int = 2) -> Array:
+        """The upstream gradient of that number: ones, then 1, 2, 3, ..., then random ones.
 
-        def backward(*inputs: Array) -> tuple[Array, ...]:
-            return tuple(Pullback(self.function, inputs[:count]).pull(inputs[count:], sweep))
+        Those have mixed signs, because all ones would hide a transpose or a shuffle.
+        """
+        size = self.out.size
+        if self.by_hand or (size, number) == (1, 2):  # `grad` is that of the outputs' sum
+            return np.ones(size)
+        if number < 2:
+            return 1.0 + number * np.arange(size)
+        rng = np.random.default_rng(number)
+        values = rng.uniform(0.5, 2, size).round(2) * rng.permutation((-1) ** np.arange(size))
+        if number % 4 == 3:
+            values[rng.permutation(size)[: size // 3]] = 0
+        return values * {4: 5, 5: 500, 7: 2e-4}.get(number % 10, 1)
 
-        name = "g" + "'" * (self.order - 1)
-        names = [name] if len(seeds) == 1 else [f"{name}[{i}]" for i in range(len(seeds))]
-        return replace(
-            self,
-            function=backward,
-            arrays=self.arrays + seeds,
-            names=self.names + names,
-            plain=no_grad(backward),
-            order=self.order + 1,
-        )
+    def probe(self, upstream: Array) -> Probe:
+        """A probe that ignores the outputs that have no finite value."""
+        upstream = np.where(np.isfinite(self.out), upstream, 0.0)
+        return Probe(self.value, self.gradient, self.x, self.out, upstream)
+
+    def reached(self) -> set[str]:
+        """The arrays that a gradient reaches, as it does not reach an index."""
+        pullback = self.record()
+        nodes: set[Node | None] = set(pullback.outputs)
+        for node in pullback.between:
+            nodes.update(compress(node.inputs, node.op.rules if node.op else ()))
+        return {x for x, node in zip(self.names, pullback.inputs, strict=True) if node in nodes}
+
+
+def under_test(case: Case) -> CheckedFunction:
+    """The case as a function of the arrays that should get a gradient."""
+    if case.grad is not None:
+        return CheckedFunction(case, case.wanted, plain=True)
+    # An op may have None for a rule. Integers that a search drew beside floats are labels.
+    floats = [x for x in case.wanted if case.arrays[x].dtype.kind == "f" and not case.op]
+    names = []
+    for name in case.wanted if case.domains else case.arrays:
+        with suppress(Exception):  # it may well refuse a float for an index
+            if name in floats or name in CheckedFunction(case, [*floats, name]).reached():
+                names.append(name)
+    return CheckedFunction(case, names or case.wanted, plain=case.op is not None)
 
 
 def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
@@ -149,9 +178,8 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
 
     def arguments(node: Node) -> list[Array]:
         ops.append(node.op)
-        return [
-            read_only(x) if type(x) is np.ndarray else x for x in (node.value, *node.values)
-        ]
+        values = (node.value, *node.values)
+        return [read_only(x) if type(x) is np.ndarray else x for x in values]
 
     options["lift"] = arguments
     try:
@@ -165,13 +193,11 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
             message += "\nHint: Should a matrix be transposed?"
         elif "positional argument" in message:
             message += "\nHint: Does it take g, the output and each input, as in (g, out, x)?"
-        raise Misbehaviour(message, ops[-1]) from error
+        raise GradientError(message, op=ops[-1]) from error
 
 
 def flatten(arrays: Sequence[Array]) -> Array:
-    if len(arrays) == 1:
-        return np.asarray(arrays[0], np.float64).ravel()
-    return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
+    return np.concatenate([np.zeros(0), *arrays], axis=None)
 
 
 def spans_of(arrays: Sequence[Array]) -> list[slice]:

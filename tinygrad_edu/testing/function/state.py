@@ -7,7 +7,7 @@ more at the end leaves it as it was found.
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,19 +22,14 @@ def is_module(thing: Any) -> bool:
 
 
 def within_reach(f: Any) -> list[Any]:
-    """`f`, and what it holds or names: its closure, its globals, its bound arguments."""
+    """`f`, or what it holds or names: its closure, its globals, its bound arguments."""
     if isinstance(f, partial):
         return [*f.args, *f.keywords.values(), *within_reach(f.func)]
-    if inspect.ismethod(f):
-        return [f.__self__]
-    found = [f]
     if inspect.isfunction(f):
-        found += [f.__globals__.get(name) for name in f.__code__.co_names]
-        found += f.__defaults__ or ()
-        for cell in f.__closure__ or ():
-            with suppress(ValueError):  # a variable that has no value yet
-                found.append(cell.cell_contents)
-    return found
+        with suppress(ValueError):  # it uses a variable that has no value yet
+            closure, used, *_ = inspect.getclosurevars(f)
+            return [*closure.values(), *used.values(), *(f.__defaults__ or ())]
+    return [f.__self__ if inspect.ismethod(f) else f]
 
 
 def restorers(thing: Any, seen: set[int]) -> Iterator[Callable[[], object]]:
@@ -56,20 +51,3 @@ def restorers(thing: Any, seen: set[int]) -> Iterator[Callable[[], object]]:
         parts = vars(thing).values()
     for part in parts:
         yield from restorers(part, seen)
-
-
-@contextmanager
-def held_still(f: Any, inputs: Iterable[Any] = ()) -> Iterator[Callable[[], None]]:
-    """Give a function that restores the models and generators that `f` can be seen to use."""
-    things = [*inputs, *within_reach(f)]
-    moving = [x for x in things if is_module(x) or isinstance(x, np.random.Generator)]
-    steps = list(restorers(moving, set()))
-
-    def rewind() -> None:
-        for restore in steps:
-            restore()
-
-    try:
-        yield rewind
-    finally:
-        rewind()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.op import Array
+from ...expressions import nested
 
 # How to write each layout, for an array written as {0}.
 SOURCE = {
@@ -36,15 +37,14 @@ def duplicate(x: Array) -> Array:
 
 
 def source(x: Any) -> str:
-    """Python source for an array, with its exact values and its layout, or for a constant."""
-    if isinstance(x, type) and issubclass(x, np.generic):
-        return f"np.{x.__name__}"
-    if not isinstance(x, np.ndarray):
-        return repr(x)
-    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
-    return SOURCE[layout_of(x)].format(f"np.array({text})")
+    """Python source for constants and arrays, with their exact values and their layouts."""
+    return ast.unparse(nested(x, atom))
 
 
 def atom(x: Any) -> ast.expr:
-    """`source`, as `expressions` takes it."""
-    return ast.Name(source(x))
+    if isinstance(x, type) and issubclass(x, np.generic):
+        return ast.Name(f"np.{x.__name__}")
+    if not isinstance(x, np.ndarray):
+        return ast.Name(repr(x))
+    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
+    return ast.Name(SOURCE[layout_of(x)].format(f"np.array({text})"))

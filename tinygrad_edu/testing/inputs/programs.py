@@ -16,31 +16,30 @@ from .layouts import atom, source
 MAX_SIZE = 64  # elements in one intermediate value
 LIMIT = 100.0  # a step whose result is larger goes through arctan, so that nothing overflows
 
-# Each is defined for all real inputs. {0} and {1} are earlier values.
-SMOOTH_UNARY = """
+# Each is defined for all real inputs. {0} and {1} are earlier values. The constants at the
+# kinks are ones that no step is likely to give.
+UNARY = """
     -{0} | 2.5 * {0} | {0} - 1 | {0} ** 2 | np.sin({0}) | np.cos({0}) | np.tanh({0})
     | np.arctan({0}) | np.exp(np.sin({0})) | np.log(1 + {0} ** 2) | np.sqrt(1 + {0} * {0})
     | 1 / (2 + np.cos({0})) | np.transpose({0}) | np.ravel({0}) | np.expand_dims({0}, 0)
     | np.sum({0}) | np.mean({0}) | np.stack([{0}, {0}])
+    | np.abs({0} - 0.137) | np.maximum({0}, 0.219) | np.clip({0}, -0.713, 0.917)
 """
-SMOOTH_BINARY = """
+BINARY = """
     {0} + {1} | {0} - {1} | {0} * {1} | {0} / (1 + {1} ** 2) | np.logaddexp({0}, {1})
     | (2 + np.sin({0})) ** np.cos({1}) | {0} @ {1} | {0} @ np.transpose({1})
     | np.concatenate([np.ravel({0}), np.ravel({1})]) | np.expand_dims({0}, -1) * np.ravel({1})
+    | np.maximum({0}, {1} + 0.173) | np.minimum({0}, {1} - 0.291)
+    | np.where({0} > 0.119, {0} + 0 * {1}, {1} + 0 * {0})
 """
-SMOOTH_ALONG = """
+ALONG = """
     np.sum({0}, axis={axis}) | np.mean({0}, axis={axis}, keepdims=True)
     | np.var({0}, axis={axis}) | np.cumsum({0}, axis={axis}) | np.roll({0}, 1, axis={axis})
     | np.prod(2 + np.sin({0}), axis={axis}) | np.swapaxes({0}, 0, {axis})
     | np.concatenate([{0}, {0}], axis={axis})
+    | np.max({0}, axis={axis}) | np.min({0}, axis={axis}, keepdims=True)
 """
-# The constants are ones that no step is likely to give.
-KINKED_UNARY = "np.abs({0} - 0.137) | np.maximum({0}, 0.219) | np.clip({0}, -0.713, 0.917)"
-KINKED_BINARY = """
-    np.maximum({0}, {1} + 0.173) | np.minimum({0}, {1} - 0.291)
-    | np.where({0} > 0.119, {0} + 0 * {1}, {1} + 0 * {0})
-"""
-KINKED_ALONG = "np.max({0}, axis={axis}) | np.min({0}, axis={axis}, keepdims=True)"
+KINKED = "abs|max|min|clip|where"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,11 +63,6 @@ class Program:
 
     def __repr__(self) -> str:
         return f"{self.source}inputs = [{', '.join(map(source, self.inputs))}]"
-
-
-def templates(smooth: str, kinked: str, kinks: bool) -> st.SearchStrategy[str]:
-    texts = smooth.split("|") + (kinked.split("|") if kinks else [])
-    return st.sampled_from([text.strip() for text in texts])
 
 
 def indices(shape: tuple[int, ...]) -> st.SearchStrategy[Any]:
@@ -126,12 +120,9 @@ def programs(draw: st.DrawFn, max_steps: int = 8, kinks: bool = True) -> Program
 @st.composite
 def steps(draw: st.DrawFn, a: str, b: str, shape: tuple[int, ...], kinks: bool) -> str:
     """An expression in the earlier values `a`, which has `shape`, and `b`."""
-    kind = draw(st.sampled_from(["unary", "binary", "binary", "along", "index"]))
-    if kind == "binary":
-        return draw(templates(SMOOTH_BINARY, KINKED_BINARY, kinks)).format(a, b)
-    if kind == "unary" or not shape:
-        return draw(templates(SMOOTH_UNARY, KINKED_UNARY, kinks)).format(a)
-    if kind == "along":
-        axis = draw(st.integers(-len(shape), len(shape) - 1))
-        return draw(templates(SMOOTH_ALONG, KINKED_ALONG, kinks)).format(a, axis=axis)
-    return ast.unparse(subscript(ast.Name(a), draw(indices(shape)), atom))
+    kind = draw(st.sampled_from([UNARY, BINARY, BINARY, *([ALONG, "index"] if shape else [])]))
+    if kind == "index":
+        return ast.unparse(subscript(ast.Name(a), draw(indices(shape)), atom))
+    forms = [form.strip() for form in kind.split("|") if kinks or not re.search(KINKED, form)]
+    axis = draw(st.integers(-len(shape), len(shape) - 1)) if kind == ALONG else None
+    return draw(st.sampled_from(forms)).format(a, b, axis=axis)

@@ -5,29 +5,19 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from random import Random
 from typing import Any, TypeVar
 
 import hypothesis
 import numpy as np
-from hypothesis import HealthCheck, Phase, configuration
+from hypothesis import Phase, configuration
 from hypothesis import strategies as st
-from hypothesis.errors import Flaky
+from hypothesis.errors import Flaky, NoSuchExample
 
 Fault = TypeVar("Fault")
 
 ROUND = 12  # examples; in a longer run, Hypothesis mostly varies the ones it already has
 HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
-SETTINGS = hypothesis.settings(
-    hypothesis.settings.get_profile("default"),  # not the profile that the user has loaded
-    phases=[Phase.generate, Phase.shrink],
-    database=None,
-    deadline=None,
-    derandomize=False,
-    print_blob=False,
-    report_multiple_bugs=False,
-    suppress_health_check=list(HealthCheck),
-    verbosity=hypothesis.Verbosity.quiet,
-)
 
 
 def smallest_fault(
@@ -43,24 +33,29 @@ def smallest_fault(
     rounds = -(-examples // ROUND)
     if rounds < len(kinds):  # too few to go round, so each round covers several
         kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),  # not the profile that the user has loaded
+        max_examples=min(examples, ROUND),
+        phases=[Phase.generate, Phase.shrink],
+        database=None,
+        deadline=None,
+        verbosity=hypothesis.Verbosity.quiet,
+    )
     faults: list[Fault] = []
-    with no_files(), suppress(Found, Flaky):  # a fault that comes and goes is a fault too
+
+    def fails(drawn: Any) -> bool:
+        if (fault := check(drawn)) is not None:
+            faults.append(fault)
+        return fault is not None
+
+    with no_files():
         for number in range(rounds):
-
-            @hypothesis.seed(seed * rounds + number)
-            @hypothesis.settings(SETTINGS, max_examples=min(examples, ROUND))
-            @hypothesis.given(kinds[number % len(kinds)])
-            def attempt(drawn: Any) -> None:
-                if (fault := check(drawn)) is not None:
-                    faults.append(fault)
-                    raise Found
-
-            attempt()
-    return faults[-1] if faults else None
-
-
-class Found(Exception):
-    """Tells Hypothesis to shrink the current input."""
+            kind, rng = kinds[number % len(kinds)], Random(seed * rounds + number)
+            with suppress(NoSuchExample, Flaky):  # a fault that comes and goes is a fault too
+                hypothesis.find(kind, fails, settings=settings, random=rng)
+            if faults:
+                return faults[-1]
+    return None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ Sizes stay between 1e-6 and 1e3: enough to overflow `exp`, but not a product.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -56,15 +57,9 @@ VALUE_SETS = {
 def value_sets(domain: Interval) -> list[list[float]]:
     """Every value set, fitted to an open interval, and one more that is close to its ends."""
     low, high = domain
-    fitted = [
-        [fit(value, low, high) for value in value_set] for value_set in VALUE_SETS.values()
-    ]
+    fitted = [[fit(x, low, high) for x in values] for values in VALUE_SETS.values()]
     gaps = [min(high - low, 1.0) * gap for gap in decades(-6, -1)]
-    ends = [
-        float(f"{end + sign * gap:.15g}")
-        for gap in gaps
-        for end, sign in ((low, 1), (high, -1))
-    ]
+    ends = [float(f"{x:.15g}") for gap in gaps for x in (low + gap, high - gap)]
     inside = [[x for x in value_set if low < x < high] for value_set in [*fitted, ends]]
     return [value_set for value_set in inside if value_set] or [[low / 2 + high / 2]]
 
@@ -82,26 +77,17 @@ def fit(value: float, low: float, high: float) -> float:
 
 def interval(domain: Any) -> Interval | range:
     """Check one input's domain. None, for the whole or for one end, means no limit."""
-    if isinstance(domain, range):
-        if not domain:
-            raise ValueError(f"The domain {domain} holds no number.")
+    if isinstance(domain, range) and domain:
         return domain
-    if domain is None:
-        return REALS
-    try:
-        low, high = domain
-        bounds = (
-            -np.inf if low is None else float(low),
-            np.inf if high is None else float(high),
-        )
-    except (TypeError, ValueError):
-        bounds = (np.nan, np.nan)
-    if not bounds[0] < bounds[1]:
-        raise ValueError(
-            f"A domain is an open interval (low, high) such as (0, np.inf), or a range of "
-            f"whole numbers such as range(3), not {domain!r}."
-        )
-    return bounds
+    with suppress(TypeError, ValueError):
+        low, high = REALS if domain is None else domain
+        ends = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+        if ends[0] < ends[1]:
+            return ends
+    raise ValueError(
+        "A domain is an open interval (low, high) such as (0, np.inf), or a range of whole "
+        f"numbers such as range(3). But {domain!r} is neither, or holds no number."
+    )
 
 
 def intervals(domain: Any, count: int) -> list[Interval | range]:

@@ -1,7 +1,7 @@
 """A function near one point: how it changes along a direction, and what its gradient claims.
 
 The function is seen as a map between flat vectors. With an upstream gradient u, the claim
-is the gradient of `u @ f(x)`, so along a direction v it promises the slope `claim @ v`.
+is the gradient of `u @ f(x)`, so along a direction v it gives the slope `claim @ v`.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Probe:
     """A function, its gradient, a point, the output there, and an upstream gradient."""
 
     value: Callable[[Array], Array]
-    gradient: Callable[[Array, Array], Array]
+    gradient: Callable[[Array], Array]  # at x, for an upstream gradient
     x: Array
     out: Array
     upstream: Array
@@ -36,7 +36,11 @@ class Probe:
 
     @cached_property
     def claim(self) -> Array:
-        return self.gradient(self.x, self.upstream)
+        return self.gradient(self.upstream)
+
+    def terms(self, direction: Array) -> Array:
+        """The terms of the claimed slope. Only the elements that move have one."""
+        return self.claim[direction != 0] * direction[direction != 0]
 
     def pool(self, terms: Array) -> Array:
         """Set the unweighted outputs to 0, even a NaN, and sum the rest in groups if many."""
@@ -63,19 +67,18 @@ class Probe:
         """The textbook quotient."""
         return float((self.change(h * direction) - self.change(-h * direction)).sum() / (2 * h))
 
-    def confirm(
-        self, direction: Array, slope: float, size: float
-    ) -> tuple[float, float] | None:
-        """A central quotient that matches `slope` to seven digits of `size`, with its error.
+    def confirm(self, direction: Array, slope: float, size: float) -> tuple[float, ...]:
+        """A central quotient that matches `slope` to seven digits of `size`, and its error.
 
-        Such a match is not chance. It takes a few calls, and a table takes sixty.
+        Empty if there is none. Such a match is not chance. It takes a few calls, and a table
+        takes sixty.
         """
         scale = self.scale_along(direction)
         h = 1e-5 * scale
         if slope == 0:
             error = EPSILON * self.size.sum() / (1000 * h)
             moves = (self.change(k * h * direction).any() for k in (1000, -1000, 1, -1))
-            return (0.0, error) if error < 1e-9 and not any(moves) else None
+            return (0.0, error) if error < 1e-9 and not any(moves) else ()
         for _ in range(2):
             left, right = -self.change(-h * direction) / h, self.change(h * direction) / h
             central = float((left + right).sum() / 2)
@@ -86,13 +89,12 @@ class Probe:
             # Try once more: with a longer step if noise is the problem, else a shorter one.
             excess = 20 * noise / (AGREEMENT * size)
             h = min(h * excess, 1e-2 * max(scale, 1)) if excess > 2 else h / 100
-        return None
+        return ()
 
     def slope(self, direction: Array) -> float:
         """The best measurement of the slope, without using the claim. NaN if there is none."""
         guess = self.central(direction, 3e-5 * self.scale_along(direction))
-        found = self.confirm(direction, guess, abs(guess))
-        if found is not None:
+        if found := self.confirm(direction, guess, abs(guess)):
             return found[0]
         table = self.table(direction)
         slopes = table.readings()[-1]
@@ -107,9 +109,3 @@ class Probe:
         """How much the outputs differ between two points whose elements are below 1."""
         a, b = np.random.default_rng(0).uniform(0.1, 1, (2, len(self.x)))
         return float(np.abs(self.pool(self.upstream * (self.value(a) - self.value(b)))).sum())
-
-
-def terms_along(gradient: Array, direction: Array) -> Array:
-    """The terms of the slope that a gradient promises. Only moved elements have one."""
-    moved = direction != 0
-    return gradient[moved] * direction[moved]

@@ -21,7 +21,7 @@ SAFETY = 20  # error estimates are rough, so error bars are this many of them wi
 FINE_ROWS = 6  # steps so small that all a smooth function shows there is its noise
 
 
-@dataclass(frozen=True)
+@dataclass
 class Slopes:
     """The slope of each output to the left and to the right of a point."""
 
@@ -29,22 +29,14 @@ class Slopes:
     error: Array  # (side, output); infinite where a side has no slope
     noise: Array  # (output,): the rounding error in one value of the function
 
-    @property
-    def kinked(self) -> Array:
-        """Which outputs have two slopes that differ by more than their error bars."""
-        return np.abs(self.sides[1] - self.sides[0]) > self.error.sum(axis=0)
-
-    @property
-    def best(self) -> Array:
-        """One slope for each output: the more precise side, or the middle of a kink."""
+    def __post_init__(self) -> None:
+        # An output has a kink if its two slopes differ by more than their error bars.
+        kinked = np.abs(self.sides[1] - self.sides[0]) > self.error.sum(axis=0)
         precise = np.where(self.error[0] < self.error[1], self.sides[0], self.sides[1])
         precise[np.isinf(self.error).all(axis=0)] = np.nan
-        return np.where(self.kinked, self.sides.mean(axis=0), precise)
-
-    def total(self) -> tuple[float, float]:
-        """The least and the greatest slope of the outputs' sum: equal, except at a kink."""
-        low, high = np.where(self.kinked, np.sort(self.sides, axis=0), self.best).sum(axis=1)
-        return float(low), float(high)
+        self.best = np.where(kinked, self.sides.mean(axis=0), precise)  # one for each output
+        # The least and the greatest slope of the outputs' sum: equal, except at a kink.
+        self.ends = np.where(kinked, np.sort(self.sides, axis=0), precise).sum(axis=1).tolist()
 
 
 class QuotientTable:
@@ -59,15 +51,15 @@ class QuotientTable:
     ) -> None:
         bottom, rise = np.log(1e-13 * scale), np.log(RATIO)
         steps = np.exp(np.arange(bottom, np.log(largest) + rise, rise))
-        self.scale = scale
-        self.steps = steps[:, None]
-        self.size = size
+        self.size, self.scale, self.steps = size, scale, steps[:, None]
         # Negating the left side makes both sides rise where the function does.
         self.changes = np.array([[-change(-h) for h in steps], [change(h) for h in steps]])
         self.changes[~np.isfinite(self.changes)] = np.nan
         self.quotients = self.changes / self.steps
-        self.roughness = roughness(self.changes)
+        # What is left of five neighbouring values once the cubic through them is taken out.
+        self.roughness = np.fmax(*np.abs(cancel(self.changes, range(4))))
         self.span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))  # the largest change
+        self.still = self.span == 0  # the outputs that no step moved at all
 
     def readings(self) -> list[Slopes]:
         """The slopes, and a second reading if the function may be noisier than it looks.
@@ -84,7 +76,8 @@ class QuotientTable:
 
     def slopes(self, noise: Array) -> Slopes:
         """Extrapolate the quotients to a step of zero, and keep the best row."""
-        estimates = extrapolate(self.quotients)
+        # Richardson extrapolation: remove the errors in h, h**2 and h**3.
+        estimates = cancel(self.quotients, range(1, 4)) / np.prod(1 - RATIO ** -np.arange(1, 4))
         drift = np.abs(np.diff(estimates, axis=1))
         drift[:, 1:] = np.maximum(drift[:, 1:], drift[:, :-1])  # one could be small by luck
         rows = drift.shape[1]
@@ -114,7 +107,7 @@ class QuotientTable:
     def fine_noise(self) -> Array:
         """The roughness of each output at the smallest steps that move it."""
         first = (self.changes != 0).any(axis=0).argmax(axis=0)
-        rough = np.nan_to_num(np.fmax(self.roughness[0], self.roughness[1]))
+        rough = np.nan_to_num(self.roughness)
         row = np.arange(len(rough))[:, None]
         # An output that is constant over large steps is flat, not rounded.
         rounded = self.steps[first, 0] < 1e-11 * self.steps[-1]
@@ -124,8 +117,7 @@ class QuotientTable:
 
     def coarse_noise(self) -> Array:
         """The highest roughness that is small and about equal over several rows, like noise."""
-        rough = np.fmax(self.roughness[0], self.roughness[1])
-        windows = sliding_window_view(rough, 4, axis=0)
+        windows = sliding_window_view(self.roughness, 4, axis=0)
         top = windows.max(axis=-1)
         level = top < 30 * windows.min(axis=-1)
         # Small is what float32 would lose, rounding either the output or the input.
@@ -141,27 +133,11 @@ class QuotientTable:
     def stairs(self, noise: Array) -> Array:
         """Which outputs are flat at first, and then jump further than float64 would round."""
         flat = (self.changes[:, :2] == 0).all(axis=1).any(axis=0)
-        return flat & (noise > 1000 * EPSILON * (self.size + self.span)) & ~self.still()
-
-    def still(self) -> Array:
-        """Which outputs no step moved at all."""
-        return self.span == 0
+        return flat & (noise > 1000 * EPSILON * (self.size + self.span)) & ~self.still
 
 
-def cancel(rows: Array, power: int) -> Array:
-    """Combine neighbouring rows so that a term in h**power drops out."""
-    return rows[:, :-1] - rows[:, 1:] / RATIO**power
-
-
-def extrapolate(quotients: Array) -> Array:
-    """Richardson extrapolation: remove the errors in h, h**2 and h**3 from the quotients."""
-    for power in (1, 2, 3):
-        quotients = cancel(quotients, power) / (1 - RATIO**-power)
-    return quotients
-
-
-def roughness(changes: Array) -> Array:
-    """What is left of five neighbouring values once the cubic through them is taken out."""
-    for power in (0, 1, 2, 3):
-        changes = cancel(changes, power)
-    return np.abs(changes)
+def cancel(rows: Array, powers: range) -> Array:
+    """Combine neighbouring rows so that the terms in these powers of h drop out."""
+    for power in powers:
+        rows = rows[:, :-1] - rows[:, 1:] / RATIO**power
+    return rows

@@ -7,12 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.op import Array
-from ..examine import probe_at, random_upstream
 from ..function.checked import CheckedFunction
-from ..quotients.directions import MAX_ELEMENTS, axis
+from ..quotients.directions import MAX_ELEMENTS, along
 from ..quotients.judge import Comparison
-
-CLOSE = 1e-5
+from ..quotients.probe import Probe
 
 
 def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
@@ -26,12 +24,8 @@ def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
             "Each element's gradient is possible by itself, but not all of them together. "
             "Elements that tie must share the gradient."
         )
-    # A shrunk input is so simple that many patterns fit it, so use an irregular one nearby.
-    rng = np.random.default_rng(0)
-    irregular = [x * rng.uniform(0.9, 1, x.shape) + 0.01 * (x == 0) for x in checked.arrays]
-    nearby = replace(checked, arrays=[np.asarray(x) for x in irregular])
     try:
-        found = next(patterns(checked if checked.fixed else nearby, number), None)
+        found = next(patterns(nearby(checked, 0.9, 1), number), None)
     except Exception:  # the function may well refuse an input that we made up
         found = None
     if found is None and comparison.low < comparison.high:
@@ -39,29 +33,33 @@ def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
     return found
 
 
-def close(a: Array, b: Array) -> bool:
+def nearby(checked: CheckedFunction, least: float, most: float) -> CheckedFunction:
+    """The function at an irregular point: a shrunk one is so simple that many patterns fit."""
+    shares = np.random.default_rng(0).uniform(least, most, checked.x.size)
+    arrays = checked.unflatten(shares * checked.x + 0.01 * (checked.x == 0))
+    return checked if checked.fixed else replace(checked, arrays=arrays)
+
+
+def close(a: Array, b: Array, tolerance: float = 1e-5) -> bool:
     scale = np.abs(b).max()
-    return np.shape(a) == np.shape(b) and bool(np.abs(a - b).max() <= CLOSE * scale)
+    return np.shape(a) == np.shape(b) and bool(np.abs(a - b).max() <= tolerance * scale)
 
 
 def patterns(checked: CheckedFunction, number: int) -> Iterator[str]:
     """The known mistakes that fit the whole gradient of one input, likeliest first."""
-    size, span, shape = checked.out.size, checked.spans[number], checked.arrays[number].shape
-    by_hand = checked.by_hand is not None
-    probe = probe_at(checked, np.ones(size) if by_hand else np.abs(random_upstream(size)) + 0.3)
-    indices = np.arange(span.start, span.stop)
+    array, g = checked.arrays[number], np.abs(checked.upstream()) + 0.3
+    indices = np.arange(checked.x.size)[checked.spans[number]]
     if len(indices) > MAX_ELEMENTS:
         indices = np.random.default_rng(0).choice(indices, 10, replace=False)
-    claimed = probe.claim[indices]
-    measured = np.array([probe.slope(axis(probe.x, index)) for index in indices])
 
-    def claim_with(upstream: Array) -> Array:
-        return checked.gradient(checked.x, upstream)[indices]
+    def slopes(probe: Probe) -> tuple[Array, Array]:
+        return probe.claim[indices], np.array([probe.slope(along(probe.x, i)) for i in indices])
 
-    if not by_hand and claimed.any():
-        if close(claim_with(2 * probe.upstream), claimed):
+    claimed, measured = slopes(checked.probe(g))
+    if claimed.any() and not checked.by_hand:
+        if close(checked.gradient(2 * g)[indices], claimed):
             yield "The rule ignores the upstream gradient. Multiply by g."
-        if not all(close(claim_with(k * probe.upstream), k * claimed) for k in (-1, 1000)):
+        if not all(close(checked.gradient(k * g)[indices], k * claimed) for k in (-1, 1000)):
             yield "The rule is not linear in the upstream gradient g, as every rule must be."
     if not np.isfinite(measured).all() or close(claimed, measured):
         return
@@ -72,69 +70,51 @@ def patterns(checked: CheckedFunction, number: int) -> Iterator[str]:
     if close(-claimed, measured):
         yield "The sign is flipped."
     factor = float(claimed @ measured / (measured @ measured))
-    if close(claimed, factor * measured) and holds_elsewhere(checked, indices[0], factor):
-        fraction = f", that is 1/{1 / factor:.6g} of it" if 0 < abs(factor) < 0.51 else ""
-        yield f"It is off by a constant factor: {factor:.6g} times the true gradient{fraction}."
-    if len(indices) == span.stop - span.start:
-        yield from transposes(checked, number, probe.upstream, claimed, measured.reshape(shape))
-        yield from mix_ups(checked, probe.upstream, measured.reshape(shape))
-
-
-def holds_elsewhere(checked: CheckedFunction, index: int, factor: float) -> bool:
-    """Whether the factor is the same at another point: at one element, any error is one."""
-    if checked.fixed:
-        return bool(checked.x.size > 1)
-    # Each element shrinks by its own share, or a ratio such as a / b would pass for constant.
-    shares = np.random.default_rng(0).uniform(0.5, 0.8, checked.x.size)
-    moved = replace(checked, arrays=checked.unflatten(shares * checked.x))
-    size = moved.out.size
-    probe = probe_at(moved, np.ones(size) if moved.by_hand else random_upstream(size))
-    ratio = probe.claim[index] / probe.slope(axis(probe.x, index))
-    return bool(abs(ratio - factor) <= 1e-3 * abs(factor - 1))
-
-
-def mix_ups(checked: CheckedFunction, upstream: Array, measured: Array) -> Iterator[str]:
-    """The hints for a right formula in the wrong rule, or with its arguments swapped."""
-    if checked.op is None or checked.order > 1:
-        return
-    g, out, inputs = checked.shaped(upstream)[0], checked.results[0], checked.arrays
-    if len(checked.op.rules) == 1:
-        arguments = [g, *inputs, out]
-        advice = (
-            "The input and the output are mixed up. A rule gets (g, out, x), in that order."
-        )
-    else:
-        arguments = [g, out, *inputs]
-        advice = (
-            "Another input's rule fits this one. Give the rules in the order of the inputs."
-        )
-    for rule in filter(None, checked.op.rules):
-        with suppress(Exception):  # the rule was not written for these arguments
-            if close(rule(*map(np.copy, arguments)), measured):
-                yield advice
+    # At one element and one point, any error is a factor. So try a second point as well.
+    if close(claimed, factor * measured) and (checked.x.size > 1 or not checked.fixed):
+        there, right = slopes(nearby(checked, 0.5, 0.8).probe(g))
+        if close(there - right, (factor - 1) * right, 1e-3):
+            part = f", that is 1/{1 / factor:.6g} of it" if 0 < abs(factor) < 0.51 else ""
+            yield f"It is off by a constant factor: {factor:.6g} times the true gradient{part}."
+    if len(indices) == array.size:
+        yield from transposes(checked, number, g, claimed, measured)
+        yield from mix_ups(checked, g, measured.reshape(array.shape))
 
 
 def transposes(
-    checked: CheckedFunction, number: int, upstream: Array, claimed: Array, measured: Array
+    checked: CheckedFunction, number: int, g: Array, claimed: Array, measured: Array
 ) -> Iterator[str]:
     """The hints for a gradient whose numbers are right, but in the wrong places."""
-    span = checked.spans[number]
-    if measured.ndim > 1 and close(claimed, measured.mT.ravel()):
+    span, shape = checked.spans[number], checked.arrays[number].shape
+    if len(shape) > 1 and close(claimed, measured.reshape(shape).mT.ravel()):
         yield "The gradient is transposed."
     for other, x in enumerate(checked.arrays):
         if x.ndim > 1 and x.shape[-1] == x.shape[-2] and other != number:
-            arrays = [a.mT if a is x else a for a in checked.arrays]
-            swapped = replace(checked, arrays=arrays)
-            if close(swapped.gradient(swapped.x, upstream)[span], measured.ravel()):
+            swapped = replace(checked, arrays=[a.mT if a is x else a for a in checked.arrays])
+            if close(swapped.gradient(g)[span], measured):
                 yield f"{checked.names[other]} should be transposed in the rule."
-    if upstream.size == measured.size:
-        step = np.zeros_like(checked.x)
-        step[span] = 1e-6 * upstream
+    if g.size == measured.size:
+        step = along(checked.x, span, 1e-6 * g)
         forward = (checked.value(checked.x + step) - checked.value(checked.x - step)) / 2e-6
         if close(claimed, forward):
             yield (
                 "The Jacobian is transposed: the rule moves g the way that the forward "
                 "function moves its input, but it must move it back."
             )
-    if close(np.sort(claimed), np.sort(measured.ravel())):
+    if close(np.sort(claimed), np.sort(measured)):
         yield "The right numbers are in the wrong places. Is something transposed or reshaped?"
+
+
+def mix_ups(checked: CheckedFunction, g: Array, measured: Array) -> Iterator[str]:
+    """The hints for a right formula in the wrong rule, or with its arguments swapped."""
+    if checked.op is None or checked.order > 1:
+        return
+    values = [*checked.results, *checked.arrays]
+    advice = "Another input's rule fits this one. Give the rules in the order of the inputs."
+    if len(checked.op.rules) == 1:
+        values.reverse()
+        advice = "The input and the output are mixed up. The order is (g, out, x)."
+    for rule in filter(None, checked.op.rules):
+        with suppress(Exception):  # the rule was not written for these arguments
+            if close(rule(*checked.shaped(g), *values), measured):
+                yield advice
