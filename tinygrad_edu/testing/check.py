@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor.errors import check_count, non_finite_story
+from ..tensor.modes import no_grad
 from ..tensor.values import Array, to_array
 from ..transforms.trees import leaves, refill
 from .examine import check_point, check_repeatable
@@ -55,8 +56,7 @@ def gradcheck(
     __tracebackhide__ = True
     check_options(order, grad, upstream)
     report = Report(title(f))
-    report.examples = 1
-    with np.errstate(all="ignore"), Case(f, inputs, order, grad, strict) as case:
+    with np.errstate(all="ignore"), no_grad(), Case(f, inputs, order, grad, strict) as case:
         checked = under_test(case)
         check_value(checked)
         try:
@@ -123,7 +123,7 @@ def numerical_grad(f: Callable[..., Any], x: Any, h: float | None = None) -> Any
     """
     if h is not None and not 0 < h < np.inf:
         raise ValueError(f"The step h must be a positive number, not {h!r}.")
-    with np.errstate(all="ignore"), Case(f, [x]) as case:
+    with np.errstate(all="ignore"), no_grad(), Case(f, [x]) as case:
         names = [name for name in case.arrays if name in case.leaf_names or is_module(x)]
         checked = CheckedFunction(case, names, plain=True)
         try:

@@ -109,7 +109,7 @@ def tally(checked: CheckedFunction, probe: Probe, report: Report) -> None:
         else:
             not_finite.append(comparison)
             comparison = replace(comparison, verdict=Verdict.INFINITE)
-        report.add(checked.order, checked.names[number], comparison)
+        report.add((checked.order, checked.names[number]), comparison)
     # Where one slope really is infinite, its NaN may spread to others through a right rule.
     if not_finite and not singular:
         raise Mismatch(op=checked.op, checked=checked, comparison=not_finite[0])

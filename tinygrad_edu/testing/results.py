@@ -37,84 +37,72 @@ class GradientError(AssertionError):
 
 
 class Report:
-    """The outcome of a check that passed. Print it to see what was compared."""
+    """The outcome of a check that passed. Print it to see what was compared.
+
+    `compared` counts the slopes that were found right, and `kinks` those of them at a kink.
+    `inconclusive` counts the others. `max_error` is the largest relative difference.
+    """
 
     passed = True  # a check that fails raises instead
 
-    def __init__(self, name: str, seed: int | None = None) -> None:
+    def __init__(self, name: str, seed: int | None = None, examples: int = 1) -> None:
         self.name, self.seed = name, seed
-        self.examples = 0  # how many points were tried
+        self.compared = self.kinks = self.inconclusive = 0
+        self.max_error = 0.0
+        self.examples = examples  # how many points were tried
         self.skipped = 0  # those at which the function has no finite value
-        self.tallies: dict[Row, Counter[Verdict]] = defaultdict(Counter)
-        self.worst: dict[Row, float] = {}  # the largest relative differences
-        self.sampled: set[Row] = set()  # those that were checked along random directions
         self.held: list[str] = []  # the inputs that were held constant
+        self.tallies: dict[Row, Counter[Verdict]] = defaultdict(Counter)
+        self.worst: dict[Row, float] = defaultdict(float)  # `max_error`, for each row
+        self.sampled: set[Row] = set()  # the rows that were checked along random directions
 
-    def add(self, order: int, name: str, found: Comparison) -> None:
-        row, size = (order, name), max(abs(found.claimed), abs(found.measured))
+    def add(self, row: Row, found: Comparison) -> None:
         self.tallies[row][found.verdict] += 1
+        self.compared += found.verdict not in DOUBTS
+        self.inconclusive += found.verdict in DOUBTS
+        self.kinks += found.verdict is Verdict.SUBGRADIENT
         if np.count_nonzero(found.direction) > 1:
             self.sampled.add(row)
+        size = max(abs(found.claimed), abs(found.measured))
         if found.verdict is Verdict.AGREES and size > 100 * found.error:  # else both are zero
-            difference = abs(found.claimed - found.measured) / size
-            self.worst[row] = max(self.worst.get(row, 0.0), difference)
+            self.worst[row] = max(self.worst[row], abs(found.claimed - found.measured) / size)
+            self.max_error = max(self.max_error, self.worst[row])
 
-    def count(self, *verdicts: Verdict) -> int:
-        return sum(tally[verdict] for tally in self.tallies.values() for verdict in verdicts)
-
-    @property
-    def compared(self) -> int:
-        """How many slopes were compared and found right, those at kinks included."""
-        return self.count(Verdict.AGREES, Verdict.SUBGRADIENT)
-
-    @property
-    def kinks(self) -> int:
-        """How many of those lay at a kink."""
-        return self.count(Verdict.SUBGRADIENT)
-
-    @property
-    def inconclusive(self) -> int:
-        """How many slopes could be neither confirmed nor refuted."""
-        return self.count(*DOUBTS)
-
-    @property
-    def max_error(self) -> float:
-        """The largest relative difference between a gradient and its quotient."""
-        return max(self.worst.values(), default=0.0)
-
-    def doubts(self) -> Counter[str]:
-        """The inconclusive comparisons, by their reason."""
-        return +Counter({doubt.value: self.count(doubt) for doubt in DOUBTS})
-
-    def gaps(self) -> list[str]:
-        """What could not be compared, in words."""
-        lines = [f"{n} inconclusive: {why}" for why, n in self.doubts().most_common()]
-        skipped = f"{self.skipped} inputs skipped: the function is not finite there"
-        return [*lines, skipped] if self.skipped else lines
+    def notes(self) -> list[str]:
+        """What was not compared, and why."""
+        counts = sum(self.tallies.values(), Counter()).most_common()
+        lines = [f"{n} inconclusive: {why}" for why, n in counts if why in DOUBTS]
+        if self.skipped:
+            lines.append(f"{self.skipped} inputs skipped: the function is not finite there")
+        return [*lines, f"Held constant: {', '.join(self.held)}"] if self.held else lines
 
     def require_comparisons(self, order: int) -> None:
         """Fail a check that has, at some order, compared nothing."""
         done = {n for (n, _), tally in self.tallies.items() if tally.keys() - DOUBTS}
         if missing := set(range(1, order + 1)) - done:
-            what = "gradient" if 1 in missing else f"derivative of order {min(missing)}"
-            start = f"The check of {self.name} is inconclusive: no {what} could be compared."
-            cure = ["Give it a domain."] if self.skipped else []
-            raise GradientError("\n".join([start, *self.gaps(), *cure]))
+            start = f"The check of {self.name} is inconclusive"
+            lines = [
+                f"{start}: no {derivative(min(missing))} could be compared.",
+                *self.notes(),
+            ]
+            raise GradientError("\n".join(lines) + ". Give it a domain." * bool(self.skipped))
 
     def __repr__(self) -> str:
+        checked = self.examples - self.skipped
+        where = "" if self.seed is None else f" at {checked} inputs (seed {self.seed})"
         rows = [("input", "agree  at kinks  inconclusive  largest difference")]
         for row in sorted(self.tallies, key=lambda row: row[0]):
             (order, name), tally = row, self.tallies[row]
             label = name + "*" * (row in self.sampled) + f" (order {order})" * (order > 1)
             agree, kinks = tally[Verdict.AGREES], tally[Verdict.SUBGRADIENT]
-            worst = f"{self.worst[row]:.0e}" if self.worst.get(row) else "0" if agree else "-"
+            worst = f"{self.worst[row]:.0e}" if self.worst[row] else "0" if agree else "-"
             doubts = tally.total() - agree - kinks
             rows.append((label, f"{agree:5}{kinks:10}{doubts:14}{worst:>20}"))
         width = max(len(label) for label, _ in rows)
-        checked = self.examples - self.skipped
-        where = "" if self.seed is None else f" at {checked} inputs (seed {self.seed})"
-        lines = [f"The gradient of {self.name} passed{where}."]
-        lines += [f"{label:<{width}}  {counts}" for label, counts in rows]
+        lines = [f"{label:<{width}}  {counts}" for label, counts in rows]
         lines += ["* checked along random directions"] if self.sampled else []
-        held = [f"Held constant: {', '.join(self.held)}"] if self.held else []
-        return "\n".join(lines + self.gaps() + held)
+        return "\n".join([f"The gradient of {self.name} passed{where}.", *lines, *self.notes()])
+
+
+def derivative(order: int) -> str:
+    return {1: "gradient", 2: "second derivative"}.get(order, f"derivative of order {order}")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ..core.op import Op
 from ..tensor.errors import check_count
+from ..tensor.modes import no_grad
 from .check import check_options
 from .examine import check_point
 from .function.case import Case, op_behind, title
@@ -78,7 +79,7 @@ def verify(
         for arrays in arrays_by_value_set(signature, domain)
     ]
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
-    report = Report(title(f), seed)
+    report = Report(title(f), seed, examples=0)
 
     def attempt(drawn: tuple[Any, Any, int]) -> tuple[CheckedFunction, GradientError] | None:
         constants, arrays, number = drawn
@@ -96,7 +97,7 @@ def verify(
                 return checked, fault
         return None
 
-    with quietly():
+    with quietly(), no_grad():
         if found := smallest_fault(attempt, kinds, seed, examples):
             checked, fault = found
             with checked.case:

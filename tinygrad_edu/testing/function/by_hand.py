@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.op import Array
+from ...tensor.modes import set_recording
 from ...transforms.trees import is_numbers, leaves, leaves_like, map_leaves
 from ..inputs.layouts import duplicate
 from ..results import GradientError
@@ -12,6 +13,7 @@ from .case import Case, numbers_in
 from .state import is_module
 
 
+@set_recording(True)  # `grad` may call backward()
 def gradients(case: Case, names: list[str], arrays: list[Array]) -> dict[str, Array]:
     """What `grad` gives for these arrays. It is a function of the inputs, or its result."""
     values = dict(zip(names, map(duplicate, arrays), strict=True))

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...core.node import Node
 from ...core.sweep import sweep
-from ...tensor.modes import no_grad
 from ...tensor.tensor import Tensor, wrap
 from ...tensor.values import Array, read_only, to_array
 from ...transforms.pullback import Pullback
@@ -69,11 +68,10 @@ class CheckedFunction:
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
-        with no_grad():
-            result = self(*(arrays if self.plain else map(wrap, map(Node, arrays))))
+        result = self(*(arrays if self.plain else map(wrap, map(Node, arrays))))
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
-        parts = leaves(result)
+        parts = leaves(result) if isinstance(result, (tuple, list, dict)) else [result]
         return [to_array(p.node.value if isinstance(p, Tensor) else p, float) for p in parts]
 
     def value(self, x: Array) -> Array:
@@ -110,16 +108,14 @@ class CheckedFunction:
                 tensor.node.value, tensor.node.name = duplicate(array), name
             return self(*tensors)
 
-        with no_grad():
-            return Pullback(call, tuple(self.arrays))
+        return Pullback(call, tuple(self.arrays))
 
     def gradient(self, upstream: Array) -> Array:
         """The flat gradient of `upstream @ value(x)` that is under test."""
         if self.by_hand:
             found = gradients(self.case, self.names, self.arrays)
             return flatten([found[name] for name in self.names]) * upstream.max()
-        with no_grad():
-            return flatten(self.record().pull(self.shaped(upstream), watched_sweep))
+        return flatten(self.record().pull(self.shaped(upstream), watched_sweep))
 
     def upstreams(self, upstream: Array) -> dict[Node, Array]:
         """The gradient at each node of the function's graph, newest node first."""
@@ -197,7 +193,7 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
 
 
 def flatten(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.zeros(0), *arrays], axis=None)
+    return np.concatenate([np.zeros(0), *[array.ravel() for array in arrays]])
 
 
 def spans_of(arrays: Sequence[Array]) -> list[slice]:

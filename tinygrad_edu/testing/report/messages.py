@@ -13,8 +13,7 @@ from ..examine import Mismatch, examine
 from ..function.case import Case, input_names, title
 from ..function.checked import CheckedFunction, flatten
 from ..inputs.layouts import source
-from ..quotients.judge import Verdict
-from ..results import GradientError, Report
+from ..results import GradientError, Report, derivative
 from .hints import hint
 
 MAX_NODES = 200  # to check of each op; a long loop repeats the same few
@@ -31,7 +30,7 @@ def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
         lines = describe(fault, title(case.f), error)
     if fault.op is None and case.grad is None and case.upstream is not None:
         try:
-            error.hint = f"Each rule is right by itself. {check_each_op(checked)}"
+            error.hint = check_each_op(checked)
         except GradientError as inner:
             lines += [f"The rule of {inner.op.name} is at fault."] if inner.op else []
             lines += [str(inner)] if isinstance(fault, Mismatch) and str(inner) else []
@@ -74,8 +73,6 @@ def describe(mismatch: Mismatch, name: str, error: GradientError) -> list[str]:
         steps = [f"{checked.locate(i)[2]} by {comparison.direction[i]:g}" for i in moved[:6]]
         steps += [f"{len(moved) - 6} more elements"] if len(moved) > 6 else []
         where = f"along a step that moves {' and '.join(steps)}"
-    what = {1: "gradient", 2: "second derivative"}.get(checked.order)
-    what = what or f"derivative of order {checked.order}"
     who = "the rule gives" if checked.op else "backward gives"
     who = "grad gives" if checked.by_hand else who
     measured = f"{comparison.measured + 0.0:.9g} ± {comparison.error:.0e}"
@@ -83,7 +80,7 @@ def describe(mismatch: Mismatch, name: str, error: GradientError) -> list[str]:
         error.allowed = comparison.low, comparison.high
         measured = f"anything from {comparison.low:.6g} to {comparison.high:.6g} (a kink)"
     return [
-        f"The {what} of {name} is wrong {where}:",
+        f"The {derivative(checked.order)} of {name} is wrong {where}:",
         f"  {who:<23}{comparison.claimed + 0.0:.9g}",
         f"  {'the quotients give':<23}{measured}",
     ]
@@ -105,15 +102,12 @@ def check_each_op(whole: CheckedFunction) -> str:
         alone = CheckedFunction(case, chosen, plain=True)
         report, usable = Report(op.name), np.isfinite(g).all() and g.any()
         examine(alone, flatten([g]) if usable else alone.upstream(), report)
-        if report.count(Verdict.SUBGRADIENT, Verdict.EDGE, Verdict.JUMP):
+        if report.kinks or report.inconclusive:
             kinked.add(op.name)
-    dropped = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
-    if not (names := " and ".join(sorted(kinked))):
-        return f"So probably {dropped}, and its share of the gradient is dropped."
-    return (
-        f"But the formula passes through a kink of {names}, or a slope that is infinite or "
-        f"overflows. There the chain rule need not hold. Or else {dropped}."
-    )
+    cause = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
+    if names := " or ".join(sorted(kinked)):
+        cause += f", or {names} is at a kink or a pole, where the chain rule need not hold"
+    return f"Each rule is right by itself. So probably {cause}."
 
 
 def reproduction(case: Case, upstream: Any) -> str:
