@@ -9,9 +9,8 @@ relu: passed.
 
 from . import engine, rules, models  # noqa: F401, I001 (they add their exercises in this order)
 from .checks import backward_of, same_as
-from .exercise import EXERCISES, TRACKS, Exercise, add, show
+from .exercise import EXERCISES, TRACKS, Exercise, add, homework_files, show
 from .grading import Feedback, WrongAnswer, check, feedback
-from .homework import homework_files
 
 __all__ = ["EXERCISES", "TRACKS", "Exercise", "Feedback", "WrongAnswer", "add", "backward_of"]
 __all__ += ["check", "feedback", "homework_files", "same_as", "show"]

@@ -5,8 +5,8 @@ import runpy
 from pathlib import Path
 
 from ..console import printable
+from .exercise import homework_files
 from .grading import explain
-from .homework import homework_files
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
-"""An exercise is one record. Its starter file is made from it."""
+"""An exercise is one record. Its starter file and its test file are made from it."""
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
@@ -11,6 +11,13 @@ from ..console import printable
 
 TRACKS = {"engine": "Build your own engine", "rules": "Backward rules", "models": "The models"}
 EXERCISES: dict[str, "Exercise"] = {}  # in the order of the course
+
+TEST = """\
+from pathlib import Path
+
+import pytest
+
+from tinygrad_edu.exercises import feedback
 
 
 @dataclass
@@ -73,3 +80,15 @@ def show(name: str | None = None) -> None:
     """Print the starter of an exercise, or without a name, the list of all exercises."""
     rows = [f"{e.track:<8}{e.name:<24}{e.title}" for e in EXERCISES.values()]
     print(printable("\n".join(rows) if name is None else find(name).starter))
+
+
+def homework_files(only: Sequence[str] = ()) -> dict[str, str]:
+    """The text of each file, by its path. `only` may list tracks and exercises."""
+    for name in set(only) - set(TRACKS):
+        find(name)
+    files = {"README.md": README, "pytest.ini": "[pytest]\npython_files = tests/test_*.py\n"}
+    for number, e in enumerate(EXERCISES.values(), 1):
+        if not only or e.name in only or e.track in only:
+            files[e.file] = e.starter
+            files[f"tests/test_{number:02}_{e.track}_{e.name}.py"] = TEST.format(**vars(e))
+    return files

@@ -28,11 +28,11 @@ def check_point(checked: CheckedFunction, upstream: Array, report: Report) -> No
     check_repeatable(checked)
     if checked.by_hand:  # a first call shows which inputs `grad` has gradients for
         checked = CheckedFunction(case, [*gradients(case, checked.names, checked.arrays)], True)
-    elif case.strict:
-        check_strictly(CheckedFunction(case, case.wanted))
     report.held = [name for name in case.arrays if name not in checked.names]
     case.upstream = upstream
     examine(checked, upstream, report)
+    if case.strict and not checked.by_hand:
+        check_strictly(CheckedFunction(case, case.wanted))
 
 
 def check_repeatable(checked: CheckedFunction) -> None:
@@ -47,21 +47,18 @@ def check_repeatable(checked: CheckedFunction) -> None:
 
 def check_strictly(checked: CheckedFunction) -> None:
     """Refuse a rule of the user's that is None, or that leaves a sum to the engine."""
-    for node, g in checked.upstreams(np.ones(checked.out.size)).items():
+    for node in checked.record().between:
         if not isinstance(op := node.op, Op):
             continue
-        names = input_names(op, len(op.rules))
+        names, g = input_names(op, len(op.rules)), np.ones_like(node.value)
         for rule, x, name in zip(op.rules, node.inputs, names, strict=True):
             if x is None or not x.tracked:
                 continue
-            start = f"The rule of {op.name} for its input {name}"
-            if rule is None:
-                raise GradientError(f"{start} is None.", op=op)
-            shape = np.shape(rule(g, node.value, *node.values, **node.constants))
+            shape = rule and np.shape(rule(g, node.value, *node.values, **node.constants))
             if shape != x.value.shape:
-                cure = f"Sum over the axes along which {name} was broadcast."
-                message = f"{start} returns shape {shape}, not {x.value.shape}. {cure}"
-                raise GradientError(message, op=op)
+                start = f"The rule of {op.name} for its input {name}"
+                fault = f"returns shape {shape}, not {x.value.shape}. Sum over broadcast axes."
+                raise GradientError(f"{start} {fault if rule else 'is None.'}", op=op)
 
 
 def examine(checked: CheckedFunction, upstream: Array, report: Report) -> None:

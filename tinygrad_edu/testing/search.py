@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,20 +10,23 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from ..core.op import Op
+from ..core.op import Array, Op
 from ..tensor.errors import check_count
 from ..tensor.modes import no_grad
 from .check import check_options
 from .examine import check_point
 from .function.case import Case, op_behind, title
-from .function.checked import CheckedFunction, under_test
+from .function.checked import CheckedFunction, flatten, under_test
 from .inputs.shrinking import quietly, smallest_fault
 from .inputs.signature import parse
 from .inputs.value_sets import REALS, intervals
-from .report.forward import check_forward
+from .quotients.probe import AGREEMENT
 from .report.messages import failure
 from .results import GradientError, Report
 from .strategies import arrays_by_value_set
+
+ROUNDING = 1e-13  # two right formulas may differ by this much where a value is nearly zero
+NO_VALUE = (np.linalg.LinAlgError, ArithmeticError)  # as for the inverse of a singular matrix
 
 
 def verify(
@@ -51,7 +55,7 @@ def verify(
     An op's own record supplies a signature, a domain and constants that are left out. It
     returns a `Report`, or raises `GradientError` with the simplest failing input it can find.
 
-    >>> from tinygrad_edu import Op
+    >>> from tinygrad_edu import Array, Op
     >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
     >>> verify(cube, "(...)").passed
     True
@@ -104,3 +108,50 @@ def verify(
                 raise failure(checked, fault) from fault.__cause__
     report.require_comparisons(order)
     return report
+
+
+def check_forward(checked: CheckedFunction) -> bool:
+    """Raise if the function crashes or has a wrong value. Return whether it is finite."""
+    case, name = checked.case, title(checked.case.f)
+    try:
+        results = checked.results
+    except NO_VALUE:
+        results = None
+    except Exception as error:
+        raise GradientError(
+            f"The forward pass of {name} failed: {type(error).__name__}: {error}\n"
+            "If it need not take this input, narrow the signature or give a domain. For "
+            "labels or indices, the domain is a range.",
+            op=checked.op,
+        ) from error
+    if case.reference is not None:
+        other = Case(partial(case.reference, **case.constants), case.inputs)
+        with suppress(*NO_VALUE):
+            if story := difference(results, CheckedFunction(other, other.wanted, plain=True)):
+                raise GradientError(f"The value of {name} {story}", op=checked.op)
+        case.reference = None  # the value is right, so any fault is in the gradient
+    return results is not None and bool(np.isfinite(checked.out).all())
+
+
+def difference(results: list[Array] | None, trusted: CheckedFunction) -> str | None:
+    """Say how `results` differ from the reference's, if they do. None stands for no value."""
+    want = trusted.out
+    if results is None:
+        return "is missing, but the reference has one." if np.isfinite(want).all() else None
+    found, right = (", ".join(str(x.shape) for x in xs) for xs in (results, trusted.results))
+    if found != right:
+        return f"has shape {found}, but the reference's has shape {right}."
+    # Rounding errors in the inputs may move an output this far. A jump does not count.
+    shakes = 1e-12 * trusted.x * np.random.default_rng(0).normal(size=(3, trusted.x.size))
+    moves = [[abs(trusted.value(trusted.x + k * x) - want) for k in (1, -1)] for x in shakes]
+    allowed = ROUNDING + AGREEMENT * abs(want) + np.nan_to_num(np.min(moves, 1)).max(axis=0)
+    got = flatten(results)
+    for index in np.flatnonzero(np.isfinite(want) & ~(abs(got - want) <= allowed)):
+        element = np.unravel_index(index, results[0].shape) if len(results) == 1 else ()
+        where = f" at element {list(map(int, element))}" if element else ""
+        return (
+            f"differs from the reference{where}:\n"
+            f"  the function gives     {got[index]:.12g}\n"
+            f"  the reference gives    {want[index]:.12g}"
+        )
+    return None

@@ -117,13 +117,6 @@ class CheckedFunction:
             return flatten([found[name] for name in self.names]) * upstream.max()
         return flatten(self.record().pull(self.shaped(upstream), watched_sweep))
 
-    def upstreams(self, upstream: Array) -> dict[Node, Array]:
-        """The gradient at each node of the function's graph, newest node first."""
-        pullback = self.record()
-        seeds = dict(zip(pullback.outputs, self.shaped(upstream), strict=True))
-        grads = watched_sweep(seeds, wanted=pullback.between)
-        return dict(sorted(grads.items(), key=lambda item: -item[0].number))
-
     def upstream(self, number: int = 2) -> Array:
         """The upstream gradient of that number: ones, then 1, 2, 3, ..., then random ones.
 

@@ -16,7 +16,6 @@ from ..quotients.probe import Probe
 def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
     """A sentence on what may be wrong with the gradient."""
     moved = np.flatnonzero(comparison.direction)
-    number = checked.locate(moved[0])[0]
     if not np.isfinite(comparison.claimed):
         return "Look for 0/0, inf/inf or an overflow in the rule, and write it another way."
     if 1 < len(moved) <= MAX_ELEMENTS:  # tied elements, and not a random direction
@@ -24,13 +23,11 @@ def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
             "Each element's gradient is possible by itself, but not all of them together. "
             "Elements that tie must share the gradient."
         )
-    try:
-        found = next(patterns(nearby(checked, 0.9, 1), number), None)
-    except Exception:  # the function may well refuse an input that we made up
-        found = None
-    if found is None and comparison.low < comparison.high:
+    with suppress(Exception):  # no pattern fits, or it refuses the input that we made up
+        return next(patterns(nearby(checked, 0.9, 1), checked.locate(moved[0])[0]))
+    if comparison.low < comparison.high:
         return "At a kink, the gradient must lie between the slopes on its two sides."
-    return found
+    return None
 
 
 def nearby(checked: CheckedFunction, least: float, most: float) -> CheckedFunction:
@@ -47,7 +44,7 @@ def close(a: Array, b: Array, tolerance: float = 1e-5) -> bool:
 
 def patterns(checked: CheckedFunction, number: int) -> Iterator[str]:
     """The known mistakes that fit the whole gradient of one input, likeliest first."""
-    array, g = checked.arrays[number], np.abs(checked.upstream()) + 0.3
+    g = np.abs(checked.upstream()) + 0.3
     indices = np.arange(checked.x.size)[checked.spans[number]]
     if len(indices) > MAX_ELEMENTS:
         indices = np.random.default_rng(0).choice(indices, 10, replace=False)
@@ -76,45 +73,33 @@ def patterns(checked: CheckedFunction, number: int) -> Iterator[str]:
         if close(there - right, (factor - 1) * right, 1e-3):
             part = f", that is 1/{1 / factor:.6g} of it" if 0 < abs(factor) < 0.51 else ""
             yield f"It is off by a constant factor: {factor:.6g} times the true gradient{part}."
-    if len(indices) == array.size:
-        yield from transposes(checked, number, g, claimed, measured)
-        yield from mix_ups(checked, g, measured.reshape(array.shape))
+    if len(indices) == checked.arrays[number].size:
+        yield from mix_ups(checked, number, g, measured.reshape(checked.arrays[number].shape))
 
 
-def transposes(
-    checked: CheckedFunction, number: int, g: Array, claimed: Array, measured: Array
-) -> Iterator[str]:
-    """The hints for a gradient whose numbers are right, but in the wrong places."""
-    span, shape = checked.spans[number], checked.arrays[number].shape
-    if len(shape) > 1 and close(claimed, measured.reshape(shape).mT.ravel()):
+def mix_ups(checked: CheckedFunction, number: int, g: Array, right: Array) -> Iterator[str]:
+    """The hints for right numbers in the wrong places, or a right rule given wrong values."""
+    span, probe = checked.spans[number], checked.probe(g)
+    claimed = probe.claim[span]
+    if right.ndim > 1 and close(claimed, right.mT.ravel()):
         yield "The gradient is transposed."
     for other, x in enumerate(checked.arrays):
         if x.ndim > 1 and x.shape[-1] == x.shape[-2] and other != number:
             swapped = replace(checked, arrays=[a.mT if a is x else a for a in checked.arrays])
-            if close(swapped.gradient(g)[span], measured):
+            if close(swapped.gradient(g)[span], right.ravel()):
                 yield f"{checked.names[other]} should be transposed in the rule."
-    if g.size == measured.size:
-        step = along(checked.x, span, 1e-6 * g)
-        forward = (checked.value(checked.x + step) - checked.value(checked.x - step)) / 2e-6
-        if close(claimed, forward):
-            yield (
-                "The Jacobian is transposed: the rule moves g the way that the forward "
-                "function moves its input, but it must move it back."
-            )
-    if close(np.sort(claimed), np.sort(measured)):
+    if g.size == right.size:
+        up, down = (checked.value(probe.x + along(probe.x, span, h * g)) for h in (1e-6, -1e-6))
+        if close(claimed, (up - down) / 2e-6):
+            yield "The Jacobian is transposed: the rule moves g forward, but must move it back."
+    if close(np.sort(claimed), np.sort(right.ravel())):
         yield "The right numbers are in the wrong places. Is something transposed or reshaped?"
-
-
-def mix_ups(checked: CheckedFunction, g: Array, measured: Array) -> Iterator[str]:
-    """The hints for a right formula in the wrong rule, or with its arguments swapped."""
-    if checked.op is None or checked.order > 1:
-        return
     values = [*checked.results, *checked.arrays]
     advice = "Another input's rule fits this one. Give the rules in the order of the inputs."
-    if len(checked.op.rules) == 1:
+    if checked.op and len(checked.op.rules) == 1:
         values.reverse()
         advice = "The input and the output are mixed up. The order is (g, out, x)."
-    for rule in filter(None, checked.op.rules):
+    for rule in filter(None, checked.op.rules if checked.op and checked.order == 1 else ()):
         with suppress(Exception):  # the rule was not written for these arguments
-            if close(rule(*checked.shaped(g), *values), measured):
+            if close(rule(*checked.shaped(g), *values), right):
                 yield advice

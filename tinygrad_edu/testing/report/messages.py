@@ -11,7 +11,7 @@ import numpy as np
 from ...core.op import Op
 from ..examine import Mismatch, examine
 from ..function.case import Case, input_names, title
-from ..function.checked import CheckedFunction, flatten
+from ..function.checked import CheckedFunction, flatten, watched_sweep
 from ..inputs.layouts import source
 from ..results import GradientError, Report, derivative
 from .hints import hint
@@ -39,9 +39,8 @@ def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
     if isinstance(fault, Mismatch) and error.hint is None:
         error.hint = hint(fault.checked, fault.comparison)
         if fault.checked.order > 1:
-            error.hint = (
-                f"{error.hint or ''} Does the rule take values out of the graph?".strip()
-            )
+            cut = "Does the rule take values out of the graph?"
+            error.hint = f"{error.hint} {cut}" if error.hint else cut
     lines += [f"Hint: {error.hint}"] if error.hint else []
 
     if case.upstream is not None:
@@ -88,11 +87,14 @@ def describe(mismatch: Mismatch, name: str, error: GradientError) -> list[str]:
 
 def check_each_op(whole: CheckedFunction) -> str:
     """Check each node of the graph alone. If none fails, say what else the cause may be."""
-    upstreams = whole.upstreams(whole.case.upstream)
+    pullback = whole.record()
+    seeds = dict(zip(pullback.outputs, whole.shaped(whole.case.upstream), strict=True))
+    upstreams = watched_sweep(seeds, wanted=pullback.between)
     counts: Counter[Op] = Counter()
     kinked = set()
-    for node, g in upstreams.items():
-        if (op := node.op) is None or counts[op] == MAX_NODES:
+    for node in reversed(pullback.between):
+        op, g = node.op, upstreams.get(node)
+        if op is None or g is None or counts[op] == MAX_NODES:
             continue
         counts[op] += 1
         inputs = zip(input_names(op, len(op.rules)), op.rules, node.inputs, strict=True)
