@@ -20,6 +20,22 @@ import pytest
 from tinygrad_edu.exercises import feedback
 
 
+def test_{name}():
+    passed, text = feedback("{name}", Path(__file__).parent.parent / "{file}")
+    if not passed:
+        pytest.fail(text, pytrace=False)
+"""
+README = """\
+# Exercises
+
+Each task is a comment in its file. Replace `raise NotImplementedError` by your code.
+You need `tinygrad_edu` and `pytest`. Each folder other than `tests` is one track.
+
+    pytest -x          # stop at the first exercise that does not pass yet
+    pytest -k rules    # grade one track, or one exercise
+"""
+
+
 @dataclass
 class Exercise:
     """A task, and the test of an answer to it."""

@@ -14,6 +14,7 @@ from .function.case import Case, takes_arguments, title
 from .function.checked import CheckedFunction, flatten, under_test
 from .function.state import is_module
 from .quotients.directions import along
+from .quotients.table import measure
 from .report.messages import failure
 from .results import GradientError, Report
 
@@ -133,7 +134,7 @@ def numerical_grad(f: Callable[..., Any], x: Any, h: float | None = None) -> Any
         probe = checked.probe(np.ones(checked.out.size))
         slopes = np.full(checked.x.size, np.nan)
         for index in np.flatnonzero(np.isfinite(checked.x) & np.isfinite(checked.out).all()):
-            direction = along(checked.x, index)
-            slopes[index] = probe.slope(direction) if h is None else probe.central(direction, h)
+            axis = along(checked.x, index)
+            slopes[index] = probe.sides(axis, h).sum() / 2 if h else measure(probe, axis)
     gradients = checked.unflatten(slopes)
     return gradients if is_module(x) else refill(case.inputs[0], gradients)

@@ -24,15 +24,16 @@ class Mismatch(GradientError):
 
 def check_point(checked: CheckedFunction, upstream: Array, report: Report) -> None:
     """Check a function that has a value, with the options of its case."""
-    case = checked.case
     check_repeatable(checked)
+    case = checked.case
+    case.upstream = upstream
     if checked.by_hand:  # a first call shows which inputs `grad` has gradients for
         checked = CheckedFunction(case, [*gradients(case, checked.names, checked.arrays)], True)
-    report.held = [name for name in case.arrays if name not in checked.names]
-    case.upstream = upstream
-    examine(checked, upstream, report)
-    if case.strict and not checked.by_hand:
+    elif case.strict:
+        checked.gradient(upstream)  # a rule that crashes is reported as usual
         check_strictly(CheckedFunction(case, case.wanted))
+    report.held = [name for name in case.arrays if name not in checked.names]
+    examine(checked, upstream, report)
 
 
 def check_repeatable(checked: CheckedFunction) -> None:

@@ -14,7 +14,7 @@ from ...expressions import subscript
 from .layouts import atom, source
 
 MAX_SIZE = 64  # elements in one intermediate value
-LIMIT = 100.0  # a step whose result is larger goes through arctan, so that nothing overflows
+LIMIT = 100.0  # and their size, so that nothing overflows
 
 # Each is defined for all real inputs. {0} and {1} are earlier values. The constants at the
 # kinks are ones that no step is likely to give.
@@ -82,7 +82,8 @@ def evaluate(expression: str, values: dict[str, Array]) -> Array:
         value = np.asarray(eval(expression, {"np": np}, values))
     except (ValueError, IndexError):
         return None
-    return value if 0 < value.size <= MAX_SIZE and value.ndim <= 4 else None
+    fits = 0 < value.size <= MAX_SIZE and value.ndim <= 4 and np.abs(value).max() <= LIMIT
+    return value if fits else None
 
 
 @st.composite
@@ -104,9 +105,7 @@ def programs(draw: st.DrawFn, max_steps: int = 8, kinks: bool = True) -> Program
         a, b = draw(names), draw(names)
         expression = draw(steps(a, b, values[a].shape, kinks))
         if evaluate(expression, values) is None:
-            expression = f"{a} * np.mean({b})"
-        if np.abs(evaluate(expression, values)).max() > LIMIT:
-            expression = f"np.arctan({expression})"
+            expression = f"np.sin({a}) * np.mean({b})"
         name = f"v{len(lines)}"
         values[name] = evaluate(expression, values)
         lines.append(f"    {name} = {expression}")

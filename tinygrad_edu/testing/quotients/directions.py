@@ -84,9 +84,8 @@ def find_element(probe: Probe, wrong: Comparison) -> Comparison:
         claimed = probe.terms(direction).sum()
         if not np.isfinite(claimed):
             return np.inf
-        h = 1e-6 * probe.scale_along(direction)
-        left, right = -probe.change(-h * direction).sum(), probe.change(h * direction).sum()
-        return float(np.abs(claimed - np.clip(claimed, *sorted([left / h, right / h]))))
+        sides = probe.sides(direction, 1e-6 * probe.scale_along(direction)).sum(axis=1)
+        return float(np.abs(claimed - np.clip(claimed, *sorted(sides))))
 
     indices = np.flatnonzero(wrong.direction)
     while len(indices) > 1:

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...core.op import Array
 from .kinks import MAX_FLIPS, Neighbourhood
-from .probe import AGREEMENT, Probe
-from .table import SAFETY, QuotientTable, Slopes
+from .probe import AGREEMENT, EPSILON, Probe
+from .table import FINE_ROWS, SAFETY, QuotientTable, Slopes
 
 USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing
 
@@ -61,16 +61,16 @@ def compare(probe: Probe, direction: Array) -> Comparison:
         slope, error = confirmed
         return Comparison(probe, direction, claimed, slope, slope, error)
 
-    table, comparisons = probe.table(direction), []
+    table, comparisons = QuotientTable(probe, direction), []
     for slopes in table.readings():
         found = Comparison(probe, direction, claimed, *slopes.ends)
         found.verdict = weigh(found, table, slopes)
         comparisons.append(found)
     best = min(comparisons, key=lambda found: RANK.get(found.verdict, 0))
-    if best.verdict is Verdict.NOISE and len(table.still) == len(probe.out):
+    if best.verdict is Verdict.NOISE and len(table.span) == len(probe.out):
         # A huge output that this direction does not move may hide the others in its noise.
-        upstream = np.where(table.still, 0.0, probe.upstream)
-        if np.any(upstream != probe.upstream) and not table.still.all():
+        upstream = np.where(table.span == 0, 0.0, probe.upstream)
+        if np.any(upstream != probe.upstream) and table.span.any():
             return compare(replace(probe, upstream=upstream), direction)
     return best
 
@@ -82,7 +82,7 @@ def weigh(found: Comparison, table: QuotientTable, slopes: Slopes) -> Verdict:
     unit = np.abs(probe.upstream).max() * np.abs(found.direction).max()
     # A rule rounds too: 1 - tanh(x)**2 is only good to 1e-16, however small it is. That error
     # depends on how steep the function is elsewhere, which we cannot see where it is flat.
-    steep = table.steepest()
+    steep = np.nan_to_num(np.abs(table.quotients[:, -FINE_ROWS:])).max(axis=(0, 1)).sum()
     steep = max(steep, unit) if steep >= 1e4 * size else steep
     rounding = 1e-13 * min(steep, 1e3 * unit)
     error = found.error = float(slopes.error.max(axis=0).sum() + rounding)
@@ -119,18 +119,23 @@ def explain_gap(found: Comparison, gap: float, table: QuotientTable, slopes: Slo
     if np.all((finest != 0) & (np.abs(finest - claimed) < gap / 10)):
         return Verdict.NOISE
     # Or it may be a step function, too fine to tell from rounding, whose slope is zero.
-    stairs = table.stairs(slopes.noise)
+    # Such an output is flat at first, and then jumps further than float64 would round.
+    flat = (table.changes[:, :2] == 0).all(axis=1).any(axis=0) & (table.span > 0)
+    stairs = flat & (slopes.noise > 1000 * EPSILON * (table.size + table.span))
     if stairs.any() and abs(claimed - slopes.best[~stairs].sum()) < gap / 10:
         return Verdict.JUMP
     # A number below 1e-308 has few digits, so log(softmax(z)) may be right only in long steps.
-    if np.any(np.abs(table.quotients.sum(axis=-1) - claimed) < gap / 10) and probe.underflows():
-        return Verdict.NOISE
+    if np.any(np.abs(table.quotients.sum(axis=-1) - claimed) < gap / 10):
+        with np.errstate(under="raise"):
+            if np.isnan(probe.value(probe.x)).all():
+                return Verdict.NOISE
     # A rule may cancel terms of ordinary size, as softmax's does where one class is certain.
     # An input may be a factor of those terms, as g is in a second derivative.
     rounding = 1e-13 * longest * np.clip(probe.magnitudes.max(), 1, 1e3)
-    slight = gap <= rounding * np.abs(probe.upstream).max()
-    if slight and not gap > rounding * probe.ordinary_change():
-        return Verdict.RULE_NOISE
+    if gap <= rounding * np.abs(probe.upstream).max():
+        a, b = map(probe.value, np.random.default_rng(0).uniform(0.1, 1, (2, len(probe.x))))
+        if not gap > rounding * np.abs(probe.pool(probe.upstream * (a - b))).sum():
+            return Verdict.RULE_NOISE
     return try_other_pieces(found, gap, slopes.noise.sum())
 
 

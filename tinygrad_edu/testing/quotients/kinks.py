@@ -72,9 +72,7 @@ class Neighbourhood:
 
     def slope_at(self, offset: Array) -> float:
         start, step = self.radius * offset, self.h * self.direction
-        return float(
-            (self.change(start + step) - self.change(start - step)).sum() / (2 * self.h)
-        )
+        return float((self.change(start + step) - self.change(start - step)).sum()) / self.h / 2
 
     def slopes(self, goal: float) -> list[float]:
         """The slopes on as many pieces as it takes to reach `goal`, or as there is time for."""

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from ...core.op import Array
-from .table import EPSILON, QuotientTable
 
+EPSILON = float(np.finfo(np.float64).eps)
 AGREEMENT = 1e-7  # numbers this close, relatively, are the same number
 MAX_OUTPUTS = 1024  # more outputs are summed in groups, to keep a table small
 
@@ -57,15 +57,9 @@ class Probe:
         """The multiple of a direction that changes some element by its own size."""
         return float(1 / (np.abs(direction) / self.scales).max())
 
-    def table(self, direction: Array) -> QuotientTable:
-        """Steps along a direction, up to beyond the size of any input."""
-        largest = 4 * max(1.0, self.magnitudes.max()) / np.abs(direction).max()
-        scale = self.scale_along(direction)
-        return QuotientTable(lambda h: self.change(h * direction), self.size, scale, largest)
-
-    def central(self, direction: Array, h: float) -> float:
-        """The textbook quotient."""
-        return float((self.change(h * direction) - self.change(-h * direction)).sum() / (2 * h))
+    def sides(self, direction: Array, h: float) -> Array:
+        """The textbook quotients of each output: to the left, and to the right."""
+        return np.array([-self.change(-h * direction), self.change(h * direction)]) / h
 
     def confirm(self, direction: Array, slope: float, size: float) -> tuple[float, ...]:
         """A central quotient that matches `slope` to seven digits of `size`, and its error.
@@ -80,7 +74,7 @@ class Probe:
             moves = (self.change(k * h * direction).any() for k in (1000, -1000, 1, -1))
             return (0.0, error) if error < 1e-9 and not any(moves) else ()
         for _ in range(2):
-            left, right = -self.change(-h * direction) / h, self.change(h * direction) / h
+            left, right = self.sides(direction, h)
             central = float((left + right).sum() / 2)
             noise = EPSILON * self.size[right != 0].sum() / h
             error = abs(central - slope) + noise
@@ -90,22 +84,3 @@ class Probe:
             excess = 20 * noise / (AGREEMENT * size)
             h = min(h * excess, 1e-2 * max(scale, 1)) if excess > 2 else h / 100
         return ()
-
-    def slope(self, direction: Array) -> float:
-        """The best measurement of the slope, without using the claim. NaN if there is none."""
-        guess = self.central(direction, 3e-5 * self.scale_along(direction))
-        if found := self.confirm(direction, guess, abs(guess)):
-            return found[0]
-        table = self.table(direction)
-        slopes = table.readings()[-1]
-        return float(np.where(table.diverges().any(axis=0), np.nan, slopes.best).sum())
-
-    def underflows(self) -> bool:
-        """Whether some number inside the function is too small for float64 at x."""
-        with np.errstate(under="raise"):
-            return bool(np.isnan(self.value(self.x)).all())
-
-    def ordinary_change(self) -> float:
-        """How much the outputs differ between two points whose elements are below 1."""
-        a, b = np.random.default_rng(0).uniform(0.1, 1, (2, len(self.x)))
-        return float(np.abs(self.pool(self.upstream * (self.value(a) - self.value(b)))).sum())

@@ -7,15 +7,14 @@ most of the truncation by Richardson extrapolation, measure the noise, and keep 
 for each output. Arrays in this file have the axes (side, row, output).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...core.op import Array
+from .probe import EPSILON, Probe
 
-EPSILON = float(np.finfo(np.float64).eps)
 RATIO = 3.3  # between rows; with a power of two, every row would round alike
 SAFETY = 20  # error estimates are rough, so error bars are this many of them wide
 FINE_ROWS = 6  # steps so small that all a smooth function shows there is its noise
@@ -40,26 +39,24 @@ class Slopes:
 
 
 class QuotientTable:
-    """A function's changes over a geometric range of steps, on both sides of a point.
+    """A function's changes along a direction, for a geometric range of steps on both sides.
 
-    `change(h)` is f(x + h) - f(x) for each output, and `size` is abs(f(x)). The steps run
-    from a few hundred rounding errors of `scale`, which is the size of x, up to `largest`.
+    The steps run from a few hundred rounding errors of x to beyond the size of any input.
     """
 
-    def __init__(
-        self, change: Callable[[float], Array], size: Array, scale: float, largest: float
-    ) -> None:
-        bottom, rise = np.log(1e-13 * scale), np.log(RATIO)
-        steps = np.exp(np.arange(bottom, np.log(largest) + rise, rise))
-        self.size, self.scale, self.steps = size, scale, steps[:, None]
+    def __init__(self, probe: Probe, direction: Array) -> None:
+        self.size, self.scale = probe.size, probe.scale_along(direction)
+        largest = 4 * max(1.0, probe.magnitudes.max()) / np.abs(direction).max()
+        bottom, rise = np.log(1e-13 * self.scale), np.log(RATIO)
+        self.steps = np.exp(np.arange(bottom, np.log(largest) + rise, rise))[:, None]
         # Negating the left side makes both sides rise where the function does.
-        self.changes = np.array([[-change(-h) for h in steps], [change(h) for h in steps]])
+        left = [-probe.change(-h * direction) for h in self.steps.flat]
+        self.changes = np.array([left, [probe.change(h * direction) for h in self.steps.flat]])
         self.changes[~np.isfinite(self.changes)] = np.nan
         self.quotients = self.changes / self.steps
         # What is left of five neighbouring values once the cubic through them is taken out.
         self.roughness = np.fmax(*np.abs(cancel(self.changes, range(4))))
         self.span = np.nan_to_num(np.abs(self.changes)).max(axis=(0, 1))  # the largest change
-        self.still = self.span == 0  # the outputs that no step moved at all
 
     def readings(self) -> list[Slopes]:
         """The slopes, and a second reading if the function may be noisier than it looks.
@@ -125,19 +122,18 @@ class QuotientTable:
         small = top < 1e-6 * np.maximum(self.span, self.scale * slope)
         return np.where(level & small, top, 0).max(axis=0)
 
-    def steepest(self) -> float:
-        """The largest slope over the upper rows: what counts as large for this function."""
-        upper = np.nan_to_num(np.abs(self.quotients[:, -FINE_ROWS:]))
-        return float(upper.max(axis=(0, 1)).sum())
-
-    def stairs(self, noise: Array) -> Array:
-        """Which outputs are flat at first, and then jump further than float64 would round."""
-        flat = (self.changes[:, :2] == 0).all(axis=1).any(axis=0)
-        return flat & (noise > 1000 * EPSILON * (self.size + self.span)) & ~self.still
-
 
 def cancel(rows: Array, powers: range) -> Array:
     """Combine neighbouring rows so that the terms in these powers of h drop out."""
     for power in powers:
         rows = rows[:, :-1] - rows[:, 1:] / RATIO**power
     return rows
+
+
+def measure(probe: Probe, direction: Array) -> float:
+    """The best measurement of the slope, without using the claim. NaN if there is none."""
+    guess = probe.sides(direction, 3e-5 * probe.scale_along(direction)).sum() / 2
+    if found := probe.confirm(direction, guess, abs(guess)):
+        return found[0]
+    table = QuotientTable(probe, direction)
+    return np.nan if table.diverges().any() else float(table.readings()[-1].best.sum())

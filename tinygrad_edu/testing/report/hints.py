@@ -11,6 +11,7 @@ from ..function.checked import CheckedFunction
 from ..quotients.directions import MAX_ELEMENTS, along
 from ..quotients.judge import Comparison
 from ..quotients.probe import Probe
+from ..quotients.table import measure
 
 
 def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
@@ -50,7 +51,8 @@ def patterns(checked: CheckedFunction, number: int) -> Iterator[str]:
         indices = np.random.default_rng(0).choice(indices, 10, replace=False)
 
     def slopes(probe: Probe) -> tuple[Array, Array]:
-        return probe.claim[indices], np.array([probe.slope(along(probe.x, i)) for i in indices])
+        measured = [measure(probe, along(probe.x, index)) for index in indices]
+        return probe.claim[indices], np.array(measured)
 
     claimed, measured = slopes(checked.probe(g))
     if claimed.any() and not checked.by_hand:
