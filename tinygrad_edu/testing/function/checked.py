@@ -1,9 +1,10 @@
 """The function under test at one point, as a map between flat vectors, with its gradient."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, compress, pairwise
 from typing import Any
 
@@ -42,6 +43,10 @@ class CheckedFunction:
         self.op = None if self.by_hand else self.case.op
         domains = dict(zip(self.case.leaf_names, self.case.domains, strict=False))
         self.domains = [domains.pop(name, None) for name in self.names]
+        self.forward: Callable[..., Any] = self
+        if self.op and self.plain and self.names == self.case.leaf_names:
+            # All its inputs are our own copies, so save the time of an op's guards.
+            self.forward = partial(inspect.unwrap(self.op.forward), **self.case.constants)
 
     def __call__(self, *values: Array) -> Any:
         if self.primal is None:
@@ -68,7 +73,7 @@ class CheckedFunction:
 
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
-        result = self(*(arrays if self.plain else map(wrap, map(Node, arrays))))
+        result = self.forward(*(arrays if self.plain else map(wrap, map(Node, arrays))))
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
         parts = leaves(result) if isinstance(result, (tuple, list, dict)) else [result]
@@ -151,14 +156,19 @@ def under_test(case: Case) -> CheckedFunction:
     """The case as a function of the arrays that should get a gradient."""
     if case.grad is not None:
         return CheckedFunction(case, case.wanted, plain=True)
-    # An op may have None for a rule. Integers that a search drew beside floats are labels.
-    floats = [x for x in case.wanted if case.arrays[x].dtype.kind == "f" and not case.op]
-    names = []
-    for name in case.wanted if case.domains else case.arrays:
+    names = case.wanted if case.domains else list(case.arrays)  # drawn integers are labels
+    if case.op:
+        if len(case.op.rules) != len(case.inputs):
+            raise TypeError(f"{case.op.name} has rules for {len(case.op.rules)} input(s).")
+        ruled = [x for x in compress(case.leaf_names, case.op.rules) if x in names]
+        return CheckedFunction(case, ruled or names, plain=True)
+    floats = [name for name in names if case.arrays[name].dtype.kind == "f"]
+    chosen = []
+    for name in names:
         with suppress(Exception):  # it may well refuse a float for an index
             if name in floats or name in CheckedFunction(case, [*floats, name]).reached():
-                names.append(name)
-    return CheckedFunction(case, names or case.wanted, plain=case.op is not None)
+                chosen.append(name)
+    return CheckedFunction(case, chosen or case.wanted)
 
 
 def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
