@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from random import Random
 from typing import Any, TypeVar
 
@@ -30,7 +31,7 @@ def smallest_fault(
 
     The kinds of input take turns, so that none is left to chance.
     """
-    rounds = -(-examples // ROUND)
+    rounds, rng = -(-examples // ROUND), Random(seed)
     if rounds < len(kinds):  # too few to go round, so each round covers several
         kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
     settings = hypothesis.settings(
@@ -49,8 +50,7 @@ def smallest_fault(
         return fault is not None
 
     with no_files():
-        for number in range(rounds):
-            kind, rng = kinds[number % len(kinds)], Random(seed * rounds + number)
+        for kind in islice(cycle(kinds), rounds):
             with suppress(NoSuchExample, Flaky):  # a fault that comes and goes is a fault too
                 hypothesis.find(kind, fails, settings=settings, random=rng)
             if faults:
