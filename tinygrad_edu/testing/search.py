@@ -55,7 +55,7 @@ def verify(
     An op's own record supplies a signature, a domain and constants that are left out. It
     returns a `Report`, or raises `GradientError` with the simplest failing input it can find.
 
-    >>> from tinygrad_edu import Array, Op
+    >>> from tinygrad_edu import Op
     >>> cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
     >>> verify(cube, "(...)").passed
     True
