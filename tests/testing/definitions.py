@@ -51,6 +51,7 @@ DEFINITIONS = {
     "index": lambda x, index: x[index],
     "scatter": scatter,
     "assign": assign,
+    "pad_with_copies": np.pad,
     "logabsdet": lambda a: np.log(np.abs(np.linalg.det(a))),
     "eigenvectors": lambda a, UPLO: np.linalg.eigh(a, UPLO).eigenvectors,
     "svd_u": lambda a, full: np.linalg.svd(a, full).U,

@@ -65,25 +65,27 @@ implements(np.compress)(lambda condition, a, axis=None: a.take(*np.where(conditi
 implements(np.extract)(lambda condition, arr: np.take(arr, np.flatnonzero(condition)))
 
 
-def unpad(g: Array, out: Array, x: Array, pad_width: Any, **options: Any) -> Array:
-    if "mode" in options:  # the border holds copies of elements
-        return send_back(np.pad, g, out, x, pad_width=pad_width, **options)
+def unpad(g: Array, out: Array, x: Array, pad_width: Any, constant_values: Any) -> Array:
     corner = np.argwhere(np.pad(np.ones([1] * x.ndim), pad_width))[0].tolist()
     return g[tuple(slice(i, i + size) for i, size in zip(corner, x.shape, strict=True))]
 
 
+def pad_with_copies(x: Array, pad_width: Any, mode: Any) -> Array:
+    return np.pad(x, pad_width, mode)
+
+
 COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
-BORDERS: Any = [{"constant_values": 0.5}, *({"mode": mode} for mode in COPYING_MODES)]
-padded = mover(np.pad, *({"pad_width": (2, 1), **border} for border in BORDERS), rule=unpad)
+with_copies = mover(pad_with_copies, *({"pad_width": (1, 2), "mode": m} for m in COPYING_MODES))
+with_value = mover(np.pad, {"pad_width": ((1, 0), (2, 1)), "constant_values": 0.5}, rule=unpad)
 
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
     if mode == "constant":
-        return padded(array, pad_width, constant_values=constant_values)
+        return with_value(array, pad_width, constant_values=constant_values)
     if mode not in COPYING_MODES:
         raise TypeError(f"pad has no rule for {mode=}. Use 'constant' or {COPYING_MODES}.")
-    return padded(array, pad_width, mode)
+    return with_copies(array, pad_width, mode)
 
 
 def rearranged(arrange: Any, arrays: Any) -> Array:

@@ -22,7 +22,6 @@ from .registry import Builtin
 
 Sizes = tuple[int, ...]
 
-PIXELS: Any = (2, 3)  # the axes of an image that a window slides along
 SMALL_BATCH = 16  # with fewer images than this, a row of pixels is the longer run
 BAND = 2**21  # this many numbers of the patch matrix are made at a time, to limit memory
 
@@ -56,7 +55,7 @@ mover(
 
 def windows(x: Array, size: Sizes, stride: Sizes, **options: bool) -> Array:
     """A view of the windows of images, of shape (N, C, rows, columns, *size)."""
-    return sliding_window_view(x, size, PIXELS, **options)[:, :, :: stride[0], :: stride[1]]
+    return sliding_window_view(x, size, (2, 3), **options)[:, :, :: stride[0], :: stride[1]]
 
 
 # Convolution: every patch of the images becomes a column, and one product applies all filters.
