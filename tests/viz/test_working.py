@@ -166,6 +166,7 @@ def test_it_is_saved_and_labels_stay_text(tmp_path):
         sheet = explain(model, tmp_path / name)
     assert (tmp_path / "w.txt").read_text("utf-8").strip() == str(sheet)
     page = (tmp_path / "w.html").read_text("utf-8")
+    assert page == sheet.html()
     assert sheet._repr_html_() in page and "&lt;b&gt;" in page and "<b>" not in page
 
 

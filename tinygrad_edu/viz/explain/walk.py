@@ -34,10 +34,9 @@ class Explanation:
 
         def watch(edge: Edge, *arrays: Array) -> None:
             before = latest[edge.source].total if edge.source in latest else None
-            number = len(self.steps) + 1
-            step = BackwardStep(graph, edge, number, before, *map(read_only, arrays))
-            latest[edge.source] = step
-            self.steps.append(step)
+            values = before, *map(read_only, arrays)
+            latest[edge.source] = BackwardStep(graph, edge, len(self.steps) + 1, *values)
+            self.steps.append(latest[edge.source])
 
         graph.run_backward(starting_gradient(graph.root, gradient), watch)
         for step in latest.values():
