@@ -1,5 +1,6 @@
 """The numba back end computes what NumPy does: each kind of loop, and at the edges."""
 
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
-from tinygrad_edu.compiler.to_numba import builder, kernels, lowering, schedule
+from tinygrad_edu.compiler.to_numba import builder, formulas, kernels, runner
 from tinygrad_edu.core.ops import QUOTIENT
 from tinygrad_edu.ops.windows import CONV2D
 
@@ -23,9 +24,10 @@ normal = lambda *shape: np.random.default_rng(len(shape)).normal(size=shape)
 @pytest.fixture
 def on_threads(monkeypatch):
     """Cut all work into parts and share them out, as it is done for large arrays."""
-    monkeypatch.setattr(schedule, "PART", 1)
-    monkeypatch.setattr(kernels, "WORTH_THREADS", 0)
-    monkeypatch.setattr(kernels, "THREADS", 3)
+    monkeypatch.setattr(runner, "PART", 1)
+    monkeypatch.setattr(builder, "PART", 1)
+    monkeypatch.setattr(runner, "WORTH_THREADS", 0)
+    monkeypatch.setattr(runner, "THREADS", 3)
 
 
 def from_loops(compiled, function, *inputs):
@@ -42,18 +44,18 @@ def from_loops(compiled, function, *inputs):
 
 
 def on_numba(function, *inputs, tolerance=1e-6):
-    """Check the kernels against NumPy, and return the Python function that calls them."""
+    """Check the kernels against NumPy, and return their caller, without its allocations."""
     compiled = te.jit(function, "numba")
     with np.errstate(all="ignore"):
         assert_alike(from_loops(compiled, function, *inputs), function(*inputs), tolerance)
-    return compiled.loops.rpartition("def ")[2]
+    return re.sub(r"np\.(empty|as\w+array|float64)", "", compiled.loops.rpartition("def ")[2])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, bool])
 def test_each_formula_keeps_numpys_arithmetic(dtype):
     kind = np.dtype(dtype).kind
     values = (EDGES if kind == "f" else np.array([0, 1, 2, 200, -7, 2**31 - 1])).astype(dtype)
-    ufuncs = [ufunc for ufunc, (_, kinds) in builder.FORMULAS.items() if kind in kinds]
+    ufuncs = [ufunc for ufunc, (_, kinds) in formulas.FORMULAS.items() if kind in kinds]
     ufuncs = [f for f in ufuncs if isinstance(f, np.ufunc)]
     a, b = (x.ravel() for x in np.meshgrid(values, values))
     driver = on_numba(lambda a, b: [f(*(a, b)[: f.nin]) for f in ufuncs], a, b)
@@ -197,8 +199,8 @@ def test_products_of_any_size_in_parts(on_threads, dtype):
 
 
 def test_large_products_are_left_to_blas(monkeypatch):
-    monkeypatch.setattr(lowering, "LARGE_PRODUCT", 1000)
-    monkeypatch.setattr(lowering, "MEDIUM_PRODUCT", 100)
+    monkeypatch.setattr(kernels, "LARGE_PRODUCT", 1000)
+    monkeypatch.setattr(kernels, "MEDIUM_PRODUCT", 100)
     function = te.grad(lambda w: np.tanh(np.tanh(w @ w.T) @ w[:, :2]).sum())
     assert ".dot(" in on_numba(lambda w: function(w), normal(12, 10))
 

@@ -2,7 +2,6 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 from ..core.ops import QUOTIENT, TIMES
 from ..ops.indexing import add_at, replace_at
 from ..tensor.nests import substitute
+from ..tensor.stand_in import Method
 from ..tensor.values import Array, is_basic
-from .trace.program import REDUCTIONS, RESHAPE, TRANSPOSE, Instruction, Program, Var
+from .trace.program import Instruction, Program, Var, roots_of
 
 LARGE = 2048  # from this many elements on, an array's memory is worth using again
-SMALL = 4096  # larger constants are not compared with each other
+SAME_IF_ALIKE = {Method("reshape"), np.reshape, np.broadcast_to, Method("all"), Method("any")}
 
 
 def optimize(program: Program) -> None:
@@ -23,27 +23,18 @@ def optimize(program: Program) -> None:
     replaced: dict[Var, Var] = {}
     known: dict[Any, Var] = {}
     makers: dict[Var, Instruction] = {}
-    current: Callable[[Var], Var] = lambda var: replaced.get(var, var)
-    steps = []
+    current: Any = lambda nest: substitute(Var, lambda var: replaced.get(var, var), nest)
     for step in program.steps:
-        if not replaced.keys().isdisjoint(step.inputs):
-            step.rewrite(step.function, *substitute(Var, current, (step.args, step.options)))
-            step.views = tuple(map(current, step.views))
-        if step.function is np.broadcast_to:  # also of a scalar, it must not be written to
-            step.views = tuple(step.inputs[:1])
-        simplify(step, makers)
-        same = unchanged_input(step)
-        if same is None and not step.is_random:
-            key = step.function, fingerprint((step.args, step.options))
-            same = known.setdefault(key, step.out)
-        if same is None or same is step.out:
-            steps.append(step)
+        args, options, views = current((step.args, step.options, step.views))
+        step = simplified(replace(step, args=args, options=options, views=views), makers)
+        key = step.function, repr(substitute(object, fingerprint, (step.args, step.options)))
+        same = unchanged_input(step) or known.setdefault(key, step.out)
+        if same is step.out or step.is_random:
             makers[step.out] = step
         else:
             replaced[step.out] = same
             same.name = same.name or step.out.name
-    program.steps = steps
-    program.outputs = list(map(current, program.outputs))
+    program.steps, program.outputs = list(makers.values()), current(program.outputs)
     drop_dead_work(program)
     update_in_place(program)
     drop_dead_work(program)
@@ -61,28 +52,12 @@ def drop_dead_work(program: Program) -> None:
     program.inputs = [var for var in program.inputs if var in live]
 
 
-def fingerprint(nest: Any) -> Any:
-    """A key that is equal for arguments that act alike."""
-    if isinstance(nest, Var):
-        if nest.constant is None or nest.size > SMALL:
-            return nest
-        return nest.dtype, nest.shape, nest.constant.tobytes()
-    if isinstance(nest, tuple | list):
-        return type(nest), *map(fingerprint, nest)
-    if isinstance(nest, dict):
-        return fingerprint(list(nest.items()))
-    if isinstance(nest, slice):
-        return slice, fingerprint((nest.start, nest.stop, nest.step))
-    return type(nest), repr(nest)
-
-
-def is_elementwise(step: Instruction) -> bool:
-    """Whether `step` broadcasts its arguments, and computes each element from theirs."""
-    if step.options or not step.out.is_numpy:
-        return False
-    if isinstance(step.function, np.ufunc):
-        return step.function.signature is None
-    return step.function in (TIMES.forward, QUOTIENT.forward, operator.pow, np.where)
+def fingerprint(arg: Any) -> Any:
+    """Something whose `repr` is equal for single arguments that act alike."""
+    if isinstance(arg, Var) and arg.constant is not None and arg.size < LARGE:
+        arg = arg.constant
+    is_numpy = isinstance(arg, np.ndarray | np.generic)
+    return (arg.dtype, arg.shape, arg.tobytes()) if is_numpy else arg
 
 
 def is_ordinary(arg: Any) -> bool:
@@ -91,20 +66,20 @@ def is_ordinary(arg: Any) -> bool:
     return value is not None and bool(np.all(np.isfinite(value) & (value != 0)))
 
 
-def simplify(step: Instruction, makers: dict[Var, Instruction]) -> None:
-    """Rewrite an elementwise step in place, to a cheaper one."""
-    if not is_elementwise(step) or step.function is operator.pow:
-        return
-    args = list(step.args)
-    for i, arg in enumerate(args):
-        if (smaller := unstretched(arg, makers)) is not arg:
-            shapes = [getattr(a, "shape", ()) for a in (*args[:i], smaller, *args[i + 1 :])]
-            args[i] = smaller if np.broadcast_shapes(*shapes) == step.out.shape else arg
-    step.rewrite(step.function, args, {})
-    if step.function is TIMES.forward and any(map(is_ordinary, args)):
-        step.function = np.multiply
-    elif step.function is QUOTIENT.forward and is_ordinary(args[1]):
-        step.function = np.divide
+def simplified(step: Instruction, makers: dict[Var, Instruction]) -> Instruction:
+    """A cheaper step in the place of an elementwise one."""
+    function, args = step.function, list(step.args)
+    if not step.is_elementwise or function is operator.pow:
+        return step
+    for i, arg in enumerate(step.args):
+        args[i] = unstretched(arg, makers)
+        if args[i] is not arg and np.broadcast_shapes(*map(np.shape, args)) != step.out.shape:
+            args[i] = arg
+    if function is TIMES.forward and any(map(is_ordinary, args)):
+        function = np.multiply
+    elif function is QUOTIENT.forward and is_ordinary(args[1]):
+        function = np.divide
+    return replace(step, function=function, args=tuple(args))
 
 
 def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
@@ -125,19 +100,13 @@ def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
 
 def unchanged_input(step: Instruction) -> Var | None:
     """The input that `step` merely hands on, if it does: x * 1, or a reshape to x's shape."""
-    function, args, candidate = step.function, step.args, None
-    if function in REDUCTIONS and step.options == {"axis": (), "keepdims": False}:
-        return args[0] if args[0].is_like(step.out) else None  # such as .all() of one number
-    if step.check or step.options:
+    function, args = step.function, step.args
+    if step.check or step.options or not step.inputs[0].is_like(step.out):
         return None
     is_one = [isinstance(arg, int | float | np.number) and arg == 1 for arg in args]
-    keeps_axes = function is TRANSPOSE and list(args[1]) == sorted(args[1])
     is_by_one = function in (np.multiply, np.divide, operator.pow) and is_one[1]
-    if function in (RESHAPE, np.broadcast_to) or keeps_axes or is_by_one:
-        candidate = args[0]
-    elif function is np.multiply and is_one[0]:
-        candidate = args[1]
-    return candidate if isinstance(candidate, Var) and candidate.is_like(step.out) else None
+    is_same = function in SAME_IF_ALIKE or is_by_one or (function is np.multiply and is_one[0])
+    return step.inputs[0] if is_same else None
 
 
 def update(array: Array, index: Any, value: Array, adds: bool) -> None:
@@ -169,13 +138,15 @@ def update_in_place(program: Program) -> None:
             whole, value = step.args
             if not take_over(whole, step):
                 becomes[step.out].insert(0, copying(whole, whole := like(whole), step.label))
-            step.rewrite(update, (whole, step.options["index"], value, False), {})
+            args = whole, step.options["index"], value, False
+            becomes[step.out][-1] = Instruction(update, args, {}, step.out, step.label)
         elif step.function is np.add and len(step.inputs) == 2 and not step.options:
             total, part = step.inputs  # the sweep adds each new gradient on the right
             maker = makers.get(part, step)
             is_slice = maker.function is add_at and is_basic(maker.options["index"])
             if is_slice and part.is_like(total) and take_over(total, step):
-                step.rewrite(update, (total, maker.options["index"], maker.args[0], True), {})
+                args = total, maker.options["index"], maker.args[0], True
+                becomes[step.out] = [Instruction(update, args, {}, step.out, step.label)]
     program.steps = [step for steps in becomes.values() for step in steps]
 
 
@@ -188,25 +159,16 @@ def copying(var: Var, out: Var, label: str) -> Instruction:
     return Instruction(np.array, (var,), {}, out, label)
 
 
-def give_own_memory(program: Program, writable: list[bool], editable: Collection[Var]) -> None:
+def give_own_memory(program: Program, writable: list[bool]) -> None:
     """Copy the outputs that could be changed through another array, or could change one.
 
-    The caller may write to the outputs that are `writable`, and to the inputs in `editable`.
+    The caller may write to the inputs, and to the outputs that are `writable`.
     """
-    roots = program.roots()
-    inputs = set(program.inputs)
-    taken: set[Var] = set()
+    roots, inputs, taken = roots_of(program.steps), set(program.inputs), set[Var]()
     for i in sorted(range(len(writable)), key=writable.__getitem__):
         var = program.outputs[i]
-        if var.kind is not np.ndarray:
-            continue
-        if writable[i]:
-            is_new = var.constant is None and var not in inputs and var not in taken
-            is_own = is_new and roots(var) == {var}
-        else:
-            is_own = roots(var).isdisjoint(editable)
-        if not is_own:
-            label = program.steps[-1].label if program.steps else ""
+        is_shared = var.constant is not None or var in taken or roots(var) != {var}
+        if var.kind is np.ndarray and (roots(var) & inputs or (writable[i] and is_shared)):
             program.outputs[i] = like(var)
-            program.steps.append(copying(var, program.outputs[i], label))
+            program.steps.append(copying(var, program.outputs[i], "Copies for the caller"))
         taken |= roots(program.outputs[i])

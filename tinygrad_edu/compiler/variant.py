@@ -13,7 +13,6 @@ from .capture.contract import author
 from .capture.copier import Copier
 from .capture.script import VARIABLES
 from .passes import give_own_memory, optimize
-from .to_numpy.idioms import in_quick_idioms
 from .to_numpy.source import Source
 from .trace.program import QUIET, Untraceable
 from .trace.recording import Trace
@@ -63,8 +62,8 @@ class Variant:
         outputs = commit.outputs.values()
         program.outputs = [var for var, _, _ in outputs]
         optimize(program)
-        give_own_memory(program, [writable for _, writable, _ in outputs], copier.inputs)
-        source = Source(in_quick_idioms(program))
+        give_own_memory(program, [writable for _, writable, _ in outputs])
+        source = Source(program)
         compiled, self.source, self.loops = source.compile(), source.text, None
         if self.backend == "numba":
             from .to_numba.kernels import lowered

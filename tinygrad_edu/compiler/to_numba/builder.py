@@ -1,162 +1,186 @@
-"""A small array library whose functions compute nothing, and list the work for the loops."""
+"""A small array library whose functions compute nothing, and list the kernels that will.
+
+The functions take views, formulas and NumPy scalars, and are named after NumPy's.
+"""
 
 import math
-from dataclasses import replace
+import operator
+import re
+from functools import partial, reduce
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import as_strided
 
-from ...core.ops import QUOTIENT, TIMES
-from .values import BOOL, FLOAT64, Formula, Shape, Store, Unsupported, View, empty, memory_order
+from ...ops.tuning import WHOLE_POWERS
+from ...tensor.values import is_basic
+from .formulas import (
+    BOOL,
+    FLOAT64,
+    FORMULAS,
+    INT64,
+    Formula,
+    Picked,
+    Shape,
+    Unsupported,
+    View,
+    cast,
+    memory_order,
+    strides_of,
+)
+from .loops import Nest, kernel_from
+from .products import product_calls, product_kernel
+from .runner import PART, Memory, Turn
 
-# One element of each elementwise function, with the kinds of dtype for which that is right.
-FORMULAS: dict[Any, tuple[str, str]] = {
-    np.add: ("{0} + {1}", "fi"),
-    np.subtract: ("{0} - {1}", "fi"),
-    np.multiply: ("{0} * {1}", "fi"),
-    np.negative: ("-{0}", "fi"),
-    np.square: ("{0} * {0}", "fi"),
-    np.divide: ("{0} / {1}", "f"),
-    np.maximum: ("select(({0} > {1}) | ({0} != {0}), {0}, {1})", "f"),  # NaN is passed on
-    np.minimum: ("select(({0} < {1}) | ({0} != {0}), {0}, {1})", "f"),
-    np.less: ("{0} < {1}", "fi"),
-    np.less_equal: ("{0} <= {1}", "fi"),
-    np.greater: ("{0} > {1}", "fi"),
-    np.greater_equal: ("{0} >= {1}", "fi"),
-    np.equal: ("{0} == {1}", "fib"),
-    np.not_equal: ("{0} != {1}", "fib"),
-    np.isnan: ("{0} != {0}", "f"),
-    np.isinf: ("abs({0}) == np.inf", "f"),
-    np.isfinite: ("abs({0}) < np.inf", "f"),
-    np.where: ("select({0}, {1}, {2})", "fb"),
-    np.power: ("{0} ** {1}", "f"),
-    TIMES.forward: ("times({0}, {1})", "f"),
-    QUOTIENT.forward: ("quotient{bits}({0}, {1})", "f"),  # {bits} is the dtype's width
-    **dict.fromkeys([np.bitwise_and, np.logical_and], ("{0} & {1}", "b")),
-    **dict.fromkeys([np.bitwise_or, np.logical_or], ("{0} | {1}", "b")),
-    **dict.fromkeys([np.invert, np.logical_not], ("not {0}", "b")),
-}
-POLYNOMIALS = (np.exp, np.log, np.log1p, np.tanh)  # see `elementary`
-# A loop calls these for one element at a time. On more elements than this, NumPy is faster.
-NOT_VECTORIZED: dict[Any, int] = {np.power: 4096, np.sin: 200, np.cos: 200}
-FORMULAS |= {f: (f.__name__ + "{bits}({0})", "f") for f in POLYNOMIALS}
-for ufunc in (np.sqrt, np.absolute, np.sign, np.reciprocal, np.sin, np.cos):
-    FORMULAS[ufunc] = f"np.{ufunc.__name__}({{0}})", "f"
-
+# A loop calls these for one element at a time, so NumPy is faster on many elements.
+NOT_VECTORIZED, MANY = {operator.pow, np.log, np.log1p, np.sin, np.cos}, 4096
+SHORTCUTS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}  # for powers, as in NumPy
 LONGEST, MOST_READS = 80, 10  # a formula that costs more, or reads more arrays, is stored
 LONG_SUM = 1024  # a sum of more terms is taken in float64
 TINY_PRODUCT = 256  # up to this many multiplications, a plain loop is the fastest
-SMALL_MATRIX = 2**16
 
 
-def cast(value: Any, dtype: Any) -> Any:
-    """`value` as an array or a scalar of `dtype`."""
-    if isinstance(value, int | float | np.number | np.bool_):
-        with np.errstate(all="ignore"):
-            return dtype.type(value)
-    if not isinstance(value, View | Formula) or value.dtype.kind + dtype.kind in ("fi", "fu"):
-        raise Unsupported  # what NaN becomes as an integer is up to the processor
-    text = "{0} != 0" if dtype == BOOL else f"np.{dtype}({{0}})"
-    cast = Formula(text, (value,), value.shape, dtype, getattr(value, "cost", 0) + 1)
-    return value if value.dtype == dtype else cast
-
-
-class Builder:
-    """Collects the work. Its functions take views, formulas and NumPy scalars."""
+class Builder(Memory):
+    """Adds the calls of kernels to its `turn`."""
 
     def __init__(self) -> None:
-        self.work: list[Store] = []
-        self.copies: dict[View, View] = {}
+        super().__init__()
+        self.turn = Turn(self)
+        self.sources: dict[str, None] = {}
 
-    def write(self, out: View, value: Any, adds: bool = False) -> View:
+    def loop(self, out: Any, value: Any, order: Shape, message: str = "") -> None:
+        """Run a `Nest`. `message` tells what it means if a check fails."""
+        nest = Nest(out, value, order)
+        self.sources[source := nest.source()] = None
+        self.turn.add(kernel_from(source), nest.calls(), nest.cost, message)
+
+    def write(self, out: Any, value: Any, adds: bool = False) -> Any:
         """`out[...] = value`, or `out += value`."""
         value = cast(value, out.dtype)
-        if len(value.shape) > len(out.shape):  # NumPy allows spare axes of length 1
+        if value.ndim > out.ndim:  # NumPy allows spare axes of length 1
             raise Unsupported
-        self.work.append(Store(out, value, out.order, adds=adds))
+        value = Formula("{0} + {1}", out.dtype, out, value) if adds else value
+        self.loop(out, value, memory_order(out))
         return out
 
-    def copy(self, value: Any, order: Shape = ()) -> View:
-        """`value` in new memory."""
-        return self.write(empty(value.shape, value.dtype, order), value)
+    def copy(self, value: Any) -> Any:
+        return self.write(self.empty(value.shape, value.dtype), value)
 
-    def stored(self, value: Any) -> View:
+    def stored(self, value: Any) -> Any:
         """`value` in memory."""
-        return value if isinstance(value, View) else self.copy(value, memory_order(value))
+        if isinstance(value, Formula) and value.stored is None:
+            out = self.empty(value.shape, value.dtype, memory_order(value))
+            value.stored = self.write(out, value)
+        return getattr(value, "stored", value)
 
     def map(self, function: Any, *operands: Any, dtype: Any = None) -> Any:
         """An elementwise function. Its operands have the dtypes that it computes in."""
-        (text, kinds), inner = FORMULAS[function], operands[-1].dtype
-        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-        if inner.kind not in kinds or math.prod(shape) > NOT_VECTORIZED.get(function, math.inf):
+        (text, kinds), inner = FORMULAS.get(function, ("", "")), operands[-1].dtype
+        size = math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
+        if inner.kind not in kinds or (function in NOT_VECTORIZED and size > MANY):
             raise Unsupported
+        is_repeated: Any = lambda x: x.size < size and getattr(x, "cost", 0) > 1
+        operands = tuple(self.stored(x) if is_repeated(x) else x for x in operands)
+        cost = 20 if function in (np.exp, np.tanh, *NOT_VECTORIZED) else 1
         text = text.replace("{bits}", str(8 * inner.itemsize))
-        whole = Formula(text, operands, shape, inner if dtype is None else dtype, 0)
-        operands = tuple(self.stored(x) if is_repeated(x, whole) else x for x in operands)
-        cost = 20 if function in POLYNOMIALS or function in NOT_VECTORIZED else 1
-        cost += sum(getattr(x, "cost", 0) for x in operands)
-        whole = replace(whole, operands=operands, cost=cost)
-        return self.stored(whole) if cost > LONGEST or len(whole.views) > MOST_READS else whole
+        formula = Formula(text, dtype or inner, *operands, cost=cost)
+        is_long = formula.cost > LONGEST or len(formula.views) > MOST_READS
+        return self.stored(formula) if is_long else formula
 
-    def reduce(self, ufunc: Any, value: Any, axes: Shape) -> Any:
-        """`ufunc.reduce(value, axes, keepdims=True)`."""
-        dtype, order = value.dtype, memory_order(value)
-        if dtype.kind not in FORMULAS[ufunc][1]:
+    def power(self, x: Any, exponent: float) -> Any:
+        if exponent in SHORTCUTS:
+            return self.map(SHORTCUTS[exponent], x)
+        if exponent not in WHOLE_POWERS:
+            return self.map(operator.pow, x, cast(exponent, x.dtype))
+        x = x if exponent > 0 else self.map(np.reciprocal, x)
+        return reduce(partial(self.map, np.multiply), [x] * abs(int(exponent)))
+
+    def reduce(
+        self, x: Any, axis: Any = None, *, ufunc: Any, keepdims: Any = 0, initial: Any = None
+    ) -> Any:
+        axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+        (text, kinds), dtype = FORMULAS[ufunc], ufunc.reduce(np.zeros(1, x.dtype)).dtype
+        x, order = cast(x, dtype), memory_order(x)
+        if dtype.kind not in kinds:
             raise Unsupported
-        if ufunc is np.add and math.prod(value.shape[i] for i in axes) > LONG_SUM:
-            value = cast(value, FLOAT64) if dtype.kind == "f" else value
-        kept = tuple(1 if i in axes else n for i, n in enumerate(value.shape))
-        out = empty(kept, value.dtype, order)
-        self.work.append(Store(out.stretched(value.shape), value, order, ufunc))
-        return cast(out, dtype)
+        if x.size > PART // 32 and {*order[:1]} < {*axes}:
+            # The outermost axis comes last, so that threads can share the rest along it.
+            x = self.reduce(x, tuple({*axes} - {order[0]}), ufunc=ufunc, keepdims=True)
+        if ufunc is np.add and dtype.kind == "f":
+            is_long = math.prod(x.shape[i] for i in axes) > LONG_SUM
+            text, x = "add({0}, {1})", cast(x, FLOAT64 if is_long else dtype)
+        neutral = {np.maximum: -np.inf, np.minimum: np.inf}.get(ufunc, ufunc.identity)
+        out = self.empty([1 if i in axes else n for i, n in enumerate(x.shape)], x.dtype, order)
+        self.write(out, neutral if initial is None else initial)
+        self.loop(out, Formula(text, x.dtype, out, x), order)
+        return cast(out if keepdims else out.squeeze(axes), dtype)
 
-    def scatter(self, whole: View, part: View, value: Any, repeats: bool) -> View:
-        """Fill `whole` with zeros, and add `value` to its `part`, which may repeat elements."""
-        if repeats or math.prod(part.shape) < whole.buffer.size:
-            self.write(whole, 0)
-        self.write(part, value, adds=repeats)
-        return whole
-
-    def contract(self, subscripts: str, a: View, b: View) -> View:
-        """`np.einsum(subscripts, a, b)`. The last axis of the result is innermost in memory."""
-        left, right, result = subscripts.replace("->", ",").split(",")
-        if a.dtype != b.dtype or a.dtype.kind != "f":
+    def einsum(self, subscripts: str, a: Any, b: Any, optimize: Any = False) -> Any:
+        terms = re.fullmatch(r"(\w*),(\w*)->(\w*)", subscripts)
+        if not terms or a.dtype != b.dtype or a.dtype.kind != "f":
             raise Unsupported
+        left, right, result = terms.groups()
         if result and result[-1] not in right:
             a, b, left, right = b, a, right, left
         sizes = dict(sorted(zip(left + right, a.shape + b.shape, strict=True)))
         summed = "".join(dict.fromkeys(c for c in left + right if c not in result))
         letters = result[:-1] + summed + result[-1:]
-        shape = tuple(sizes[c] for c in letters)
-        inner = tuple(i for i, c in enumerate(letters) if c in summed)
 
         def spread(view: View, term: str) -> View:
-            pairs = list(zip(term, view.strides, strict=True))
-            strides = tuple(sum(s for letter, s in pairs if letter == c) for c in letters)
-            return replace(view, shape=shape, strides=strides)
+            """`view` with an axis for each of `letters`."""
+            pairs = list(zip(term, strides_of(view, view.shape), strict=True))
+            strides = [view.itemsize * sum(s for own, s in pairs if own == c) for c in letters]
+            return as_strided(view, [sizes[c] for c in letters], strides)
 
-        x, y = spread(a, left), spread(b, right)
-        terms, kept = self.map(np.multiply, x, y), [sizes[c] for c in result]
-        has_rows = any(n > 1 and not s for n, s in zip(shape, y.strides, strict=True))
-        if math.prod(kept) == math.prod(shape):  # an outer product
-            return self.stored(terms).seen(np.squeeze, inner)
-        has_columns = y.strides[-1] and not x.strides[-1]
-        if math.prod(shape) <= TINY_PRODUCT or not has_rows or not has_columns:
-            return self.stored(self.reduce(np.add, terms, inner)).seen(np.squeeze, inner)
-        if y.strides[-1] != 1 and math.prod(b.shape) <= SMALL_MATRIX:
-            # The kernel is slower on x @ W.T, and a loop over time needs this copy only once.
-            order = sorted(b.order, key=lambda axis: right[axis] == result[-1])
-            self.copies[b] = self.copies.get(b) or self.copy(b, tuple(order))
-            terms = self.map(np.multiply, x, spread(self.copies[b], right))
-        is_inside = lambda i: i == len(result) - 1 or not y.strides[letters.index(result[i])]
-        out = empty(tuple(kept), a.dtype, tuple(sorted(range(len(result)), key=is_inside)))
-        self.work.append(Store(spread(out, result), terms, (), np.add, is_product=True))
+        x, y = spread(self.stored(a), left), spread(self.stored(b), right)
+        if math.prod(sizes[c] for c in summed) == 1:  # an outer product
+            return self.stored(self.map(np.multiply, x, y)).reshape([sizes[c] for c in result])
+        has_rows = any(n > 1 and not s for n, s in zip(y.shape, y.strides, strict=True))
+        if x.size <= TINY_PRODUCT or not has_rows or x.strides[-1] or not y.strides[-1]:
+            inner = tuple(map(letters.index, summed))
+            return self.reduce(self.map(np.multiply, x, y), inner, ufunc=np.add)
+        out, cost = self.empty([sizes[c] for c in result], a.dtype), x.size * x.itemsize // 4
+        calls = product_calls(x, y, spread(out, result), cost, self.offsets)
+        self.turn.add(product_kernel(a.dtype), calls, cost)
         return out
 
+    def matmul(self, a: Any, b: Any) -> Any:
+        stack = ascii_uppercase[: max(a.ndim, b.ndim, 2) - 2]
+        left = (stack + "mk")[-a.ndim :]
+        right = (stack + "kn")[-b.ndim :] if b.ndim > 1 else "k"
+        result = "".join(c for c in stack + "mn" if c in left + right)
+        return self.einsum(f"{left},{right}->{result}", a, b)
 
-def is_repeated(part: Any, whole: Formula) -> bool:
-    """Whether a loop over `whole` would compute the formula `part` again in each row."""
-    if not isinstance(part, Formula) or math.prod(part.shape) == math.prod(whole.shape):
-        return False
-    innermost = memory_order(whole)[-1]
-    return any(view.stretched(whole.shape).strides[innermost] for view in part.views)
+    def concatenate(self, parts: Any, axis: int = 0) -> Any:
+        shape, ends = list(parts[0].shape), np.cumsum([part.shape[axis] for part in parts])
+        shape[axis] = ends[-1]
+        whole = self.empty(shape, np.result_type(*(part.dtype for part in parts)))
+        for place, part in zip(np.split(whole, ends[:-1], axis), parts, strict=True):
+            self.write(place, part)
+        return whole
+
+    def stack(self, parts: Any, axis: int = 0) -> Any:
+        return self.concatenate([np.expand_dims(self.stored(x), axis) for x in parts], axis)
+
+    def pick(self, x: Any, index: Any) -> Any:
+        """`x[index]`, for slices, or for integer arrays on the first axes."""
+        x, parts = self.stored(x), index if isinstance(index, tuple) else (index,)
+        if is_basic(index):
+            return x[parts if ... in parts else (*parts, ...)]  # a view, even of one element
+        if not all(isinstance(part, View | Formula) and part.dtype != BOOL for part in parts):
+            raise Unsupported
+        shift: Any = np.int64(0)
+        for part, n, stride in zip(parts, x.shape, strides_of(x, x.shape), strict=False):
+            i, n = cast(part, INT64), np.int64(n)
+            is_inside = Formula("(-{1} <= {0}) & ({0} < {1})", BOOL, i, n)
+            self.loop(None, is_inside, memory_order(i), "an index")
+            shift = Formula("{0} + {1} % {2} * {3}", INT64, shift, i, n, np.int64(stride))
+        first = x[*[0] * len(parts), ...]
+        return Picked("", x.dtype, first, self.stored(shift)[..., *[None] * first.ndim])
+
+    def add_at(self, g: Any, index: Any, shape: Shape) -> Any:
+        whole = self.write(self.empty(shape, g.dtype), 0)
+        self.write(self.pick(whole, index), g, adds=True)
+        return whole

@@ -1,5 +1,6 @@
 """The few things that the kernels need, and numba's Python cannot say."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +10,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-MOST_ARGUMENTS = 32  # of a kernel
+MOST_ARGUMENTS = 34  # of a kernel: its length, its result, and 3 formulas of 10 arrays
 SCRATCH = 2**14  # bytes
 
 # No array is created or kept inside a kernel, so numba's reference counting (NRT) can be off.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 native = numba.njit(**OPTIONS, no_cpython_wrapper=True)
+YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
+give_way = types.ExternalFunction(YIELD, types.int32())  # to another thread
 
 
 def instruction(returns: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,15 +44,6 @@ def instruction(returns: Callable[..., Any]) -> Callable[..., Any]:
 def select(builder: Any, condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b` without a branch, so that the loop round it is vectorized."""
     return builder.select(condition, a, b)
-
-
-@instruction(lambda a, b: a)
-def times(builder: Any, a: Any, b: Any) -> Any:
-    """`a * b`, where zero times anything is zero."""
-    product, zero = builder.fmul(a, b), a.type(0)
-    has_zero = builder.or_(*(builder.fcmp_ordered("==", x, zero) for x in (a, b)))
-    is_nan = builder.fcmp_unordered("uno", product, product)
-    return builder.select(builder.and_(has_zero, is_nan), zero, product)
 
 
 @instruction(lambda total, part: total)
@@ -88,3 +82,31 @@ def scratch(builder: Any, number: Any) -> Any:
     memory = cgutils.alloca_once(builder, ir.IntType(8), SCRATCH)
     memory.align = 64
     return builder.bitcast(memory, number.type.as_pointer())
+
+
+@instruction(lambda address: types.CPointer(address))
+def pointer(builder: Any, address: Any) -> Any:
+    """The integers at `address`."""
+    return builder.inttoptr(address, address.type.as_pointer())
+
+
+@instruction(lambda counter: types.int64)
+def increase(builder: Any, counter: Any) -> Any:
+    """Add 1 to a counter that other threads use too, and return what it held."""
+    return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "acq_rel")
+
+
+@instruction(lambda counter: types.int64)
+def current(builder: Any, counter: Any) -> Any:
+    """Read a counter that other threads change."""
+    return builder.load_atomic(counter, "acquire", 8)
+
+
+@instruction(lambda address, args: types.int64)
+def invoke(builder: Any, address: Any, args: Any) -> Any:
+    """Call the kernel at `address`, as numba does. It ignores the arguments that it lacks."""
+    result, error = (cgutils.alloca_once(builder, address.type) for _ in range(2))
+    values = [builder.load(builder.gep(args, [address.type(i)])) for i in range(MOST_ARGUMENTS)]
+    kind = ir.FunctionType(ir.IntType(32), [x.type for x in (result, error, *values)])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), [result, error, *values])
+    return builder.load(result)

@@ -1,93 +1,195 @@
-"""Split a program into turns: steps for NumPy, and then kernels that run without Python."""
+"""Turn the steps of a program into runs of kernels, with NumPy calls for all other steps."""
 
 import operator
+import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 
+from ...ops import windows
+from ...ops.indexing import add_at
+from ...tensor.nests import substitute
 from ..passes import update
-from ..to_numpy.idioms import in_quick_idioms
 from ..to_numpy.source import Source
-from ..trace.program import Instruction, Program, Var
-from .lowering import Lowering, array_for
-from .runner import THREADS, Turn, Workspace
-from .schedule import allocate, stages_of
-from .values import Unsupported, View
+from ..trace.program import ASTYPE, REDUCTIONS, Instruction, Program, Var, expect
+from .builder import Builder
+from .formulas import BOOL, COMPUTED, Formula, Unsupported, cast, memory_order, reads
+from .images import TWINS
+from .runner import Turn
 
-WORTH_THREADS = 8_000_000  # work that costs less is done before another thread has started
+# Each takes a `Builder` and the step's arguments, with views and formulas for its Vars.
+LOWERINGS: dict[Any, Any] = {
+    **{method: partial(Builder.reduce, ufunc=ufunc) for method, ufunc in REDUCTIONS.items()},
+    **{getattr(windows, twin.__name__): twin for twin in TWINS},
+    np.count_nonzero: lambda work, x: work.reduce(cast(x, BOOL), ufunc=np.add),
+    np.matmul: Builder.matmul,
+    np.einsum: Builder.einsum,
+    np.concatenate: Builder.concatenate,
+    np.stack: Builder.stack,
+    operator.getitem: Builder.pick,
+    add_at: Builder.add_at,
+    np.array: Builder.copy,
+    ASTYPE: lambda work, x, dtype: cast(x, np.dtype(dtype)),
+}
+# A lowering raises one of the others for arguments that it does not take, such as a list.
+LEFT_TO_NUMPY = (Unsupported, TypeError, ValueError, AttributeError, OverflowError)
+DTYPES = {dtype: Var(dtype, str(dtype), constant=True) for dtype in map(np.dtype, "?qfdiB")}
+CHEAP = 8  # a formula that costs more is stored, if several steps read it
+# One product of this many multiplications decides a program's time, and BLAS is faster at it.
+# Its threads then have the cores, so it gets the products of medium size as well.
+LARGE_PRODUCT, MEDIUM_PRODUCT = 2**28, 2**21
 
 
-class Plan(Lowering):
-    """Lowers each step that it can. The others go to NumPy, before the kernels if they may."""
+class Plan(Builder):
+    """Makes the `steps` of a new program, in which each run of kernels is one step."""
 
     def __init__(self, program: Program) -> None:
-        super().__init__(program.steps, program.outputs)
-        self.steps, self.turns = [list[Instruction]()], [self.work]
+        super().__init__()
+        self.steps: list[Instruction] = []
+        self.values: dict[Var, Any] = {}  # a view or a formula for each Var that is in use
         self.lowered: dict[Var, Instruction] = {}  # the values that NumPy does not have
+        self.due: dict[Var, Var] = {}  # those that it has after this turn, and their arrays
+        self.uses = Counter(var for step in program.steps for var in set(step.inputs))
+        self.outputs = set(program.outputs)
+        self.uses_blas = any(multiplications(step) >= LARGE_PRODUCT for step in program.steps)
+        last_use = {var: step for step in program.steps for var in step.inputs}
         for step in program.steps:
             try:
                 self.lower(step)
-                self.lowered[step.out] = step
-            except (Unsupported, OverflowError):  # a Python integer may not fit 64 bits
-                self.in_numpy([step], step.inputs)
-        self.in_numpy([], program.outputs)
+            except LEFT_TO_NUMPY:
+                self.in_numpy(step)
+            for var in step.inputs:  # so that its memory can be used again
+                if last_use[var] is step:
+                    self.values.pop(var, None)
+        self.end_turn()
 
-    def in_numpy(self, steps: list[Instruction], inputs: list[Var]) -> None:
-        """Add `steps`. They begin a new turn if they must wait for the kernels so far."""
-        self.must_wait = any(step.function is update for step in steps)
-        steps = self.fetch(inputs) + steps
-        if self.must_wait:
-            self.work = []
-            self.turns.append(self.work)
-            self.steps.append([])
-        self.steps[-1] += steps
+    def value(self, var: Var) -> Any:
+        """The view or the formula for `var`."""
+        if var not in self.values:  # NumPy has it, in any layout
+            array, self.values[var] = self.array_for(var)
+            function = np.ascontiguousarray if var.order == "C" else np.asfortranarray
+            args = (var,) if var.is_numpy else (var, array.dtype)
+            self.steps.append(Instruction(function, args, {}, array, views=(var,)))
+        stored = getattr(self.values[var], "stored", None)
+        return self.values[var] if stored is None else stored
 
-    def fetch(self, wanted: list[Var]) -> list[Instruction]:
-        """Let the kernels leave `wanted` in arrays. Returns the steps that NumPy must add."""
-        steps = []
-        for var in wanted:
-            step = self.lowered.pop(var, None)
-            if step and step.views and step.function is not np.einsum:
-                steps += [*self.fetch(step.inputs), step]
-            elif step:
-                view, array, self.must_wait = self.values[var], array_for(var), True
-                is_free = isinstance(view, View) and not view.buffer.var
-                if not is_free or (view.buffer.size, view.strides) != (var.size, array.strides):
-                    view = self.values[var] = self.write(array, view)
-                view.buffer.var = var
-                if var.kind is not np.ndarray:
-                    view.buffer.var = single = Var(np.zeros((), var.dtype))
-                    steps.append(Instruction(operator.getitem, (single, ()), {}, var))
-        return steps
+    def lower(self, step: Instruction) -> None:
+        """Add the kernels for `step`, or raise one of `LEFT_TO_NUMPY`."""
+        if step.function is expect and step.args[0].is_numpy:
+            x, text = cast(self.value(step.args[0]), BOOL), "{0}" if step.args[1] else "not {0}"
+            return self.loop(None, Formula(text, BOOL, x), memory_order(x), str(step.check))
+        out, is_for_blas = step.out, self.uses_blas and multiplications(step) > MEDIUM_PRODUCT
+        if step.check or not out.is_numpy or not can_hold(out) or is_for_blas:
+            raise Unsupported
+        value = self.result(step)
+        if (value.shape, value.dtype) != (out.shape, out.dtype):
+            raise Unsupported
+        self.values[out], self.lowered[out] = value, step
+        loads = sum(view.size == out.size for view in reads(value))
+        if out in self.outputs:
+            self.export(out)
+        elif self.uses[out] > 1 and (getattr(value, "cost", 0) > CHEAP or loads > 1):
+            self.values[out] = self.stored(value)  # loading it is quicker than computing it
+
+    def result(self, step: Instruction) -> Any:
+        """The view or the formula for the result of `step`."""
+        function, dtype = step.function, step.out.dtype
+        if not all(map(can_hold, step.inputs)):
+            raise Unsupported
+        args, options = substitute(Var, self.value, (step.args, step.options))
+        if function is operator.pow:  # of a Var, only the call tells if NumPy takes a shortcut
+            return self.power(cast(args[0], dtype), float(step.args[1]))
+        if step.is_elementwise:
+            dtypes = [BOOL, dtype, dtype] if function is np.where else [dtype] * len(args)
+            if isinstance(function, np.ufunc):
+                *dtypes, _ = function.resolve_dtypes((*map(weak_type, step.args), None))
+            if any(inner not in COMPUTED for inner in dtypes):
+                raise Unsupported
+            return self.map(function, *map(cast, args, dtypes), dtype=dtype)
+        if function is update:  # the first of a series of writes takes a copy
+            before, whole = self.lowered.get(step.args[0]), args[0]
+            whole = whole if before and before.function is update else self.copy(whole)
+            self.write(self.pick(whole, args[1]), args[2], adds=args[3])
+            return whole
+        if function in LOWERINGS:
+            return LOWERINGS[function](self, *args, **options)
+        for place in (
+            (self.stored, self.copy) if step.views else ()
+        ):  # a reshape may need a copy
+            view = function(x := place(args[0]), *args[1:], **options)
+            if np.may_share_memory(view, x):
+                return view
+        raise Unsupported
+
+    def in_numpy(self, step: Instruction) -> None:
+        """Let NumPy do `step`: before the kernels so far, unless it must wait for them."""
+        for var in filter(self.lowered.get, step.inputs):
+            if self.lowered[var].views and self.lowered[var].inputs[0] not in self.lowered:
+                self.in_numpy(self.lowered.pop(var))  # a view is quicker than a copy
+            else:
+                self.export(var)
+        if step.function is update or not self.due.keys().isdisjoint(step.inputs):
+            self.end_turn()
+        self.steps.append(step)
+
+    def export(self, var: Var) -> None:
+        """Let the kernels leave `var` in a new array."""
+        self.due[var], view = self.array_for(var, var if var.kind is np.ndarray else None)
+        args = var.shape, DTYPES[var.dtype], *var.order.strip("C")
+        self.steps.append(Instruction(np.empty, args, {}, self.due[var]))
+        self.values[var] = self.write(view, self.value(var))
+        del self.lowered[var]
+
+    def end_turn(self) -> None:
+        if self.turn.calls:
+            kernels = self.turn.function(may_share=not self.uses_blas)
+            self.steps.append(Instruction(kernels, tuple(self.turn.arrays), {}, Var(None)))
+        for var, array in self.due.items():
+            if array is not var:  # a scalar
+                self.steps.append(Instruction(operator.getitem, (array, ()), {}, var))
+        self.turn, self.due = Turn(self), {}
+
+    def array_for(self, var: Var, array: Var | None = None) -> tuple[Var, Any]:
+        """An array that NumPy holds for `var`, laid out as in the trace, and its view."""
+        view = np.empty(var.shape, var.dtype or var.kind, var.order)  # type: ignore[call-overload]
+        self.outside[id(view)] = array or Var(view), view
+        return self.outside[id(view)]
+
+
+def can_hold(var: Var) -> bool:
+    """Whether the loops can read and write `var`."""
+    return var.size > 0 and np.dtype(var.dtype or var.kind) in DTYPES
+
+
+def weak_type(arg: Any) -> Any:
+    """An argument's type as `ufunc.resolve_dtypes` takes it: Python's numbers yield."""
+    kind = arg.kind if isinstance(arg, Var) else type(arg)
+    return BOOL if kind is bool else kind if kind in (int, float) else arg.dtype
+
+
+def multiplications(step: Instruction) -> int:
+    """The size of a step that multiplies by a matrix; otherwise 0."""
+    is_product = step.function is np.matmul and len(step.args[1].shape) == 2
+    return int(step.out.size * step.args[1].shape[0]) if is_product else 0
 
 
 def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
     """The program as a function that runs kernels, and the source of it all."""
     if numba.config.DISABLE_JIT:
         return plain, ""
-    plan = Plan(program)
-    turns = list(stages_of(plan.turns))
-    everything = [stage for stages in turns for stage in stages]
-    workspace, steps = Workspace(*allocate(everything)), []
-    known = {*program.inputs, *(step.out for before in plan.steps for step in before)}
-    for before, stages in zip(plan.steps, turns, strict=True):
-        steps += before
-        arrays = {v.buffer.var: v for stage in stages for v in stage.views if v.buffer.var}
-        inputs = {x: view for x, view in arrays.items() if x in known or x.constant is not None}
-        results = {x: view for x, view in arrays.items() if x not in inputs}
-        known.update(results)
-        shared = sum(stage.cost for stage in stages if len(stage.calls) > 1)
-        threads = 1 if plan.uses_blas or shared < WORTH_THREADS else THREADS
-        turn = Turn(stages, inputs, results, workspace, threads)
-        made = Var([], "results")  # with a name, it keeps its place in the source
-        made.size = sum(var.size for var in results)
-        steps += [Instruction(turn.kernels, tuple(inputs), {}, made)] if stages else []
-        steps += [
-            Instruction(operator.getitem, (made, i), {}, x) for i, x in enumerate(results)
-        ]
-    source = Source(in_quick_idioms(replace(program, steps=steps)))
-    texts = dict.fromkeys(stage.source for stage in everything if stage.source)
-    return source.compile(), "\n\n".join([*texts, "\n".join(source.lines)]) + "\n"
+    plan, lock = Plan(program), threading.Lock()
+    source = Source(replace(program, steps=plan.steps))
+    function = source.compile()
+    plan.values.clear()
+    plan.outside.clear()
+
+    def alone(*inputs: Any) -> Any:
+        with lock:  # all callers use the same memory between the kernels
+            return function(*inputs)
+
+    return alone, "\n\n".join([*plan.sources, source.function]) + "\n"

@@ -1,147 +1,92 @@
-"""Fuse stores into nests of loops, and write each nest as a function for numba: a kernel."""
+"""Write a formula as a nest of loops, in a function for numba: a kernel."""
 
 import math
+from functools import lru_cache
+from textwrap import indent
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from ..to_numpy.spelling import indented, literal
-from .builder import FORMULAS, cast
-from .intrinsics import MOST_ARGUMENTS
-from .values import BOOL, INT64, Buffer, Formula, Store, View
+from ..to_numpy.spelling import literal
+from . import intrinsics
+from .elementary import FUNCTIONS
+from .formulas import BOOL, Formula, Picked, Shape, View, reads, strides_of
+from .runner import cut
 
 SHORT = 8  # a loop that is shorter than this does not fill a vector
-
-
-def fuse(work: list[Store]) -> list[list[Store]]:
-    """Group the stores that follow each other, and can share their loops."""
-    groups: list[list[Store]] = []
-    for item in work:
-        if not groups or not takes(groups[-1], item):
-            groups.append([])
-        groups[-1].append(item)
-    return groups
-
-
-def takes(group: list[Store], item: Store) -> bool:
-    """Whether `item` passes over the data of `group`, and needs only the element at hand."""
-    shape, first = item.out.shape, group[0]
-    if (first.out.shape, first.order) != (shape, item.order):
-        return False
-    if any(x.is_product or x.may_fail for x in (first, item)):
-        return False
-    views = {view for x in group for view in (x.out, *x.reads)}
-    buffers, written = {view.buffer for view in views}, {x.out.buffer for x in group}
-    at_hand = {x.out for x in group if not x.combine and not x.adds}
-    shared = [view.stretched(shape) for view in item.reads if view.buffer in buffers]
-    is_ready = all(view in at_hand or view.buffer not in written for view in shared)
-    has_room = len(views) + len(item.reads) + 2 <= MOST_ARGUMENTS
-    shares_data = any(any(view.strides) for view in shared)
-    return is_ready and has_room and shares_data and item.out.buffer not in buffers
-
-
-def loops_of(group: list[Store]) -> list[tuple[int, int]]:
-    """The loops of a nest, each with its length and the axis that gives its strides.
-
-    Neighbouring axes share a loop if every array runs on evenly from one to the other.
-    """
-    shape = group[0].out.shape
-    strides = {v.stretched(shape).strides for item in group for v in (item.out, *item.reads)}
-    loops: list[tuple[int, int]] = []
-    for axis in group[0].order:
-        if (size := shape[axis]) > 1:
-            if loops and all(s[loops[-1][1]] == s[axis] * size for s in strides):
-                size *= loops.pop()[0]
-            loops.append((size, axis))
-    return loops
+LOAD = 4  # the cost of reading or writing an element, in multiplications
 
 
 class Nest:
-    """The source of one kernel. It takes the length of its outer loop, and the `pointers`.
+    """`out[i] = value[i]` for each position i, in loops over the axes in `order`.
 
-    Neither is part of the source, so that many nests have the same. Values pass from store to
-    store in variables, and do not go to memory if their buffer is `private` to the nest.
+    Without an `out`, the kernel is a check: it fails if an element of `value` is false.
     """
 
-    def __init__(self, group: list[Store], private: set[Buffer]) -> None:
-        self.shape, self.loops = group[0].out.shape, loops_of(group)
-        self.pointers: dict[View, str] = {}
+    def __init__(self, out: Any, value: Any, order: Shape) -> None:
+        shape = np.broadcast_shapes(getattr(out, "shape", ()), value.shape)
+        self.out, self.value, self.views = out, value, reads(out, value)
+        # Each loop's length, and the stride of each view in it. Neighbouring axes share a loop
+        # if every view runs on evenly from one to the other.
+        self.sizes, self.strides = list[int](), list[list[int]]()
+        for axis in (axis for axis in order if shape[axis] > 1):
+            size, strides = shape[axis], [strides_of(view, shape)[axis] for view in self.views]
+            if self.strides[-1:] == [[stride * size for stride in strides]]:
+                size *= self.sizes.pop()
+                self.strides.pop()
+            self.sizes.append(size)
+            self.strides.append(strides)
+        self.size = math.prod(self.sizes)
+        self.cost = self.size * (getattr(value, "cost", 0) + LOAD * len(self.views))
+        self.variables: dict[str, str] = {}  # an expression -> the name that holds it
         self.literals: dict[str, str] = {}
-        self.names: dict[Any, str] = {}  # the variable that holds a view, or an expression
-        self.before, self.body, self.after = (list[str]() for _ in range(3))  # the inner loop
-        for item in group:
-            value = self.read(item.value)
-            if item.message:
-                self.body.append(f"if not {value}: return 1")
-            elif item.combine:
-                self.reduce(item.out, item.combine, value)
-            else:
-                self.names[item.out] = value
-                if item.out.buffer not in private:
-                    sign = "+=" if item.adds else "="
-                    self.body.append(f"{self.element(item.out)} {sign} {value}")
 
-    def source(self) -> str:
-        lines, sizes = self.body, [size for size, _ in self.loops]
-        for depth, size in reversed(list(enumerate(sizes))):
-            length = size if depth or math.prod(sizes) < SHORT else "n"
-            lines = [f"for i{depth} in range({length}):", *indented(lines)]
-            if depth == len(sizes) - 1:
-                lines = [*self.before, *lines, *self.after]
-        lines += ["vectorize()"] if sizes and sizes[-1] >= SHORT else []
-        head = f"def kernel({', '.join(['n', *self.pointers.values()])}):"
-        literals = [f"{name} = {text}" for text, name in self.literals.items()]
-        return "\n".join([*literals, head, *indented([*lines, "return 0"]), ""])
-
-    def keep(self, text: str) -> str:
-        """A variable that holds the expression `text`."""
-        if not text.isidentifier() and text not in self.names:
-            self.names[text] = name = f"v{len(self.names)}"
-            self.body.append(f"{name} = {text}")
-        return self.names.get(text, text)
-
-    def element(self, view: View, in_body: bool = True) -> str:
-        """The element of `view` at the loops' position."""
-        strides = [view.strides[axis] for _, axis in self.loops]
-        terms = [f"i{depth}" + f" * {s}" * (s != 1) for depth, s in enumerate(strides) if s]
-        for index, length, stride in view.indices:
-            i = self.read(cast(index, INT64))
-            self.body.append(f"if ({i} < {-length}) | ({i} >= {length}): return 1")
-            terms.append(f"select({i} < 0, {i} + {length}, {i}) * {stride}")
-        position = " + ".join(terms) or "0"
-        pointer = self.pointers.setdefault(view, f"p{len(self.pointers)}")
-        return f"{pointer}[{self.keep(position) if in_body and len(terms) > 1 else position}]"
+    def element(self, array: View | Picked) -> str:
+        """The element of `array` at the loops' position."""
+        view, *shift = array.operands if isinstance(array, Picked) else [array]
+        p = list(map(id, self.views)).index(id(view))
+        strides = enumerate(loop[p] for loop in self.strides)
+        terms = [f"i{depth}" + f" * {s}" * (s != 1) for depth, s in strides if s]
+        return f"p{p}[{' + '.join([*terms, *map(self.read, shift)]) or 0}]"
 
     def read(self, value: Any) -> str:
         """A variable with the element of `value` at the loops' position."""
-        if isinstance(value, Formula):
-            return self.keep(value.text.format(*map(self.read, value.operands)))
-        if isinstance(value, View):
-            view = value.stretched(self.shape)
-            return self.names.get(view) or self.keep(loaded(self.element(view), view.dtype))
-        # A constant with its own dtype: numba would widen a float32 that meets a plain 0.5.
-        return self.literals.setdefault(literal(value), f"k{len(self.literals)}")
+        if isinstance(value, View | Picked):  # numba's pointers hold a boolean as a byte
+            text = self.element(value) + " != 0" * (value.dtype == BOOL)
+        elif isinstance(value, Formula):
+            text = value.text.format(*map(self.read, value.operands))
+        else:  # a constant with its own dtype: numba would widen a float32 that meets 0.5
+            return self.literals.setdefault(literal(value), f"k{len(self.literals)}")
+        return self.variables.setdefault(text, f"v{len(self.variables)}")
 
-    def reduce(self, out: View, ufunc: Any, value: str) -> None:
-        """Along the innermost loop, gather in a variable; along the others, in the result."""
-        neutral = {np.maximum: -np.inf, np.minimum: np.inf}.get(ufunc, ufunc.identity)
-        start, lines = self.read(out.dtype.type(neutral)), self.body
-        is_float_sum = ufunc is np.add and out.dtype.kind == "f"
-        text = "add({0}, {1})" if is_float_sum else FORMULAS[ufunc][0]
-        along = [f"i{i}" for i, (_, axis) in enumerate(self.loops) if not out.strides[axis]]
-        if f"i{len(self.loops) - 1}" in along:
-            along.pop()
-            total, lines = f"total{len(self.before)}", self.after
-            self.before.append(f"{total} = {start}")
-            self.body.append(f"{total} = {text.format(total, value)}")
-            value = total
-        place = self.element(out, lines is self.body)
-        if along:
-            so_far = f"select({' + '.join(along)} == 0, {start}, {loaded(place, out.dtype)})"
-            value = text.format(so_far, value)
-        lines.append(f"{place} = {value}")
+    def source(self) -> str:
+        """The outer length `n` and the pointers are arguments, so that many nests share it."""
+        x = self.read(self.value)
+        end = f"if not {x}: return 1" if self.out is None else f"{self.element(self.out)} = {x}"
+        body = "".join(f"{name} = {text}\n" for text, name in self.variables.items()) + end
+        for depth, size in reversed(list(enumerate(self.sizes))):
+            length = size if depth or self.size < SHORT else "n"
+            body = f"for i{depth} in range({length}):\n{indent(body, '    ')}"
+        body += "\nvectorize()" if self.sizes and self.sizes[-1] >= SHORT else ""
+        literals = "".join(f"{name} = {text}\n" for text, name in self.literals.items())
+        pointers = ", ".join(f"p{i}" for i in range(len(self.views)))
+        return f"{literals}def kernel(n, {pointers}):\n{indent(body, '    ')}\n    return 0\n"
+
+    def calls(self) -> list[list[Any]]:
+        """Cut the outer loop into parts, if each of its turns writes to memory of its own."""
+        spans = [(n - 1) * abs(s[0]) for n, s in zip(self.sizes, self.strides, strict=True)]
+        can_cut = isinstance(self.out, View) and self.size >= SHORT
+        if not can_cut or abs(self.strides[0][0]) <= sum(spans[1:]):
+            return [[math.prod(self.sizes[:1]), *self.views]]
+        pairs = zip(self.views, self.strides[0], strict=True)
+        rows = [as_strided(view, self.sizes[:1], [s * view.itemsize]) for view, s in pairs]
+        return [[n, *(x[start:] for x in rows)] for start, n in cut(self.sizes[0], self.cost)]
 
 
-def loaded(element: str, dtype: Any) -> str:
-    """The value at `element`. numba's pointers cannot hold booleans, so those are bytes."""
-    return f"{element} != 0" if dtype == BOOL else element
+@lru_cache(4096)
+def kernel_from(source: str) -> Any:
+    """The kernel with this source. All nests of all programs share it."""
+    namespace = {"np": np, **vars(intrinsics), **FUNCTIONS}
+    exec(source, namespace)
+    return intrinsics.native(namespace["kernel"])

@@ -4,15 +4,17 @@ It finds its elements through tables of offsets, so one kernel serves every shap
 BLAS would need a copy of the patches, and its threads would compete with those of the loops.
 """
 
+import math
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 
+from .formulas import View
 from .intrinsics import SCRATCH, at, instruction, native, scratch, vectorize
+from .runner import MOST_PARTS, cut
 
 FEATURES = binding.get_host_cpu_features()
 VECTOR = 64 if FEATURES.get("avx512f") else 32 if FEATURES.get("avx") else 16  # bytes
@@ -21,80 +23,87 @@ DEPTH = SCRATCH // (2 * VECTOR)  # this many rows of b are copied at a time, and
 
 
 @instruction(lambda *args: types.none)
-def tile(builder: Any, *args: Any) -> None:
-    """Sum `count` outer products, of a column of `a` and a row of `panel`, in a tile of `c`."""
-    a, rows, depth, panel, count, c, pitch, adds = args
+def tile(builder: Any, a: Any, rows: Any, depth: Any, panel: Any, count: Any, out: Any) -> None:
+    """Sum `count` outer products, of a column of `a` and a row of `panel`, in `out`."""
     number, index = builder.load(panel).type, count.type
     lanes = VECTOR // (4 if number == ir.FloatType() else 8)
     vector = ir.VectorType(number, lanes)
-    name = f"llvm.fmuladd.v{lanes}{number.intrinsic_name}"
-    fma = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(vector, [vector] * 3))
-
-    def moved(pointer: Any, table: Any, i: Any) -> Any:
-        return builder.gep(pointer, [builder.load(builder.gep(table, [i]))])
-
-    def halves(matrix: Any, row: Any, pitch: Any) -> list[Any]:
-        starts = (builder.add(builder.mul(row, pitch), index(j)) for j in (0, lanes))
-        return [builder.bitcast(builder.gep(matrix, [j]), vector.as_pointer()) for j in starts]
-
-    starts = [moved(a, rows, index(i)) for i in range(ROWS)]
-    places = [half for i in range(ROWS) for half in halves(c, index(i), pitch)]
-    sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in places]
-    with cgutils.for_range(builder, count) as loop:
-        factors = [builder.load(half) for half in halves(panel, loop.index, index(2 * lanes))]
+    panel, out = (builder.bitcast(x, vector.as_pointer()) for x in (panel, out))
+    item: Any = lambda pointer, i: builder.load(builder.gep(pointer, [i]))
+    starts = [builder.gep(a, [item(rows, index(2 * i))]) for i in range(ROWS)]
+    sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(2 * ROWS)]
+    with cgutils.for_range_slice(builder, index(0), builder.add(count, count), index(2)) as (
+        p,
+        _,
+    ):
+        factors = [item(panel, builder.add(p, index(half))) for half in (0, 1)]
         for i, start in enumerate(starts):
-            x = builder.load(moved(start, depth, loop.index))
-            x = builder.insert_element(vector(None), x, index(0))
+            x = builder.insert_element(vector(None), item(start, item(depth, p)), index(0))
             x = builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), lanes)(None))
             for total, y in zip(sums[2 * i :], factors, strict=False):
-                builder.store(builder.call(fma, [x, y, builder.load(total)]), total)
-    for total, place in zip(map(builder.load, sums), places, strict=True):
-        more = builder.fadd(total, builder.load(place, align=1))
-        builder.store(builder.select(adds, more, total), place, align=1)
+                term = builder.fmul(x, y, flags=["contract"])  # the two become one instruction
+                builder.store(
+                    builder.fadd(builder.load(total), term, flags=["contract"]), total
+                )
+    for i, total in enumerate(sums):
+        builder.store(builder.load(total), builder.gep(out, [index(i)]))
 
 
 @lru_cache
 def product_kernel(dtype: Any) -> Any:
-    """The kernel for `count` products of (m, k) by (k, n) matrices, into rows of `pitch`."""
+    """The kernel for `count` products of (m, k) by (k, n) matrices."""
     width, zero = 2 * VECTOR // dtype.itemsize, dtype.type(0)
 
-    def product(a, b, c, stack, rows, a_depth, b_depth, count, m, k, n, step, pitch):  # type: ignore[no-untyped-def]
-        panel, edge = scratch(zero), scratch(zero)
+    def product(a, b, c, stack, rows, depth, count, m, k, n, step):  # type: ignore[no-untyped-def]
+        panel, sums = scratch(zero), scratch(zero)
         for s in range(count):
+            x, z = at(a, stack[3 * s]), at(c, stack[3 * s + 2])
             for first in range(0, k, DEPTH):
-                deep = min(DEPTH, k - first)
-                across, down = at(a_depth, first), at(b_depth, first)
+                deep, down = min(DEPTH, k - first), at(depth, 2 * first)
                 for left in range(0, n, width):
                     wide, y = min(width, n - left), at(b, stack[3 * s + 1] + left * step)
                     if wide == width and step == 1:  # copy columns of b into the panel
                         for p in range(deep):
                             for j in range(width):
-                                panel[p * width + j] = y[down[p] + j]
+                                panel[p * width + j] = y[down[2 * p + 1] + j]
                     else:
                         for j in range(width):
                             for p in range(deep):
-                                number = y[down[p] + j * step] if j < wide else zero
+                                number = y[down[2 * p + 1] + j * step] if j < wide else zero
                                 panel[p * width + j] = number
                     for top in range(0, m, ROWS):
-                        x, z = at(a, stack[3 * s]), at(c, stack[3 * s + 2] + top * pitch + left)
-                        if wide == width and top + ROWS <= m:
-                            tile(x, at(rows, top), across, panel, deep, z, pitch, first > 0)
-                            continue
-                        # At the edge of the matrix, only a part of the tile is kept.
-                        tile(x, at(rows, top), across, panel, deep, edge, width, False)
+                        tile(x, at(rows, 2 * top), down, panel, deep, sums)
                         for i in range(min(ROWS, m - top)):
+                            row = at(z, rows[2 * (top + i) + 1] + left)
                             for j in range(wide):
-                                so_far = z[i * pitch + j] if first else zero
-                                z[i * pitch + j] = so_far + edge[i * width + j]
+                                row[j] = sums[i * width + j] + (row[j] if first else zero)
         vectorize()
         return 0
 
     return native(product)
 
 
-@lru_cache(256)
-def offsets(shape: tuple[int, ...], *strides: tuple[int, ...]) -> Any:
-    """For each position in `shape`, its offset under each of `strides`."""
-    positions = np.indices(shape).reshape(len(shape), -1 if shape else 1)
-    table = positions.T @ np.array(strides, np.int64).T
-    return np.pad(table, [(0, ROWS), (0, 0)]).flatten()  # the last tile has `ROWS` rows too
+def product_calls(a: View, b: View, c: View, cost: int, offsets: Any) -> list[list[Any]]:
+    """The arguments for `c = sum(a * b)`. They have one shape, with the columns last."""
+    (*sizes, n), step = c.shape, b.strides[-1] // b.itemsize
+
+    def table(axes: list[int], *views: View) -> tuple[Any, int]:
+        shape = tuple(sizes[i] for i in axes)
+        strides = (tuple(view.strides[i] // view.itemsize for i in axes) for view in views)
+        return offsets(shape, *strides), math.prod(shape)
+
+    kept = [i for i in range(len(sizes)) if c.strides[i]]
+    depth, k = table([i for i in range(len(sizes)) if i not in kept], a, b)
+    rows, m = table([i for i in kept if not b.strides[i]], a, c)
+    stack, count = table([i for i in kept if b.strides[i]], a, b, c)
+
+    def call(s: Any = (0, count), i: Any = (0, m), j: Any = (0, n)) -> list[Any]:
+        """The arguments, for a start and a number of matrices, of rows and of columns."""
+        views = (view[..., j[0] :] for view in (a, b, c))
+        return [*views, stack[s[0] :], rows[i[0] :], depth, s[1], i[1], k, j[1], step]
+
+    if count >= MOST_PARTS:
+        return [call(s=part) for part in cut(count, cost)]
+    if m >= n:
+        return [call(i=part) for part in cut(m, cost, ROWS)]
+    return [call(j=part) for part in cut(n, cost, 2 * VECTOR // c.itemsize)]

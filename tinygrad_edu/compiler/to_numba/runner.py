@@ -1,64 +1,129 @@
 """Call kernels from a table, on several threads, with no Python in between.
 
-Large work is cut into parts. The parts of one stage may run at the same time, and each thread
+Large work is cut into parts. The parts of one kernel may run at the same time, and each thread
 takes those that are still free. So nothing waits for a thread that the system has not started.
 """
 
+import math
 import os
 import threading
-from dataclasses import dataclass
+import weakref
+from collections import defaultdict
 from functools import cache, partial
-from itertools import starmap
+from itertools import accumulate, chain, pairwise
 from queue import SimpleQueue
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
-from numba.core import cgutils
 
-from .intrinsics import MOST_ARGUMENTS, OPTIONS, at, instruction, scratch
-from .values import Buffer, View
+from ..trace.program import Var
+from .formulas import BOOL, Shape, View
+from .intrinsics import OPTIONS, at, current, give_way, increase, invoke, pointer, scratch
 
 MOST_PARTS = 4
+PART = 300_000  # a part has at least this cost, in multiplications
+WORTH_THREADS = 8_000_000  # work that costs less is done before another thread has started
 # As for BLAS, OMP_NUM_THREADS=1 keeps a process on one core.
 LIMIT = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
 THREADS = min(numba.config.NUMBA_NUM_THREADS, int(LIMIT or 0) or MOST_PARTS, MOST_PARTS)
 ALIGNMENT = 64  # bytes
-NUMBER = -1  # in the place of an array's position: the argument is a plain number
+FIXED = -1  # in the place of an array's position: the argument is the same in each call
 # Where a tuple keeps its items, and where an array keeps the address of its data, in words
 ITEMS, DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8
-YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
-give_way = types.ExternalFunction(YIELD, types.int32())
 
 
-@instruction(lambda address: types.CPointer(address))
-def pointer(builder: Any, address: Any) -> Any:
-    """The integers at `address`."""
-    return builder.inttoptr(address, address.type.as_pointer())
+def cut(length: int, cost: int, unit: int = 1) -> list[tuple[int, int]]:
+    """The start and the size of each part of `length`. A start is a multiple of `unit`."""
+    units = -(-length // unit)
+    count = max(n for n in (1, 2, MOST_PARTS) if n == 1 or n <= min(cost // PART, units))
+    ends = [min(units * i // count * unit, length) for i in range(count + 1)]
+    return [(start, end - start) for start, end in pairwise(ends)]
 
 
-@instruction(lambda counter, amount: types.int64)
-def increase(builder: Any, counter: Any, amount: Any) -> Any:
-    """Add to a counter that other threads use too, and return what it held."""
-    return builder.atomic_rmw("add", counter, amount, "acq_rel")
+class Memory:
+    """What the kernels of one program keep from call to call."""
+
+    def __init__(self) -> None:
+        self.free: dict[int, list[Any]] = defaultdict(list)  # blocks, by their size in bytes
+        self.outside: dict[int, tuple[Var, View]] = {}  # for arrays that each call brings
+        self.offsets = cache(offsets)
+
+    def empty(self, shape: Any, dtype: Any, order: Any = ()) -> View:
+        """A view with its axes in `order`. Once no view of it is left, its block is free."""
+        size, order = math.prod(shape), order or range(len(shape))
+        pool = self.free[size * dtype.itemsize]
+        block = pool.pop() if pool else np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
+        flat = np.frombuffer(block.data, dtype, size, -block.ctypes.data % ALIGNMENT)
+        weakref.finalize(flat, pool.append, block)
+        return flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-@instruction(lambda counter: types.int64)
-def current(builder: Any, counter: Any) -> Any:
-    """Read a counter that other threads change."""
-    return builder.load_atomic(counter, "acquire", 8)
+def offsets(shape: Shape, *strides: Shape) -> Any:
+    """For each position in `shape`, its offset under each of `strides`."""
+    positions = np.indices(shape).reshape(len(shape), -1 if shape else 1)
+    table = np.ascontiguousarray(positions.T @ np.array(strides, np.int64).T)
+    return np.pad(table, [(0, 8), (0, 0)])  # a product's last tile reads past the last row
 
 
-@instruction(lambda address, args: types.int64)
-def invoke(builder: Any, address: Any, args: Any) -> Any:
-    """Call the kernel at `address`, as numba does. It ignores the arguments that it lacks."""
-    result, error = (cgutils.alloca_once(builder, address.type) for _ in range(2))
-    values = [builder.load(builder.gep(args, [address.type(i)])) for i in range(MOST_ARGUMENTS)]
-    kind = ir.FunctionType(ir.IntType(32), [x.type for x in (result, error, *values)])
-    builder.call(builder.inttoptr(address, kind.as_pointer()), [result, error, *values])
-    return builder.load(result)
+class Turn:
+    """The calls of kernels between two NumPy calls.
+
+    A call is the number of parts of its kernel, the kernel's address, and the arguments: each
+    an array's position and an offset in bytes.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.cost = memory, 0
+        self.arrays: dict[Var, int] = {}
+        self.calls: list[list[int]] = []
+        self.messages: list[str] = []
+
+    def add(self, kernel: Any, calls: list[list[Any]], cost: int, message: str = "") -> None:
+        """Compile `kernel` for the `calls`, whose arguments are views and integers."""
+        element: Any = lambda x: numba.uint8 if x.dtype == BOOL else numba.from_dtype(x.dtype)
+        kind = lambda x: numba.types.CPointer(element(x)) if type(x) is View else numba.int64
+        kernel.compile(types := tuple(map(kind, calls[0])))
+        compiled = kernel.overloads[types]
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        for args in calls:
+            self.calls.append([len(calls), address, len(args), *chain(*map(self.locate, args))])
+            self.messages.append(message)
+        self.cost += cost * (len(calls) > 1)
+
+    def locate(self, arg: Any) -> tuple[int, int]:
+        owner = arg
+        while getattr(owner, "base", None) is not None:
+            owner = owner.base
+        if id(owner) not in self.memory.outside:
+            return FIXED, arg.ctypes.data if type(arg) is View else arg
+        position = self.arrays.setdefault(self.memory.outside[id(owner)][0], len(self.arrays))
+        return 2 + position, arg.ctypes.data - owner.ctypes.data
+
+    def function(self, may_share: bool) -> Any:
+        """A function that does the calls. It takes the `arrays`."""
+        count = len(self.calls)
+        threads = THREADS if may_share and self.cost >= WORTH_THREADS else 1
+        starts = accumulate(map(len, self.calls[:-1]), initial=count)
+        table = np.array([*starts, *chain(*self.calls)], np.int64)
+        native = run.compile((numba.int64,) * 4)  # this skips numba's check of the types
+        take_part = lambda arrays, thread: native(id(arrays), count, thread, threads)
+
+        def kernels(*given: Any) -> None:
+            # For the threads: how many calls are done, and which are taken
+            done = np.zeros(1 + count, np.int64) if threads > 1 else table
+            arrays = (table, done, *given)
+            try:
+                for thread in range(1, threads):
+                    helpers(os.getpid()).put(partial(take_part, arrays, thread))
+                failed = native(id(arrays), count, 0, threads)
+            finally:
+                if threads > 1:
+                    done.fill(count)  # this stops the others, after a failure or Ctrl-C too
+            if failed >= 0:
+                raise AssertionError(self.messages[failed])
+
+        return kernels
 
 
 @numba.njit(nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
@@ -67,26 +132,24 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
 
     Returns the number of the call that failed, or else -1.
     """
-    arrays, args = at(pointer(address), ITEMS), scratch(count)
+    arrays, args, first = at(pointer(address), ITEMS), scratch(count), 0
     table, done = pointer(pointer(arrays[0])[DATA]), pointer(pointer(arrays[1])[DATA])
-    first = 0
-    while first < count and (threads == 1 or current(done) >= 0):
+    while first < count:
         parts = table[table[first]]
         for turn in range(parts if parts > 1 or thread == 0 else 0):
             number = first + ((turn + thread * parts // threads) % parts if thread else turn)
-            if threads > 1 and increase(at(done, 1 + number), 1):  # another thread has it
+            if threads > 1 and increase(at(done, 1 + number)):  # another thread has it
                 continue
             call = at(table, table[number])
             for i in range(call[2]):
                 array, offset = call[3 + 2 * i], call[4 + 2 * i]
-                args[i] = offset if array == NUMBER else pointer(arrays[array])[DATA] + offset
+                args[i] = offset if array == FIXED else pointer(arrays[array])[DATA] + offset
             if invoke(call[1], args):
                 return number
             if threads > 1:
-                increase(done, 1)
-        first += parts
-        waited = 0
-        while threads > 1 and 0 <= current(done) < first:
+                increase(done)
+        first, waited = first + parts, 0
+        while threads > 1 and current(done) < first:
             waited += 1
             if waited > 50_000:
                 give_way()
@@ -108,79 +171,3 @@ def helpers(process: int) -> SimpleQueue[Any]:
     for _ in range(max(THREADS - 1, 1)):
         threading.Thread(target=serve, name="te.jit", daemon=True).start()
     return jobs
-
-
-@dataclass
-class Stage:
-    """Calls of a kernel that may run at the same time, on views, tables and numbers."""
-
-    address: int
-    calls: list[list[Any]]
-    cost: int
-    message: str = ""  # what it means if the kernel fails
-    source: str = ""
-
-    @property
-    def views(self) -> list[View]:
-        return [arg for arg in self.calls[0] if isinstance(arg, View)]
-
-
-class Workspace(threading.local):
-    """Memory for the arrays between the kernels. Each calling thread keeps its own."""
-
-    def __init__(self, places: dict[Buffer, int], size: int) -> None:
-        memory = np.empty(size + ALIGNMENT, np.uint8)
-        self.places, self.memory = places, memory[-memory.ctypes.data % ALIGNMENT :]
-
-
-class Turn:
-    """The stages between two NumPy calls, as a table.
-
-    The table has the start of each call, and then the calls. A call is the number of parts in
-    its stage, its kernel, and its arguments: each an array's position and an offset in bytes.
-    """
-
-    def __init__(
-        self, stages: list[Stage], inputs: Any, results: Any, workspace: Workspace, threads: int
-    ) -> None:
-        self.workspace, self.threads = workspace, threads
-        self.dtypes = [view.dtype for view in inputs.values()]
-        self.orders = [var.order for var in inputs]
-        self.results = [(x.shape, x.dtype, x.order) for x in results]
-        self.stages = [stage for stage in stages for _ in stage.calls]  # one for each call
-        positions = {None: 2} | {var: i for i, var in enumerate([*inputs, *results], 3)}
-        starts, calls = [], list[int]()
-        for stage, args in ((s, args) for s in stages for args in s.calls):
-            starts.append(len(self.stages) + len(calls))
-            calls += len(stage.calls), stage.address, len(args)
-            for x in args:
-                if isinstance(x, View):
-                    start = workspace.places.get(x.buffer, 0)
-                    calls += positions[x.buffer.var], start + x.offset * x.dtype.itemsize
-                else:
-                    calls += NUMBER, x if type(x) is int else x.ctypes.data
-        self.table = np.array(starts + calls, np.int64)
-        self.run = run.compile((types.int64,) * 4)  # this skips numba's check of the types
-
-    def kernels(self, *inputs: Any) -> list[Any]:
-        """Run the stages, and return their results in new arrays."""
-        count, results = len(self.stages), [*starmap(np.empty, self.results)]
-        # For the threads: how many calls are done, and which are taken
-        done = np.zeros(1 + count, np.int64) if self.threads > 1 else self.table
-        given = map(np.asarray, inputs, self.dtypes, self.orders)
-        arrays = (self.table, done, self.workspace.memory, *given, *results)
-        if self.threads == 1:
-            failed = self.run(id(arrays), count, 0, 1)
-        else:
-            try:
-                for thread in range(1, self.threads):
-                    helpers(os.getpid()).put(partial(self.help, arrays, thread))
-                failed = self.run(id(arrays), count, 0, self.threads)
-            finally:
-                done[0] = -count - 1  # this stops the others, after a failure or Ctrl-C too
-        if failed >= 0:
-            raise AssertionError(self.stages[failed].message)
-        return results
-
-    def help(self, arrays: tuple[Any, ...], thread: int) -> None:
-        self.run(id(arrays), len(self.stages), thread, self.threads)

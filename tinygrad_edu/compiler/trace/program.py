@@ -10,10 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from ...core.ops import QUOTIENT, TIMES
 from ...tensor.nests import find
-from ...tensor.stand_in import Method as Method
-from ...tensor.stand_in import interceptable
+from ...tensor.stand_in import Method
 from ...tensor.values import Array
+
+# A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
+# that setting in a context variable, and a ready context is far quicker than np.errstate.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
+
+ASTYPE = Method("astype")
+REDUCTIONS = {
+    Method("sum"): np.add,
+    Method("prod"): np.multiply,
+    Method("max"): np.maximum,
+    Method("min"): np.minimum,
+    Method("any"): np.logical_or,
+    Method("all"): np.logical_and,
+}
 
 
 class Untraceable(BaseException):
@@ -39,8 +54,7 @@ class Var:
 
     def is_like(self, other: "Var") -> bool:
         """Whether both have the same type, shape and dtype."""
-        same_kind = self.kind is other.kind and self.shape == other.shape
-        return same_kind and self.dtype == other.dtype
+        return (self.kind, self.shape, self.dtype) == (other.kind, other.shape, other.dtype)
 
 
 @dataclass(eq=False)
@@ -55,15 +69,17 @@ class Instruction:
     views: tuple[Var, ...] = ()  # the inputs that `out` may share memory with
     check: str | None = None  # set if the type or shape of `out` must be checked at each call
 
-    def rewrite(self, function: Any, args: Any, options: dict[str, Any]) -> None:
-        """Let the step compute its result in another way."""
-        self.function, self.args, self.options = function, tuple(args), options
-        vars(self).pop("inputs", None)
-
     @cached_property
     def inputs(self) -> list[Var]:
         """The Vars that it reads, once for each use."""
         return find(Var, (self.args, self.options))
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether it broadcasts its arguments, and computes each element from theirs."""
+        is_ufunc = isinstance(self.function, np.ufunc) and self.function.signature is None
+        is_similar = self.function in (TIMES.forward, QUOTIENT.forward, operator.pow, np.where)
+        return (is_ufunc or is_similar) and self.out.is_numpy and not self.options
 
     @property
     def is_random(self) -> bool:
@@ -86,35 +102,15 @@ class Program:
     steps: list[Instruction] = field(default_factory=list)
     outputs: list[Var] = field(default_factory=list)
 
-    def roots(self) -> Callable[[Var], set[Var]]:
-        """A function that gives the Vars whose memory a Var may lie in."""
-        known: dict[Var, set[Var]] = {}
-        for step in self.steps:
-            if step.views:
-                known[step.out] = set().union(*(known.get(var, {var}) for var in step.views))
-        return lambda var: known.get(var, {var})
 
-
-# A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
-# that setting in a context variable, and a ready context is far quicker than np.errstate.
-QUIET = Context()
-QUIET.run(np.seterr, all="ignore")
-
-RESHAPE, TRANSPOSE, ASTYPE = Method("reshape"), Method("transpose"), Method("astype")
-REDUCTIONS = {
-    Method("sum"): np.add,
-    Method("prod"): np.multiply,
-    Method("max"): np.maximum,
-    Method("min"): np.minimum,
-    Method("any"): np.logical_or,
-    Method("all"): np.logical_and,
-}
+def roots_of(steps: list[Instruction]) -> Callable[[Var], set[Var]]:
+    """A function that gives the Vars whose memory a Var may lie in."""
+    known: dict[Var, set[Var]] = {}
+    roots = lambda var: known.get(var, {var})
+    for step in steps:
+        known[step.out] = set().union(*map(roots, step.views)) or {step.out}
+    return roots
 
 
 def expect(condition: Any, outcome: bool) -> None:
     """The step that stands for a Python `if`: the program holds only for this outcome."""
-
-
-def is_interceptable(function: Any) -> bool:
-    """Whether `function` is one of the library's own, which a trace takes as one step."""
-    return getattr(function, "__code__", None) is interceptable(len).__code__

@@ -60,7 +60,8 @@ class Trace:
 
         args, options = substitute(Tracer, lambda tracer: tracer.symbol, (args, options))
         step = Instruction(function, args, options, Var(result))
-        step.views = tuple(tracer.symbol for tracer in viewed)
+        sources = tracers[:1] if function in MAY_VIEW else viewed  # also of a scalar
+        step.views = tuple(tracer.symbol for tracer in sources)
         if not has_fixed_shape(step):
             step.check = f"a shape in {self.labels.place()}"
         self.add(step)

@@ -2,18 +2,20 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from ...expressions import OPERATORS
 from ...ops.indexing import replace_at
 from ...tensor.nests import substitute
-from ...tensor.stand_in import StandIn
+from ...tensor.stand_in import Method, StandIn
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, is_basic, read_only
-from .program import ASTYPE, Method, Untraceable, Var
+from .program import ASTYPE, Untraceable, Var
 
 PYTHON_NUMBERS = (bool, int, float)
 
@@ -33,11 +35,6 @@ def refuse(what: str) -> NoReturn:
     trace = active.get()
     trace.refusal = trace.refusal or f"{trace.labels.place()} {what}"
     raise Untraceable(trace.refusal)
-
-
-def refuse_write(new: Array) -> None:
-    """The `store` of an array that cannot be written to."""
-    refuse("writes to a read-only array")
 
 
 def values_of(nest: Any) -> Any:
@@ -99,7 +96,7 @@ class Tracer(StandIn):
 
     def read_only(self, store: Callable[[Array], None] | None = None) -> Array:
         snapshot = self.as_array(copy=True)
-        snapshot.store = store or refuse_write
+        snapshot.store = store or (lambda new: refuse("writes to a read-only array"))
         return snapshot
 
     # Reading and writing
@@ -144,8 +141,10 @@ class Tracer(StandIn):
             return record(function, *map(operand, args), **options)
         if getattr(function, "__name__", "") == "at":  # it writes even to a read-only array
             refuse("uses np.add.at or its like; write to an index")
-        result = FORMS[function](*args, **options) if function in FORMS else NotImplemented
-        return record(function, *args, **options) if result is NotImplemented else result
+        if function in FORMS:
+            with suppress(TypeError):
+                return FORMS[function](*args, **options)
+        return record(function, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in self.__slots__:
@@ -206,9 +205,9 @@ class Tracer(StandIn):
         return record(round, self, digits)
 
 
-def define_operator(name: str, ufunc: Any) -> None:
+def define_operator(function: Any, ufunc: Any) -> None:
     """Give tracers one of Python's operators. Unlike a ufunc, it keeps Python numbers so."""
-    function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    name = function.__name__.strip("_")
 
     def direct(*operands: Any) -> Any:
         if any(isinstance(thing, Tensor) for thing in operands):
@@ -217,7 +216,7 @@ def define_operator(name: str, ufunc: Any) -> None:
             # `**` has shortcuts for small powers, which np.power lacks.
             return record(function if ufunc is np.power else ufunc, *map(operand, operands))
         if all(isinstance(thing, PYTHON_NUMBERS) for thing in operands):
-            return record(abs if ufunc is np.abs else function, *operands)
+            return record(function, *operands)
         return NotImplemented
 
     def in_place(self: Tracer, other: Any) -> Any:
@@ -230,13 +229,7 @@ def define_operator(name: str, ufunc: Any) -> None:
         setattr(Tracer, f"__i{name}__", in_place)
 
 
-OPERATORS = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
-    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "invert": np.invert},
-    **{"lshift": np.left_shift, "rshift": np.right_shift, "neg": np.negative, "abs": np.abs},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal, "pos": np.positive, "divmod": np.divmod},
-}
-for pair in OPERATORS.items():
+UFUNCS = {sign: f for f, sign in OPERATORS.items() if isinstance(f, np.ufunc)}
+PAIRS = {f: UFUNCS[sign] for f, sign in OPERATORS.items() if f is not UFUNCS[sign]}
+for pair in (*PAIRS.items(), (abs, np.abs), (divmod, np.divmod)):
     define_operator(*pair)
