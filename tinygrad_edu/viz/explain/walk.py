@@ -34,7 +34,7 @@ class Explanation:
 
         def watch(edge: Edge, *arrays: Array) -> None:
             before = latest[edge.source].total if edge.source in latest else None
-            values = before, *map(read_only, arrays)
+            values: list[Array] = [before, *map(read_only, arrays)]
             latest[edge.source] = BackwardStep(graph, edge, len(self.steps) + 1, *values)
             self.steps.append(latest[edge.source])
 
