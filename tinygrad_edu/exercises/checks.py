@@ -15,7 +15,7 @@ from ..testing import GradientError, gradcheck, strategies
 from ..testing.inputs.layouts import source
 from ..testing.inputs.shrinking import smallest_fault
 from ..testing.inputs.signature import parse
-from ..testing.inputs.value_sets import intervals, value_sets
+from ..testing.inputs.value_sets import fit, intervals
 from .grading import WrongAnswer, explain
 
 Function = Callable[..., Any]
@@ -33,7 +33,9 @@ def for_all(
 
     def arrays(numbers: list[float]) -> st.SearchStrategy[Any]:
         elements = [
-            st.sampled_from(each if isinstance(each, range) else within(numbers, *each))
+            st.sampled_from(
+                each if isinstance(each, range) else [fit(x, *each) for x in numbers]
+            )
             for each in intervals(domain, len(parse(signature)))
         ]
         shapes = strategies.shapes(signature, max_side=4)
@@ -58,10 +60,6 @@ def for_all(
             raise WrongAnswer("The exercise is at fault: no input suits its test.")
 
     return test
-
-
-def within(numbers: list[float], low: float, high: float) -> list[float]:
-    return [x for x in numbers if low < x < high] or value_sets((low, high))[0]
 
 
 def named(f: Function, inputs: Sequence[Any]) -> dict[str, Any]:

@@ -10,12 +10,5 @@ from .engines.check import verify_engine
 from .results import GradientError, Report
 from .search import verify
 
-__all__ = [
-    "GradientError",
-    "Report",
-    "gradcheck",
-    "numerical_grad",
-    "strategies",
-    "verify",
-    "verify_engine",
-]
+__all__ = ["GradientError", "Report", "strategies"]
+__all__ += ["gradcheck", "numerical_grad", "verify", "verify_engine"]

@@ -10,9 +10,8 @@ from ..tensor.modes import no_grad
 from ..tensor.values import Array, to_array
 from ..transforms.trees import leaves, refill
 from .examine import check_point, check_repeatable
-from .function.case import Case, takes_arguments, title
+from .function.case import Case, is_module, takes_arguments, title
 from .function.checked import CheckedFunction, flatten, under_test
-from .function.state import is_module
 from .quotients.directions import along
 from .quotients.table import measure
 from .report.messages import failure

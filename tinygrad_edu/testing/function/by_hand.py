@@ -9,8 +9,7 @@ from ...tensor.modes import set_recording
 from ...transforms.trees import is_numbers, leaves, leaves_like, map_leaves
 from ..inputs.layouts import duplicate
 from ..results import GradientError
-from .case import Case, numbers_in
-from .state import is_module
+from .case import Case, is_module, numbers_in
 
 
 @set_recording(True)  # `grad` may call backward()

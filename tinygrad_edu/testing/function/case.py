@@ -1,8 +1,8 @@
 """What the user passed: an op or a function, and arrays, tensors, lists, dicts or models."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -17,14 +17,15 @@ from ...tensor.tensor import Tensor
 from ...tensor.values import to_array
 from ...transforms.arguments import argument_names
 from ...transforms.trees import is_numbers, leaves, refill
-from .state import is_module, restorers, within_reach
 
 
 @dataclass
 class Case(AbstractContextManager["Case"]):
     """`f(*inputs)` and the options of its check. It can call `f` again with other values.
 
-    At the end of a `with` block, tensors, models and generators are as they were before.
+    Dropout draws a new mask on every call, and batch normalisation updates its averages.
+    Restoring them before each call makes a model one fixed function. At the end of a `with`
+    block they are restored once more, so that the model is left as it was found.
     """
 
     f: Any
@@ -153,3 +154,38 @@ def paths(tree: Any, name: str) -> list[str]:
         return [] if tree is None else [name]
     keys = tree if isinstance(tree, dict) else range(len(tree))
     return [path for key in keys for path in paths(tree[key], f"{name}[{key!r}]")]
+
+
+def is_module(thing: Any) -> bool:
+    """Whether `thing` is a model: anything that lists its tensors with `.parameters()`."""
+    return callable(getattr(type(thing), "parameters", None))
+
+
+def within_reach(f: Any) -> list[Any]:
+    """`f`, or what it holds or names: its closure, its globals, its bound arguments."""
+    if isinstance(f, partial):
+        return [*f.args, *f.keywords.values(), *within_reach(f.func)]
+    if inspect.isfunction(f):
+        with suppress(ValueError):  # it uses a variable that has no value yet
+            closure, used, *_ = inspect.getclosurevars(f)
+            return [*closure.values(), *used.values(), *(f.__defaults__ or ())]
+    return [f.__self__ if inspect.ismethod(f) else f]
+
+
+def restorers(thing: Any, seen: set[int]) -> Iterator[Callable[[], object]]:
+    """Functions that put each changeable part of `thing` back as it is now."""
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, np.random.Generator):
+        yield partial(setattr, thing.bit_generator, "state", thing.bit_generator.state)
+    elif isinstance(thing, Tensor):
+        yield partial(setattr, thing, "node", thing.node)
+    elif isinstance(thing, np.ndarray) and thing.flags.writeable:
+        yield partial(np.copyto, thing, thing.copy())
+    elif isinstance(thing, list | tuple | dict):
+        for part in thing.values() if isinstance(thing, dict) else thing:
+            yield from restorers(part, seen)
+    elif is_module(thing) and hasattr(thing, "__dict__"):
+        yield partial(vars(thing).update, dict(vars(thing)))
+        yield from restorers(vars(thing), seen)

@@ -65,17 +65,6 @@ class Program:
         return f"{self.source}inputs = [{', '.join(map(source, self.inputs))}]"
 
 
-def indices(shape: tuple[int, ...]) -> st.SearchStrategy[Any]:
-    """Slices and integers, integer arrays that may repeat, or a mask."""
-    few = hnp.array_shapes(max_dims=2, max_side=3)
-    return st.one_of(
-        hnp.basic_indices(shape, allow_newaxis=True, max_dims=3),
-        hnp.integer_array_indices(shape[:1], result_shape=few),
-        hnp.integer_array_indices(shape, result_shape=few),
-        hnp.arrays(bool, shape[:1], fill=st.nothing()),
-    )
-
-
 def evaluate(expression: str, values: dict[str, Array]) -> Array:
     """The value of a step, or None if its operands do not fit or it is too large or empty."""
     try:
@@ -120,8 +109,15 @@ def programs(draw: st.DrawFn, max_steps: int = 8, kinks: bool = True) -> Program
 def steps(draw: st.DrawFn, a: str, b: str, shape: tuple[int, ...], kinks: bool) -> str:
     """An expression in the earlier values `a`, which has `shape`, and `b`."""
     kind = draw(st.sampled_from([UNARY, BINARY, BINARY, *([ALONG, "index"] if shape else [])]))
-    if kind == "index":
-        return ast.unparse(subscript(ast.Name(a), draw(indices(shape)), atom))
+    if kind == "index":  # slices and integers, integer arrays that may repeat, or a mask
+        few = hnp.array_shapes(max_dims=2, max_side=3)
+        indices = st.one_of(
+            hnp.basic_indices(shape, allow_newaxis=True, max_dims=3),
+            hnp.integer_array_indices(shape[:1], result_shape=few),
+            hnp.integer_array_indices(shape, result_shape=few),
+            hnp.arrays(bool, shape[:1], fill=st.nothing()),
+        )
+        return ast.unparse(subscript(ast.Name(a), draw(indices), atom))
     forms = [form.strip() for form in kind.split("|") if kinks or not re.search(KINKED, form)]
     axis = draw(st.integers(-len(shape), len(shape) - 1)) if kind == ALONG else None
     return draw(st.sampled_from(forms)).format(a, b, axis=axis)

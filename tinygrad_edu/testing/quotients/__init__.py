@@ -1,1 +1,1 @@
-"""Measure slopes. Read in this order: probe, table, judge, kinks, directions."""
+"""Measure slopes. Read in this order: probe, table, judge, directions."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...core.op import Array
 from .judge import Comparison, Verdict, compare
-from .kinks import joint_directions
 from .probe import Probe
 
 MAX_ELEMENTS = 100  # an input up to this size is checked element by element
 MAX_TOTAL = 400  # unless there are so many of them that they add up to more than this
 RANDOM_DIRECTIONS = 3  # for a larger one
+MAX_TIES = 8  # groups of equal elements to try, the lowest and the highest among them
 
 
 def compare_inputs(
@@ -27,7 +27,7 @@ def compare_inputs(
     limit = RANDOM_DIRECTIONS if sampled else max(large - 1, RANDOM_DIRECTIONS)
     rng = np.random.default_rng(0)
     suspect = np.zeros(len(probe.x), dtype=bool)  # may be part of a kink
-    excess = np.zeros_like(probe.x)
+    excess = np.zeros_like(probe.x)  # how far each claim is from the middle of its kink
     for number, span in enumerate(spans):
         indices = span.start + np.flatnonzero(np.isfinite(probe.x[span]))
         if len(indices) > limit:
@@ -42,8 +42,15 @@ def compare_inputs(
                 excess[index] = comparison.claimed - comparison.measured
             yield number, comparison
 
-    for steps in joint_directions(probe.x[suspect], excess[suspect]):
-        comparison = compare(probe, along(probe.x, suspect, steps))
+    # Each of two tied maxima may get a gradient of 1, but not both. That shows when both move.
+    values, counts = np.unique(probe.x[suspect], return_counts=True)
+    tied = values[(counts > 1) & np.isfinite(values)]
+    tied = tied[np.linspace(0, len(tied) - 1, min(len(tied), MAX_TIES), dtype=int)]
+    directions = [along(probe.x, suspect & (probe.x == value)) for value in tied]
+    if np.count_nonzero(excess) > 1:
+        directions.append((excess / np.abs(excess).max()).round(2))
+    for direction in directions:
+        comparison = compare(probe, direction)
         if comparison.verdict is Verdict.WRONG and np.isfinite(comparison.claimed):
             yield 0, comparison
 
