@@ -165,13 +165,16 @@ def train(X, y, *weights):
 
 WRAP = "other = other if isinstance(other, Value) else Value(other)  # "
 ENGINE_SLIPS = {
-    "slope": [("(2 * h)", "h", "should be"), ("f(x - h)) / (2 * h)", "f(x)) / h", "should be")],
-    "add_multiply": [
+    "difference_quotient": [
+        ("(2 * h)", "h", "should be"),
+        ("f(x - h)) / (2 * h)", "f(x)) / h", "should be"),
+    ],
+    "add_and_multiply": [
         ("g * other.data,", "g * self.data,", "* Value(y)).rules[0](g) is"),
         ("g: g, lambda g: g]", "g: 1, lambda g: 1]", "+ Value(y)).rules[0](g) is 1"),
         ("[self, other], rules", "[self.data, other.data], rules", "two Values as inputs"),
     ],
-    "order": [
+    "sweep_order": [
         ("found[::-1]", "found", "y must come before its input a"),
         ("seen.add(value)", "pass", "must be in it once"),
         ("return found[::-1]", "found.reverse()", "is []"),
@@ -426,7 +429,7 @@ def update(w, b, x, d, lr):
         ("w @ x + b", "w @ x", "but it should be"),
     ],
 )
-SOLUTIONS["delta"] = (
+SOLUTIONS["delta_recursion"] = (
     "def delta(g, z, W):\n    return (W @ g) * (1 - np.tanh(z) ** 2)",
     "def delta(g, z, W):\n    return np.diag(np.cosh(z) ** -2) @ (g @ W.T)",
     [
@@ -491,7 +494,7 @@ def phi(x):
         ("[1, ", "[", "phi(z) is 8, but it should be 9"),
     ],
 )
-SOLUTIONS["dual"] = (
+SOLUTIONS["dual_objective"] = (
     """
 def dual(alpha, X, y):
     return alpha.sum() - 0.5 * (alpha * y) @ (X @ X.T) @ (alpha * y)
@@ -507,7 +510,7 @@ def dual(alpha, X, y):
         ("(X @ X.T)", "np.triu(X @ X.T)", "each other pair twice"),
     ],
 )
-SOLUTIONS["bias"] = (
+SOLUTIONS["bias_from_alpha"] = (
     """
 def bias(alpha, X, y, C):
     w = (alpha * y) @ X

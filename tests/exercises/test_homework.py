@@ -112,11 +112,11 @@ def test_any_mistake_gives_feedback(answer, words):
 
 
 def test_a_missing_part_is_shown_with_the_line_that_calls_it():
-    starter = exercises.EXERCISES["add_multiply"].starter
+    starter = exercises.EXERCISES["add_and_multiply"].starter
     answer = starter.replace(
         "other):\n        raise NotImplementedError", "other): return 1 + self", 1
     )
-    text = feedback("add_multiply", answer).text
+    text = feedback("add_and_multiply", answer).text
     assert "missing in __radd__" in text and "return 1 + self" in text
 
 

@@ -108,8 +108,7 @@ def check_xor(train: Function) -> None:
 part = partial(add, track="engine", file="engine/engine.py")
 
 part(
-    "slope",
-    title="A difference quotient",
+    "difference_quotient",
     text="""Estimate the derivative of f at x from two values of f: one at x + h and one at
     x - h. This is the central difference quotient. Use it later to test your engine.""",
     write="slope(f, x, h)",
@@ -122,8 +121,7 @@ part(
     hint="Divide the change in f by the distance between the two points.",
 )
 part(
-    "add_multiply",
-    title="A Value with + and *",
+    "add_and_multiply",
     given=VALUE,
     text="""Return a new Value, as __neg__ does. `other` is a Value too. Each rule gets the
     gradient g of the result, and returns g times the derivative for its input.
@@ -133,8 +131,7 @@ part(
     hint="Give two inputs and two rules, in the same order. In a * b, the slope for a is b.",
 )
 part(
-    "order",
-    title="The order of the sweep",
+    "sweep_order",
     text="""Return a list of this Value and all that it was computed from. List each one
     once, and before all of its inputs. So the list starts with self.""",
     write="Value.order(self)",

@@ -26,13 +26,8 @@ def test_{name}():
         pytest.fail(text, pytrace=False)
 """
 README = """\
-# Exercises
-
 Each task is a comment in its file. Replace `raise NotImplementedError` by your code.
-You need `tinygrad_edu` and `pytest`. Each folder other than `tests` is one track.
-
-    pytest -x          # stop at the first exercise that does not pass yet
-    pytest -k rules    # grade one track, or one exercise
+Install `tinygrad_edu` and `pytest`. Then `pytest -x` grades up to the first wrong answer.
 """
 
 

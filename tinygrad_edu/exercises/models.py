@@ -89,8 +89,7 @@ model(
     hint="Compute y once, before any change. At 0, y is +1, but np.sign gives 0.",
 )
 model(
-    "delta",
-    title="The delta recursion",
+    "delta_recursion",
     text="""A layer's delta is the gradient of the loss for its sums z, before the activation.
     The next layer has z_next = tanh(z) @ W + b, and g is its delta. z is a vector.
     Return this layer's delta, dz.""",
@@ -136,8 +135,7 @@ model(
     hint="Expand the square. A term with the factor 2 needs sqrt(2) on each side.",
 )
 model(
-    "dual",
-    title="The dual objective",
+    "dual_objective",
     text="""Return the dual objective of a linear SVM: the sum of all alpha[i], minus half the
     sum of alpha[i] * alpha[j] * y[i] * y[j] * (X[i] @ X[j]) over all i and j.""",
     write="dual(alpha, X, y)",
@@ -145,8 +143,7 @@ model(
     hint="The double sum includes i = j, and has each other pair twice.",
 )
 model(
-    "bias",
-    title="b from alpha",
+    "bias_from_alpha",
     text="""alpha solves the dual of a linear SVM with the bound C, so w is the sum of
     alpha[i] * y[i] * X[i]. A point with 0 < alpha[i] < C lies on the margin, where
     y[i] * (w @ X[i] + b) = 1. There is at least one such point. Return b.""",

@@ -78,10 +78,8 @@ def verify(
     domains = intervals(domain, len(parse(signature)))
     limits = [None if each == REALS or isinstance(each, range) else each for each in domains]
     samples = st.sampled_from(f.samples if isinstance(f, Op) else [{}])
-    kinds = [
-        st.tuples(samples, arrays, st.integers(0, 99))
-        for arrays in arrays_by_value_set(signature, domain)
-    ]
+    upstreams = st.integers(0, 99)
+    kinds = [st.tuples(samples, x, upstreams) for x in arrays_by_value_set(signature, domain)]
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
     report = Report(title(f), seed, examples=0)
 

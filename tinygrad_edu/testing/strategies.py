@@ -27,6 +27,7 @@ __all__ = ["Program", "arrays", "programs", "shapes", "tensors"]
 
 Shape = tuple[int, ...]
 Shapes = tuple[Shape, ...]
+Arrays = st.SearchStrategy[tuple[Array, ...]]
 
 MAX_SIDE = 7
 MAX_DRAWN = 100  # elements of one array
@@ -76,9 +77,7 @@ def element_strategies(domain: Interval | range) -> list[st.SearchStrategy[float
     return [*found, st.floats(low, high).map(tidy)] if low < high else found
 
 
-def arrays(
-    signature: str, domain: Any = None, max_side: int = MAX_SIDE
-) -> st.SearchStrategy[tuple[Array, ...]]:
+def arrays(signature: str, domain: Any = None, max_side: int = MAX_SIDE) -> Arrays:
     """A tuple of float64 arrays, one for each input of `signature`, with values in `domain`.
 
     They include sizes of 1, batch axes, non-contiguous arrays, zeros and ties, and values
@@ -87,9 +86,7 @@ def arrays(
     return st.one_of(arrays_by_value_set(signature, domain, max_side))
 
 
-def arrays_by_value_set(
-    signature: str, domain: Any = None, max_side: int = MAX_SIDE
-) -> list[st.SearchStrategy[tuple[Array, ...]]]:
+def arrays_by_value_set(signature: str, domain: Any, max_side: int = MAX_SIDE) -> list[Arrays]:
     """What `arrays` chooses from: one strategy for each kind of values."""
     all_shapes = shapes(signature, max_side)
     choices = [element_strategies(d) for d in intervals(domain, len(parse(signature)))]

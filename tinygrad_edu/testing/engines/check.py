@@ -112,8 +112,7 @@ def fault(
     engine: Engine, program: Program, form: str = "", slip: str = ""
 ) -> GradientError | None:
     """The error for a program on which the engine crashes or gives a wrong number."""
-    right = program.expected()
-    if right is None:
+    if (right := program.expected()) is None:
         return None
     error = GradientError()
     name = getattr(engine, "__name__", "")
@@ -121,7 +120,7 @@ def fault(
     try:
         got = program.run(engine)
     except Exception as crash:
-        headline, error.__cause__ = f"The engine raises {type(crash).__name__}: {crash}", crash
+        start, error.__cause__ = f"The engine raises {type(crash).__name__}: {crash}", crash
         error.hint = next((CRASHES[words] for words in CRASHES if words in str(crash)), None)
     else:
         single = getattr(engine(1.0).data, "itemsize", 8) < 8  # float32 has fewer digits
@@ -133,11 +132,9 @@ def fault(
         error.input, error.claimed, error.measured = key[0], got[key], right[key]
         if slip:
             error.hint = name_slip(program, slip, key, got[key]).format(form)
-        headline = (
-            f"The engine gives {key} = {got[key]:.7g}, but it should be {right[key]:.7g}."
-        )
+        start = f"The engine gives {key} = {got[key]:.7g}, but it should be {right[key]:.7g}."
         lines.append(f"print({key})")
     error.reproduction = "\n".join(lines)
     hint = [f"Hint: {error.hint}"] if error.hint else []
-    error.args = ("\n".join([headline, *(f"    {line}" for line in lines), *hint]),)
+    error.args = ("\n".join([start, *(f"    {line}" for line in lines), *hint]),)
     return error

@@ -23,8 +23,12 @@ class Program:
     steps: dict[str, str]
 
     def __post_init__(self) -> None:
-        used = re.findall(NAME, " ".join(self.steps.values()))
-        self.leaves = {name: x for name, x in self.leaves.items() if name in used}
+        """Drop whatever the output does not depend on."""
+        needed = set(list(self.steps)[-1:])
+        for name in reversed(self.steps):
+            needed.update(re.findall(NAME, self.steps[name]) if name in needed else ())
+        self.leaves = {name: x for name, x in self.leaves.items() if name in needed}
+        self.steps = {name: step for name, step in self.steps.items() if name in needed}
 
     def lines(self, engine: str = "Value") -> list[str]:
         """The program in Python."""

@@ -22,14 +22,11 @@ HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
 
 
 def smallest_fault(
-    check: Callable[[Any], Fault | None],
-    kinds: Sequence[st.SearchStrategy[Any]],
-    seed: int,
-    examples: int,
+    check: Callable[[Any], Fault | None], kinds: Sequence[Any], seed: int, examples: int
 ) -> Fault | None:
     """What `check` returns for the simplest input at which it returns anything.
 
-    The kinds of input take turns, so that none is left to chance.
+    `kinds` has a strategy for each kind of input. They take turns, so that none is left to chance.
     """
     rounds, rng = -(-examples // ROUND), Random(seed)
     if rounds < len(kinds):  # too few to go round, so each round covers several

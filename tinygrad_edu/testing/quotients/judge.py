@@ -150,8 +150,8 @@ def try_other_pieces(found: Comparison, gap: float, noise: float) -> Verdict:
     sign = 1 if found.claimed > found.high else -1  # so that the claim is too high
     low, high = sorted([sign * found.low, sign * found.high])
     around = Neighbourhood(found.probe, sign * found.direction, noise, gap)
-    if around.is_smooth():
-        return Verdict.WRONG
+    if np.abs(around.bends(3)).sum(axis=1).max() < around.visible:
+        return Verdict.WRONG  # the function is smooth here
     seen = [low, high, *around.slopes(goal=high + gap)]
     beyond, width = max(seen) - high, max(seen) - min(seen)
     # The two sides agree, and the claim is nearly the same: that is no sign of another piece.
@@ -192,24 +192,18 @@ class Neighbourhood:
         self.budget = 10 + SEARCH_WORK // len(direction)
         self.rng = np.random.default_rng(0)
 
-    def anywhere(self) -> Array:
-        return self.rng.normal(size=len(self.direction))
-
-    def bend(self) -> Array:
-        """How far each output's changes fail to add up, over two random steps."""
-        a, b = self.radius * self.anywhere(), self.radius * self.anywhere()
-        near, far = (
-            self.change(k * (a + b)) - self.change(k * a) - self.change(k * b) for k in (1, 2)
-        )
-        # At a kink this grows with the distance. On a smooth function it grows with its square.
-        return near - far / 4
-
-    def is_smooth(self) -> bool:
-        return all(np.abs(self.bend()).sum() < self.visible for _ in range(3))
+    def bends(self, count: int) -> Array:
+        """How far each output's changes fail to add up, for some pairs of random steps."""
+        found, change = [], self.change
+        for a, b in self.radius * self.rng.normal(size=(count, 2, len(self.direction))):
+            near, far = (change(k * (a + b)) - change(k * a) - change(k * b) for k in (1, 2))
+            # At a kink this grows with the distance, and on a smooth function with its square.
+            found.append(near - far / 4)
+        return np.array(found)
 
     def is_saddle(self) -> bool:
         """Whether some output has kinks that bend both upwards and downwards."""
-        bends = np.array([self.bend() for _ in range(min(60, self.budget // 3))])
+        bends = self.bends(min(60, self.budget // 3))
         up, down = bends > self.visible, bends < -self.visible
         return bool(np.any(up.any(axis=0) & down.any(axis=0)))
 
@@ -221,7 +215,7 @@ class Neighbourhood:
         """The slopes on as many pieces as it takes to reach `goal`, or as there is time for."""
         # Start on the pieces to the left and right. Send each element to its other side in
         # turn, keeping what helps, and then try pieces at random.
-        starts = [side * np.sign(self.direction) + 0.1 * self.anywhere() for side in (1, -1)]
+        starts = self.rng.normal(np.outer([1, -1], np.sign(self.direction)), 0.1)
         found = [self.slope_at(start) for start in starts]
         best = starts[np.argmax(found)]
         moved_first = np.argsort(self.direction == 0, kind="stable")
@@ -233,5 +227,5 @@ class Neighbourhood:
         for _ in range(min(MAX_TRIES, 20 * len(best), self.budget)):
             if max(found) >= goal:
                 break
-            found.append(self.slope_at(self.anywhere()))
+            found.append(self.slope_at(self.rng.normal(size=len(best))))
         return [slope for slope in found if np.isfinite(slope)]
