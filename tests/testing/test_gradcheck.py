@@ -292,13 +292,18 @@ def test_a_forward_function_that_writes_to_its_input_does_no_harm():
     [
         [[1, 2], [3, 4]],
         np.arange(4),
-        (1.0, 2.0, 3, 4),
         pd.DataFrame({"a": [1, 2], "b": [3.0, 4]}),
     ],
 )
 def test_lists_integers_and_data_frames_are_differentiated(x):
     assert gradcheck(lambda x: (x**3).sum(), x).compared == 4
     assert failure(scaled(2), x)
+
+
+def test_a_tuple_holds_separate_inputs_as_it_does_for_grad():
+    assert gradcheck(lambda p: p[0] * p[1] ** 3, (1.0, 2.0)).compared == 2
+    with pytest.raises(TypeError, match="tuple"):
+        gradcheck(lambda x: x**3, (1.0, 2.0))
 
 
 def test_integers_that_are_indices_stay_as_they_are():

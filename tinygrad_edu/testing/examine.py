@@ -15,13 +15,6 @@ from .quotients.probe import Probe
 from .results import GradientError, Report
 
 
-class Mismatch(GradientError):
-    """A slope that is wrong. Putting it into words waits until the input has been shrunk."""
-
-    checked: CheckedFunction
-    comparison: Comparison
-
-
 def check_point(checked: CheckedFunction, upstream: Array, report: Report) -> None:
     """Check a function that has a value, with the options of its case."""
     check_repeatable(checked)
@@ -103,11 +96,11 @@ def tally(checked: CheckedFunction, probe: Probe, report: Report) -> None:
         if comparison.verdict is not Verdict.WRONG:
             singular |= not finite
         elif finite:
-            raise Mismatch(op=checked.op, checked=checked, comparison=comparison)
+            raise GradientError(op=checked.op, _slope=(checked, comparison))
         else:
             not_finite.append(comparison)
             comparison = replace(comparison, verdict=Verdict.INFINITE)
         report.add((checked.order, checked.names[number]), comparison)
     # Where one slope really is infinite, its NaN may spread to others through a right rule.
     if not_finite and not singular:
-        raise Mismatch(op=checked.op, checked=checked, comparison=not_finite[0])
+        raise GradientError(op=checked.op, _slope=(checked, not_finite[0]))

@@ -30,6 +30,7 @@ class GradientError(AssertionError):
     op: Op | None = None  # the op whose rule is at fault
     hint: str | None = None
     reproduction: str | None = None  # Python source that fails in the same way
+    _slope: Any = None  # a wrong slope, to be put into words once the input has been shrunk
 
     def __init__(self, message: str = "", **parts: Any) -> None:
         super().__init__(message)

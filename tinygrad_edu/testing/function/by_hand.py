@@ -54,10 +54,9 @@ def paired(case: Case, result: Any) -> dict[str, Array]:
 
 def split(case: Case, result: Any) -> list[Any]:
     """The single gradients in what `grad` returned. Dicts match the inputs' by key."""
-    if not isinstance(result, list | tuple | dict):
+    one_list = len(case.arrays) == 1 and is_numbers(result)  # one array, written as a list
+    if one_list or not isinstance(result, list | tuple | dict):
         return [result]
-    if len(case.arrays) == 1 and is_numbers(result):
-        return [result]  # one array, written as a list
     inputs = case.inputs[0] if len(case.inputs) == 1 else case.inputs
     if not any(map(is_module, case.leaves)):
         outline = map_leaves(lambda leaf: "array", inputs)

@@ -45,7 +45,6 @@ class Case(AbstractContextManager["Case"]):
             )
         self.op = op_behind(self.f)
         self.constants = getattr(self.f, "keywords", {}) if self.op else {}
-        self.inputs = tuple(map(floats_as_array, self.inputs))
         # By name: every array among the inputs, and the parameters of every model.
         self.arrays: dict[str, Array] = {}
         self.tensors: dict[str, Tensor] = {}  # those that `f` may hold, as a model does
@@ -113,12 +112,6 @@ def numbers_in(leaf: Any) -> Array:
         return None
     array = to_array(leaf, copy=None)
     return None if array.dtype.kind == "b" else array
-
-
-def floats_as_array(x: Any) -> Any:
-    """Turn a tuple of numbers into an array if it holds floats; (2, 3) is a shape."""
-    is_array = type(x) is tuple and is_numbers(list(x)) and np.asarray(x).dtype.kind == "f"
-    return np.asarray(x) if is_array else x
 
 
 def takes_arguments(f: Callable[..., Any]) -> bool:

@@ -26,7 +26,7 @@ def smallest_fault(
 ) -> Fault | None:
     """What `check` returns for the simplest input at which it returns anything.
 
-    `kinds` has a strategy for each kind of input. They take turns, so that none is left to chance.
+    The strategies in `kinds` take turns, so that no kind of input is left to chance.
     """
     rounds, rng = -(-examples // ROUND), Random(seed)
     if rounds < len(kinds):  # too few to go round, so each round covers several

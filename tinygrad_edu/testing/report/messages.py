@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...core.op import Op
-from ..examine import Mismatch, examine
+from ..examine import examine
 from ..function.case import Case, input_names, title
 from ..function.checked import CheckedFunction, flatten, watched_sweep
 from ..inputs.layouts import source
+from ..quotients.judge import Comparison
 from ..results import GradientError, Report, derivative
 from .hints import hint
 
@@ -24,21 +25,22 @@ def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
     """The error for a fault that was found in `checked`: both numbers, the op, and a hint."""
     case = checked.case
     error, lines = GradientError(inputs=tuple(case.inputs)), [str(fault)]
-    if isinstance(fault, Mismatch):
-        case.order = fault.checked.order
-        case.upstream = fault.comparison.probe.upstream if case.order == 1 else case.upstream
-        lines = describe(fault, title(case.f), error)
+    if fault._slope:
+        wrong, comparison = fault._slope
+        case.order = wrong.order
+        case.upstream = comparison.probe.upstream if case.order == 1 else case.upstream
+        lines = describe(wrong, comparison, error)
     if fault.op is None and case.grad is None and case.upstream is not None:
         try:
             error.hint = check_each_op(checked)
         except GradientError as inner:
             lines += [f"The rule of {inner.op.name} is at fault."] if inner.op else []
-            lines += [str(inner)] if isinstance(fault, Mismatch) and str(inner) else []
+            lines += [str(inner)] if fault._slope and not inner._slope else []
             fault = inner
     error.op = fault.op
-    if isinstance(fault, Mismatch) and error.hint is None:
-        error.hint = hint(fault.checked, fault.comparison)
-        if fault.checked.order > 1:
+    if fault._slope and error.hint is None:
+        error.hint = hint(*fault._slope)
+        if case.order > 1:
             cut = "Does the rule take values out of the graph?"
             error.hint = f"{error.hint} {cut}" if error.hint else cut
     lines += [f"Hint: {error.hint}"] if error.hint else []
@@ -57,30 +59,29 @@ def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
     return error
 
 
-def describe(mismatch: Mismatch, name: str, error: GradientError) -> list[str]:
+def describe(checked: CheckedFunction, found: Comparison, error: GradientError) -> list[str]:
     """Say which slope is wrong, and give `error` its numbers."""
-    checked, comparison = mismatch.checked, mismatch.comparison
-    moved = np.flatnonzero(comparison.direction)
+    moved = np.flatnonzero(found.direction)
     number, element, where = checked.locate(moved[0])
     one_input = checked.locate(moved[-1])[0] == number
-    error.claimed, error.measured = comparison.claimed, comparison.measured
+    error.claimed, error.measured = found.claimed, found.measured
     error.order, error.input = checked.order, checked.names[number] if one_input else None
     if len(moved) == 1:
         error.index = element
         where = f"for {where} = {checked.x[moved[0]]:.9g}"
     else:
-        steps = [f"{checked.locate(i)[2]} by {comparison.direction[i]:g}" for i in moved[:6]]
+        steps = [f"{checked.locate(i)[2]} by {found.direction[i]:g}" for i in moved[:6]]
         steps += [f"{len(moved) - 6} more elements"] if len(moved) > 6 else []
         where = f"along a step that moves {' and '.join(steps)}"
     who = "the rule gives" if checked.op else "backward gives"
     who = "grad gives" if checked.by_hand else who
-    measured = f"{comparison.measured + 0.0:.9g} ± {comparison.error:.0e}"
-    if comparison.low < comparison.high:
-        error.allowed = comparison.low, comparison.high
-        measured = f"anything from {comparison.low:.6g} to {comparison.high:.6g} (a kink)"
+    measured = f"{found.measured + 0.0:.9g} ± {found.error:.0e}"
+    if found.low < found.high:
+        error.allowed = found.low, found.high
+        measured = f"anything from {found.low:.6g} to {found.high:.6g} (a kink)"
     return [
-        f"The {derivative(checked.order)} of {name} is wrong {where}:",
-        f"  {who:<23}{comparison.claimed + 0.0:.9g}",
+        f"The {derivative(checked.order)} of {title(checked.case.f)} is wrong {where}:",
+        f"  {who:<23}{found.claimed + 0.0:.9g}",
         f"  {'the quotients give':<23}{measured}",
     ]
 
