@@ -13,7 +13,7 @@ from .examine import check_point, check_repeatable
 from .function.case import Case, is_module, takes_arguments, title
 from .function.checked import CheckedFunction, flatten, under_test
 from .quotients.directions import along
-from .quotients.table import measure
+from .quotients.measure import measure
 from .report.messages import failure
 from .results import GradientError, Report
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from ..core.op import Array
 from ..tensor.op import Op
-from .function.by_hand import gradients
 from .function.case import input_names
 from .function.checked import CheckedFunction
 from .quotients.directions import compare_inputs
 from .quotients.judge import Comparison, Verdict
-from .quotients.probe import Probe
+from .quotients.measure import Probe
 from .results import GradientError, Report
 
 
@@ -21,7 +20,7 @@ def check_point(checked: CheckedFunction, upstream: Array, report: Report) -> No
     case = checked.case
     case.upstream = upstream
     if checked.by_hand:  # a first call shows which inputs `grad` has gradients for
-        checked = CheckedFunction(case, [*gradients(case, checked.names, checked.arrays)], True)
+        checked = CheckedFunction(case, list(checked.hand_gradients()), plain=True)
     elif case.strict:
         checked.gradient(upstream)  # a rule that crashes is reported as usual
         check_strictly(CheckedFunction(case, case.wanted))

@@ -20,7 +20,7 @@ from .function.checked import CheckedFunction, flatten, under_test
 from .inputs.shrinking import quietly, smallest_fault
 from .inputs.signature import parse
 from .inputs.value_sets import REALS, intervals
-from .quotients.probe import AGREEMENT
+from .quotients.measure import AGREEMENT
 from .report.messages import failure
 from .results import GradientError, Report
 from .strategies import arrays_by_value_set

@@ -1,1 +1,1 @@
-"""Measure slopes. Read in this order: probe, table, judge, directions."""
+"""Compare slopes. Read in this order: measure, judge, directions."""

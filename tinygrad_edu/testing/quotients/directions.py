@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.op import Array
 from .judge import Comparison, Verdict, compare
-from .probe import Probe
+from .measure import Probe
 
 MAX_ELEMENTS = 100  # an input up to this size is checked element by element
 MAX_TOTAL = 400  # unless there are so many of them that they add up to more than this

@@ -10,8 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from ...core.op import Array
-from .probe import AGREEMENT, EPSILON, Probe
-from .table import FINE_ROWS, SAFETY, QuotientTable, Slopes
+from .measure import AGREEMENT, EPSILON, FINE_ROWS, SAFETY, Probe, QuotientTable, Slopes
 
 USEFUL = 1e-2  # agreement within a wider relative error bar than this proves nothing
 MAX_FLIPS = MAX_TRIES = 150

@@ -10,8 +10,7 @@ from ...core.op import Array
 from ..function.checked import CheckedFunction
 from ..quotients.directions import MAX_ELEMENTS, along
 from ..quotients.judge import Comparison
-from ..quotients.probe import Probe
-from ..quotients.table import measure
+from ..quotients.measure import Probe, measure
 
 
 def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
