@@ -5,7 +5,7 @@ from testing.effort import profile
 
 from tinygrad_edu import Op, Tensor
 from tinygrad_edu.testing import strategies, verify
-from tinygrad_edu.testing.inputs.layouts import LAYOUTS, SOURCE, lay_out, layout_of
+from tinygrad_edu.testing.inputs.layouts import LAYOUTS, lay_out, layout_of
 from tinygrad_edu.testing.inputs.value_sets import value_sets
 
 
@@ -44,7 +44,7 @@ def test_tensors(fixed, positive):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_keeps_the_values_and_can_be_written_down(layout):
     x = np.arange(6.0).reshape(2, 3)
-    laid, written = lay_out(x, layout), eval(SOURCE[layout].format("x"))
+    laid, written = lay_out(x, layout), eval(LAYOUTS[layout].format("x"))
     assert laid.tolist() == x.tolist() == written.tolist()
     assert layout_of(laid) == layout == layout_of(written)
 

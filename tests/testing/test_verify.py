@@ -239,7 +239,7 @@ def test_inside_given_it_points_to_gradcheck(inputs):
     [
         ({}, "needs the shapes"),
         ({"signature": "m,n"}, "in brackets"),
-        ({"signature": (2, 3)}, "is a string"),
+        ({"signature": (2, 3)}, "needs the shapes"),
         ({"signature": "(n,...)"}, "leading"),
         ({"signature": "(0)"}, "at least 1"),
         ({"signature": "(n)", "domain": (1, 0)}, "open interval"),

@@ -8,8 +8,7 @@ from ..console import printable
 from .exercise import homework_files
 from .grading import explain
 
-
-def main() -> None:
+if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m tinygrad_edu.exercises", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", default=[], help="some tracks or exercises")
@@ -31,7 +30,3 @@ def main() -> None:
     print(printable(f"Start with {folder / 'README.md'}. Grade: pytest {folder}"))
     if own and (copy := folder / "conftest.py").read_text("utf-8-sig") != own["conftest.py"]:
         parser.error(f"The tests use {copy}, which was kept. Copy {options.add} over it.")
-
-
-if __name__ == "__main__":
-    main()

@@ -140,7 +140,6 @@ part(
 )
 part(
     "backward",
-    title="Gradients that add up",
     text="""Give self the gradient 1. Then go through self.order(). For each Value, call its
     rules with its gradient, and pass each share to the .grad of that input.
     A Value may be used more than once.""",
@@ -164,7 +163,6 @@ part(
 )
 part(
     "functions",
-    title="exp, tanh and relu",
     text="""The derivative of tanh(x) is 1 - tanh(x)**2, and relu(x) is max(x, 0).
     Use NumPy's functions, so that these will work on arrays too.""",
     write="Value.exp(self); Value.tanh(self); Value.relu(self)",

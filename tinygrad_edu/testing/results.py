@@ -81,12 +81,10 @@ class Report:
         """Fail a check that has, at some order, compared nothing."""
         done = {n for (n, _), tally in self.tallies.items() if tally.keys() - DOUBTS}
         if missing := set(range(1, order + 1)) - done:
-            start = f"The check of {self.name} is inconclusive"
-            lines = [
-                f"{start}: no {derivative(min(missing))} could be compared.",
-                *self.notes(),
-            ]
-            raise GradientError("\n".join(lines) + ". Give it a domain." * bool(self.skipped))
+            what = derivative(min(missing))
+            start = f"The check of {self.name} is inconclusive: no {what} could be compared."
+            cure = ["Give it a domain."] if self.skipped else []
+            raise GradientError("\n".join([start, *self.notes(), *cure]))
 
     def __repr__(self) -> str:
         checked = self.examples - self.skipped

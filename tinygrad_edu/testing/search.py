@@ -73,8 +73,8 @@ def verify(
     if op := op_behind(f):
         signature = op.signature if signature is None else signature
         domain = op.domain if domain is None else domain
-    if signature is None:
-        raise TypeError('verify needs the shapes of the inputs, as in verify(f, "(m,n)").')
+    if not isinstance(signature, str):
+        raise TypeError('verify needs the shapes, such as "(m,n)". For values, call gradcheck.')
     domains = intervals(domain, len(parse(signature)))
     limits = [None if each == REALS or isinstance(each, range) else each for each in domains]
     samples = st.sampled_from(f.samples if isinstance(f, Op) else [{}])

@@ -91,14 +91,13 @@ def arrays_by_value_set(signature: str, domain: Any, max_side: int = MAX_SIDE) -
     all_shapes = shapes(signature, max_side)
     choices = [element_strategies(d) for d in intervals(domain, len(parse(signature)))]
     count = max(map(len, choices))
-    layouts = st.sampled_from(LAYOUTS)
+    layouts = st.sampled_from(list(LAYOUTS))
     # Mostly the inputs share a value set, so that they can tie with each other.
     shifts = st.sampled_from([0] * 2 * count + list(range(1, count)))
 
     @st.composite
     def draw_arrays(draw: st.DrawFn, value_set: int) -> tuple[Array, ...]:
-        found = []
-        layout = draw(layouts)
+        found, layout = [], draw(layouts)
         for shape, choice in zip(draw(all_shapes), choices, strict=True):
             shift = draw(shifts) if len(choices) > 1 else 0
             elements = choice[(value_set + shift) % len(choice)]

@@ -36,7 +36,8 @@ class CheckedFunction:
     def __post_init__(self) -> None:
         self.arrays = self.arrays or [duplicate(self.case.arrays[name]) for name in self.names]
         self.x = flatten(self.arrays)
-        self.spans = spans_of(self.arrays)  # where each array lies in x
+        ends = accumulate((array.size for array in self.arrays), initial=0)
+        self.spans = [slice(*pair) for pair in pairwise(ends)]  # where each array lies in x
         self.order: int = self.primal.order + 1 if self.primal else 1
         self.by_hand = self.case.grad is not None
         self.fixed = self.by_hand and not callable(self.case.grad)  # known at this point only
@@ -102,8 +103,8 @@ class CheckedFunction:
 
     def shaped(self, upstream: Array) -> list[Array]:
         """A flat upstream gradient, as one array for each output."""
-        pairs = zip(spans_of(self.results), self.results, strict=True)
-        return [upstream[span].reshape(out.shape) for span, out in pairs]
+        parts = np.split(upstream, list(accumulate(out.size for out in self.results)))
+        return [part.reshape(out.shape) for part, out in zip(parts, self.results, strict=False)]
 
     def record(self) -> Pullback:
         """Run the function on tracked copies of the arrays, with their layouts and names."""
@@ -179,12 +180,11 @@ def under_test(case: Case) -> CheckedFunction:
         ruled = [x for x in compress(case.leaf_names, case.op.rules) if x in names]
         return CheckedFunction(case, ruled or names, plain=True)
     floats = [name for name in names if case.arrays[name].dtype.kind == "f"]
-    chosen = []
-    for name in names:
+    reached = set(floats)
+    for name in set(names) - reached:
         with suppress(Exception):  # it may well refuse a float for an index
-            if name in floats or name in CheckedFunction(case, [*floats, name]).reached():
-                chosen.append(name)
-    return CheckedFunction(case, chosen or case.wanted)
+            reached |= CheckedFunction(case, [*floats, name]).reached()
+    return CheckedFunction(case, [name for name in names if name in reached] or case.wanted)
 
 
 def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]:
@@ -213,11 +213,6 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
 
 def flatten(arrays: Sequence[Array]) -> Array:
     return np.concatenate([np.zeros(0), *[array.ravel() for array in arrays]])
-
-
-def spans_of(arrays: Sequence[Array]) -> list[slice]:
-    ends = accumulate((array.size for array in arrays), initial=0)
-    return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
 def paired(case: Case, result: Any) -> dict[str, Array]:

@@ -10,12 +10,11 @@ from ...core.op import Array
 from ...expressions import nested
 
 # How to write each layout, for an array written as {0}.
-SOURCE = {
+LAYOUTS = {
     "row-major": "{0}",
     "column-major": "np.asfortranarray({0})",
     "strided": "np.repeat({0}, 2, axis=-1)[..., ::2]",
 }
-LAYOUTS = tuple(SOURCE)
 
 
 def lay_out(x: Array, layout: str) -> Array:
@@ -47,4 +46,4 @@ def atom(x: Any) -> ast.expr:
     if not isinstance(x, np.ndarray):
         return ast.Name(repr(x))
     text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(x.tolist()))
-    return ast.Name(SOURCE[layout_of(x)].format(f"np.array({text})"))
+    return ast.Name(LAYOUTS[layout_of(x)].format(f"np.array({text})"))

@@ -2,12 +2,12 @@
 
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from random import Random
 from typing import Any, TypeVar
+from warnings import catch_warnings
 
 import hypothesis
 import numpy as np
@@ -58,8 +58,7 @@ def smallest_fault(
 @contextmanager
 def quietly() -> Iterator[None]:
     """We chose the unusual inputs, so NumPy's warnings about them are of no use to anyone."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore", RuntimeWarning)
+    with catch_warnings(action="ignore", category=RuntimeWarning), np.errstate(all="ignore"):
         yield
 
 

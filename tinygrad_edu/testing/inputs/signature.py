@@ -16,8 +16,6 @@ def parse(signature: str) -> list[Axes]:
     >>> parse("(...,n), (n,3), () -> (...,3)")
     [('...', 'n'), ('n', 3), ()]
     """
-    if not isinstance(signature, str):
-        raise TypeError('A signature is a string such as "(m,n)". For values, call gradcheck.')
     inputs = re.sub(r"\s", "", signature).partition("->")[0]
     if not re.fullmatch(f"{INPUT}(,{INPUT})*", inputs):
         raise ValueError(

@@ -97,8 +97,7 @@ def weigh(found: Comparison, table: QuotientTable, slopes: Slopes) -> Verdict:
         return Verdict.WRONG if sure else Verdict.INFINITE
 
     lowest, highest = (slopes.sides - slopes.error).min(0), (slopes.sides + slopes.error).max(0)
-    gap = max(lowest.sum() - claimed, claimed - highest.sum())
-    gap -= rounding + AGREEMENT * size
+    gap = max(lowest.sum() - claimed, claimed - highest.sum()) - rounding - AGREEMENT * size
     if gap > 0:
         return explain_gap(found, gap, table, slopes)
     if error <= USEFUL * size or (is_zero and abs(claimed) <= 1e-12 * unit):

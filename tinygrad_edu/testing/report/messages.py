@@ -27,7 +27,7 @@ def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
     error, lines = GradientError(inputs=tuple(case.inputs)), [str(fault)]
     if fault._slope:
         wrong, comparison = fault._slope
-        case.order = wrong.order
+        case.order = error.order = wrong.order
         case.upstream = comparison.probe.upstream if case.order == 1 else case.upstream
         lines = describe(wrong, comparison, error)
     if fault.op is None and case.grad is None and case.upstream is not None:
@@ -63,9 +63,8 @@ def describe(checked: CheckedFunction, found: Comparison, error: GradientError) 
     """Say which slope is wrong, and give `error` its numbers."""
     moved = np.flatnonzero(found.direction)
     number, element, where = checked.locate(moved[0])
-    one_input = checked.locate(moved[-1])[0] == number
     error.claimed, error.measured = found.claimed, found.measured
-    error.order, error.input = checked.order, checked.names[number] if one_input else None
+    error.input = checked.names[number] if moved[-1] < checked.spans[number].stop else None
     if len(moved) == 1:
         error.index = element
         where = f"for {where} = {checked.x[moved[0]]:.9g}"
