@@ -39,7 +39,7 @@ def test_a_class_is_set_done_and_graded(tmp_path):
     assert "kept 5" in python(tmp_path, *write).stdout
     assert (folder / "rules/relu.py").read_text() == RELU
     (folder / "extra/cube.py").write_text("def cube_backward(g, x):\n    return g * x**2")
-    (folder / "models/dual.py").unlink()
+    (folder / "models/margin.py").unlink()
 
     done = python(tmp_path, "pytest", "homework", "--junitxml=marks.xml")
     assert done.returncode == 1 and "Traceback" not in done.stdout
@@ -47,7 +47,7 @@ def test_a_class_is_set_done_and_graded(tmp_path):
     found = {case.get("name"): [(part.tag, part.text) for part in case] for case in cases}
     assert found.pop("test_relu") == []
     assert "as for δ" in found.pop("test_cube")[0][1]
-    assert "No such file" in found.pop("test_dual")[0][1]
+    assert "No such file" in found.pop("test_margin")[0][1]
     assert len(found) == len(exercises.EXERCISES) - 2
     assert all(tag == "failure" and "not started" in text for [(tag, text)] in found.values())
 

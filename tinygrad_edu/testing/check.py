@@ -123,7 +123,7 @@ def numerical_grad(f: Callable[..., Any], x: Any, h: float | None = None) -> Any
     """
     if h is not None and not 0 < h < np.inf:
         raise ValueError(f"The step h must be a positive number, not {h!r}.")
-    with np.errstate(all="ignore"), no_grad(), Case(f, [x]) as case:
+    with np.errstate(all="ignore"), no_grad(), Case(f, (x,)) as case:
         names = [name for name in case.arrays if name in case.leaf_names or is_module(x)]
         checked = CheckedFunction(case, names, plain=True)
         try:

@@ -85,7 +85,7 @@ def verify(
 
     def attempt(drawn: tuple[Any, Any, int]) -> tuple[CheckedFunction, GradientError] | None:
         constants, arrays, number = drawn
-        arrays = [*map(np.asarray, op.prepare(*arrays))] if op and op.prepare else arrays
+        arrays = tuple(map(np.asarray, op.prepare(*arrays))) if op and op.prepare else arrays
         variant = partial(f, **constants) if constants else f
         report.examples += 1
         with Case(variant, arrays, order, grad, strict, limits, reference) as case:

@@ -29,7 +29,7 @@ class Case(AbstractContextManager["Case"]):
     """
 
     f: Any
-    inputs: Sequence[Any]
+    inputs: tuple[Any, ...]
     order: int = 1
     grad: Any = None
     strict: bool = False

@@ -24,7 +24,7 @@ MAX_PRINTED = 400  # elements; a larger input is on the error, but not in its me
 def failure(checked: CheckedFunction, fault: GradientError) -> GradientError:
     """The error for a fault that was found in `checked`: both numbers, the op, and a hint."""
     case = checked.case
-    error, lines = GradientError(inputs=tuple(case.inputs)), [str(fault)]
+    error, lines = GradientError(inputs=case.inputs), [str(fault)]
     if fault._slope:
         wrong, comparison = fault._slope
         case.order = error.order = wrong.order
