@@ -51,8 +51,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter that has a gradient not yet applied."""
-        ledgers = list(map(unapplied, self.params))
-        if not all(ledgers):
+        ledgers = [unapplied(param) for param in self.params]
+        if None in ledgers:
             # Another optimizer that shares a parameter may have used the same pass before us.
             passes = {ledger.last_pass for ledger in ledgers if ledger} - {None}
             ledgers = [unapplied(param, passes) for param in self.params]
@@ -61,11 +61,12 @@ class Optimizer:
                 ledger.refuse_leftover(self.params[i].name)
         for i, ledger in enumerate(ledgers):
             if ledger:
-                w = self.params[i].node.value
+                param = self.params[i]
+                w = param.node.value
                 new = w + self.change(w, ledger.grad, self.state[i])
                 ledger.use()
                 ledger.applied = True
-                assign(self.params[i], new if new.dtype == w.dtype else new.astype(w.dtype))
+                assign(param, new if new.dtype is w.dtype else new.astype(w.dtype))
         if not any(ledgers):
             warnings.warn(
                 "step() has no new gradient to apply. Call loss.backward() first, and if you "

@@ -76,7 +76,7 @@ def test_writes_in_place_agree_with_copies(seed, monkeypatch):
             monkeypatch.setattr(f"tinygrad_edu.{module}.LARGE", large)
         W = T(np.random.default_rng(0).normal(size=(32, 32)) / 6)
         loss, H = random_program(np.random.default_rng(seed), W)
-        plain = sweep({loss.node: np.float64(1)})
+        plain = sweep({loss.node: np.float64(1)}, watch=lambda *edge: None)  # with no `work`
         loss.backward()
         loss.backward()
         close(W.grad, 2 * plain[W.node])

@@ -19,7 +19,6 @@ def sweep(
     wanted: Container[Node] | None = None,
     lift: Callable[[Node], list[Array]] | None = None,
     watch: Callable[[Node, int, Array, Array, Array], None] | None = None,
-    use_work: bool = False,
 ) -> dict[Node, Array]:
     """Return the gradient at every tracked node behind `seeds`, which hold the starting ones.
 
@@ -39,8 +38,9 @@ def sweep(
         if node.op is None:
             continue
         arguments = (g, node.value, *node.values) if lift is None else (g, *lift(node))
-        work = node.work if use_work else None
-        keywords = node.constants if work is None else {**node.constants, "work": work}
+        keywords = node.constants
+        if node.work is not None and lift is None and watch is None:
+            keywords = {**keywords, "work": node.work}
         for position, source in enumerate(node.inputs):
             rule = node.op.rules[position]
             if source is None or rule is None or not source.tracked:

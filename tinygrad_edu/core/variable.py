@@ -53,10 +53,10 @@ class Variable(Operand):
             else:  # a Python number stays one, so that it does not promote float32
                 inputs.append(None)
                 values.append(arg if arg.__class__ in ops.NUMBERS else self._keep(arg))
-        if op.with_work is None:
-            out = op.forward(*values, **constants)
-        else:
+        if op.with_work is not None:
             out, work = op.with_work(*values, **constants)
+        else:
+            out = op.forward(*values, **constants) if constants else op.forward(*values)
         if tracked and recording.get():
             node = Node(out, True, op, tuple(inputs), tuple(values), constants, work)
         else:
@@ -121,7 +121,7 @@ class Variable(Operand):
 
 def backward(root: Node, seed: Array) -> dict[Node, Array]:
     """Store the gradients behind `root`, and return them."""
-    grads = backpropagate({root: seed}, use_work=True)
+    grads = backpropagate({root: seed})
     for node in grads:
         if node.total is not None and node.number < node.total.moved:
             raise RuntimeError(OLD_GRAPH.format(repr(node.name) if node.name else "a leaf"))

@@ -146,16 +146,17 @@ def as_numbers(loss: str, target: Any) -> Array:
 def paired(loss: str, prediction: Any, target: Any) -> tuple[Tensor, Array]:
     """Give both sides one shape. Broadcasting would compare every example with every other."""
     y, t = as_prediction(loss, prediction), as_numbers(loss, target)
-    if y.shape == (*t.shape, 1):
-        t = t.reshape(y.shape)
-    elif t.shape == (*y.shape, 1):
+    shape, dtype = y.node.value.shape, y.node.value.dtype
+    if shape == (*t.shape, 1):
+        t = t.reshape(shape)
+    elif t.shape == (*shape, 1):
         y = y.reshape(t.shape)
-    elif y.shape != t.shape:
+    elif shape != t.shape:
         raise ValueError(
             f"{loss} cannot pair the prediction, {describe(y.node)}, with targets of shape "
             f"{t.shape}. Give both the same shape; (N, 1) also goes with (N,)."
         )
-    return y, t.astype(y.dtype, copy=False)
+    return y, t.astype(dtype, copy=False)
 
 
 def with_classes(loss: str, scores: Any, labels: Any, single: str) -> tuple[Tensor, Array]:

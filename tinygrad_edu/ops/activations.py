@@ -109,7 +109,7 @@ def shifted_exp(x: Array, axis: Any) -> tuple[Array, Array, Array]:
     """
     if x.dtype.kind != "f":
         x = np.multiply(x, 1.0)
-    shifted = x - greatest(x, axis, keepdims=True, initial=np.finfo(x.dtype).min)
+    shifted = x - greatest(x, axis, np.finfo(x.dtype).min)
     e = np.exp(shifted)
     return shifted, e, np.maximum(total(e, axis, keepdims=True), 1)
 

@@ -64,11 +64,11 @@ def total(x: Array, axis: Any, keepdims: bool) -> Array:
     return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
-def greatest(x: Array, axis: Any, **options: Any) -> Array:
-    """x.max(axis). Stored by columns, many short rows take only a few long passes."""
+def greatest(x: Array, axis: Any, least: Array) -> Array:
+    """x.max(axis), from `least` up. Stored by columns, short rows take a few long passes."""
     if type(x) is np.ndarray and x.size >= 4096 and axis == -1 and x.shape[-1] <= SHORT:
         x = np.moveaxis(np.ascontiguousarray(np.moveaxis(x, -1, 0)), 0, -1)
-    return np.maximum.reduce(x, axis, **options)
+    return np.maximum.reduce(x, axis, keepdims=True, initial=least)
 
 
 def rectify(x: Array) -> Array:

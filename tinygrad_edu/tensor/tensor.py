@@ -96,7 +96,7 @@ class Tensor(NumPyInterface):
         errors.warn_if_not_finite(root, stacklevel=2)
         this_pass = Pass()
         for node in backward(root, seed):
-            if isinstance(node.total, Ledger):
+            if node.op is None and isinstance(node.total, Ledger):
                 node.total.last_pass = this_pass
 
     @property

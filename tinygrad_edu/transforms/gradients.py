@@ -9,7 +9,7 @@ from ..core.node import Node
 from ..core.op import Array
 from ..core.sweep import is_finite, sweep
 from ..tensor.errors import describe, warn_if_not_finite
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import Tensor, starting_gradient
 from .pullback import Function, Pullback
 from .trees import leaves, map_leaves, refill
 
@@ -20,8 +20,8 @@ def pullback_at(
     f: Function, argnums: Argnums, args: Any, options: Any, has_aux: bool = False
 ) -> Pullback:
     """Record `f(*args, **options)` as a function of the arguments that `argnums` picks."""
-    single = not isinstance(argnums, Sequence)
-    picked = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    single = isinstance(argnums, int | np.integer)
+    picked: Any = [argnums] if single else argnums
     if not all(-len(args) <= i < len(args) for i in picked):
         raise TypeError(
             f"argnums={argnums}, but the call has {len(args)} positional arguments."
@@ -87,14 +87,14 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     def value_and_grad_f(*args: Any, **options: Any) -> tuple[Any, Any]:
         pullback = pullback_at(f, argnums, args, options, has_aux)
         out = pullback.result
-        if not isinstance(out, Tensor) or out.size != 1:
+        if not isinstance(out, Tensor) or out.node.value.size != 1:
             got = describe(out.node) if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise TypeError(
                 f"grad needs a function that returns one number, but it returned {got}. "
                 "Reduce it with .sum(), or use te.jacobian."
             )
         warn_if_not_finite(out.node, stacklevel=2)
-        (gradient,) = pullback(np.ones(out.shape, out.dtype))
+        (gradient,) = pullback(starting_gradient(out.node, None))
         value = pullback.value()
         return ((value, pullback.extras()) if has_aux else value), gradient
 

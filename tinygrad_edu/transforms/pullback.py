@@ -24,7 +24,7 @@ class Pullback:
 
     def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool = False) -> None:
         allow_products_with_pandas()
-        start = next_number()
+        self.start = start = next_number()
         self.primals = map_leaves(variable, primals)
         self.inputs = [tensor.node for tensor in leaves(self.primals)]
         with set_recording(True):
@@ -41,7 +41,6 @@ class Pullback:
         graph = history(*self.outputs, *self.inputs, since=start)
         self.between = dependents(self.inputs, graph)
         # If a tracked tensor came from outside, its owner may differentiate our results.
-        self.start = start
         self.nested = recording.get() and reaches_outside(graph, start)
 
     def value(self) -> Any:
@@ -72,7 +71,7 @@ class Pullback:
             if node in self.between:
                 seeds[node] = seeds[node] + seed if node in seeds else seed
         lift = self.lift if record else None
-        grads = run(seeds, wanted=self.between, lift=lift, use_work=not record)
+        grads = run(seeds, wanted=self.between, lift=lift)
         return [
             export(grads[node] if node in grads else np.zeros_like(node.value), record)
             for node in self.inputs
