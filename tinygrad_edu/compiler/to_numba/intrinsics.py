@@ -90,16 +90,10 @@ def pointer(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, address.type.as_pointer())
 
 
-@instruction(lambda counter: types.int64)
-def increase(builder: Any, counter: Any) -> Any:
-    """Add 1 to a counter that other threads use too, and return what it held."""
-    return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "acq_rel")
-
-
-@instruction(lambda counter: types.int64)
-def current(builder: Any, counter: Any) -> Any:
-    """Read a counter that other threads change."""
-    return builder.load_atomic(counter, "acquire", 8)
+@instruction(lambda counter, amount: types.int64)
+def increase(builder: Any, counter: Any, amount: Any) -> Any:
+    """Add to a counter that other threads use too, and return what it held."""
+    return builder.atomic_rmw("add", counter, amount, "acq_rel")
 
 
 @instruction(lambda address, args: types.int64)

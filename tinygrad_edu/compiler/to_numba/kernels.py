@@ -38,6 +38,7 @@ LOWERINGS: dict[Any, Any] = {
 }
 # A lowering raises one of the others for arguments that it does not take, such as a list.
 LEFT_TO_NUMPY = (Unsupported, TypeError, ValueError, AttributeError, OverflowError)
+# The dtypes that the loops read and write, as constants for np.empty
 DTYPES = {dtype: Var(dtype, str(dtype), constant=True) for dtype in map(np.dtype, "?qfdiB")}
 CHEAP = 8  # a formula that costs more is stored, if several steps read it
 # One product of this many multiplications decides a program's time, and BLAS is faster at it.
@@ -80,11 +81,12 @@ class Plan(Builder):
 
     def lower(self, step: Instruction) -> None:
         """Add the kernels for `step`, or raise one of `LEFT_TO_NUMPY`."""
-        if step.function is expect and step.args[0].is_numpy:
-            x, text = cast(self.value(step.args[0]), BOOL), "{0}" if step.args[1] else "not {0}"
+        if step.function is expect and step.args[0].dtype == BOOL:
+            x, text = self.value(step.args[0]), "{0}" if step.args[1] else "not {0}"
             return self.loop(None, Formula(text, BOOL, x), memory_order(x), str(step.check))
         out, is_for_blas = step.out, self.uses_blas and multiplications(step) > MEDIUM_PRODUCT
-        if step.check or not out.is_numpy or not can_hold(out) or is_for_blas:
+        fit = all(x.size and np.dtype(x.dtype or x.kind) in DTYPES for x in [out, *step.inputs])
+        if step.check or not out.is_numpy or not fit or is_for_blas:
             raise Unsupported
         value = self.result(step)
         if (value.shape, value.dtype) != (out.shape, out.dtype):
@@ -99,17 +101,15 @@ class Plan(Builder):
     def result(self, step: Instruction) -> Any:
         """The view or the formula for the result of `step`."""
         function, dtype = step.function, step.out.dtype
-        if not all(map(can_hold, step.inputs)):
-            raise Unsupported
         args, options = substitute(Var, self.value, (step.args, step.options))
-        if function is operator.pow:  # of a Var, only the call tells if NumPy takes a shortcut
-            return self.power(cast(args[0], dtype), float(step.args[1]))
         if step.is_elementwise:
             dtypes = [BOOL, dtype, dtype] if function is np.where else [dtype] * len(args)
             if isinstance(function, np.ufunc):
                 *dtypes, _ = function.resolve_dtypes((*map(weak_type, step.args), None))
             if any(inner not in COMPUTED for inner in dtypes):
                 raise Unsupported
+            if function is operator.pow:  # the exponent must be constant, to choose a shortcut
+                return self.power(cast(args[0], dtype), float(step.args[1]))
             return self.map(function, *map(cast, args, dtypes), dtype=dtype)
         if function is update:  # the first of a series of writes takes a copy
             before, whole = self.lowered.get(step.args[0]), args[0]
@@ -118,9 +118,7 @@ class Plan(Builder):
             return whole
         if function in LOWERINGS:
             return LOWERINGS[function](self, *args, **options)
-        for place in (
-            (self.stored, self.copy) if step.views else ()
-        ):  # a reshape may need a copy
+        for place in (self.stored, self.copy) if step.views else ():  # a reshape may copy
             view = function(x := place(args[0]), *args[1:], **options)
             if np.may_share_memory(view, x):
                 return view
@@ -159,11 +157,6 @@ class Plan(Builder):
         view = np.empty(var.shape, var.dtype or var.kind, var.order)  # type: ignore[call-overload]
         self.outside[id(view)] = array or Var(view), view
         return self.outside[id(view)]
-
-
-def can_hold(var: Var) -> bool:
-    """Whether the loops can read and write `var`."""
-    return var.size > 0 and np.dtype(var.dtype or var.kind) in DTYPES
 
 
 def weak_type(arg: Any) -> Any:

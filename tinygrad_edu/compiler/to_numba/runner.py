@@ -19,7 +19,7 @@ import numpy as np
 
 from ..trace.program import Var
 from .formulas import BOOL, Shape, View
-from .intrinsics import OPTIONS, at, current, give_way, increase, invoke, pointer, scratch
+from .intrinsics import OPTIONS, at, give_way, increase, invoke, pointer, scratch
 
 MOST_PARTS = 4
 PART = 300_000  # a part has at least this cost, in multiplications
@@ -138,7 +138,7 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
         parts = table[table[first]]
         for turn in range(parts if parts > 1 or thread == 0 else 0):
             number = first + ((turn + thread * parts // threads) % parts if thread else turn)
-            if threads > 1 and increase(at(done, 1 + number)):  # another thread has it
+            if threads > 1 and increase(at(done, 1 + number), 1):  # another thread has it
                 continue
             call = at(table, table[number])
             for i in range(call[2]):
@@ -147,9 +147,9 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
             if invoke(call[1], args):
                 return number
             if threads > 1:
-                increase(done)
+                increase(done, 1)
         first, waited = first + parts, 0
-        while threads > 1 and current(done) < first:
+        while threads > 1 and increase(done, 0) < first:
             waited += 1
             if waited > 50_000:
                 give_way()

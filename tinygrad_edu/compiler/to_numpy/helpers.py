@@ -32,19 +32,13 @@ def definitions(module: str, name: str) -> dict[str, str]:
 
 @cache
 def statements(module: str) -> list[ast.stmt]:
+    """The module without annotations and decorators, which need more imports."""
     tree = ast.parse(inspect.getsource(sys.modules[module]))
-    return list(WithoutTypes().visit(tree).body)
-
-
-class WithoutTypes(ast.NodeTransformer):
-    """Annotations and decorators name things that the program does not import."""
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        node.decorator_list, node.returns = [], None
-        return self.generic_visit(node)
-
-    def visit_arg(self, node: ast.arg) -> ast.arg:
-        return ast.arg(node.arg)
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
-        return node.value and ast.copy_location(ast.Assign([node.target], node.value), node)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.decorator_list, node.returns = [], None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            node.__class__, node.targets = ast.Assign, [node.target]  # type: ignore
+    return tree.body

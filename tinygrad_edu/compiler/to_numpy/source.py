@@ -13,11 +13,10 @@ import numpy as np
 
 from ...expressions import subscript
 from ..passes import LARGE, update
-from ..trace.program import Instruction, Program, Var, expect, roots_of
+from ..trace.program import Instruction, Program, expect, roots_of
 from .idioms import Idioms
-from .spelling import Speller, literal, plain_numbers
+from .spelling import Speller, literal
 
-IN_PLACE = {np.add: "+=", np.subtract: "-=", np.multiply: "*=", np.divide: "/="}
 LONGEST_INLINED = 48  # characters
 WIDTH = 88
 
@@ -79,7 +78,11 @@ class Source(Speller):
             part = ast.unparse(subscript(self.atom(target), args[1], self.atom))
             lines = [f"{part} {'+=' if args[3] else '='} {self.spell(args[2])}"]
         elif free and step.is_elementwise and isinstance(step.function, np.ufunc):
-            lines = [self.in_place(step, target := free[0])]
+            target = free[0]  # its memory takes the result, and the name of what it now holds
+            call = ast.unparse(self.expression(replace(step, options={"out": target})))
+            if not out.name and not target.name:
+                self.names[out] = self.name(target)
+            lines = [f"{self.name(out)} = {call}" if out.name or target.name else call]
         else:
             target, lines = None, [f"{self.name(out)} = {ast.unparse(self.expression(step))}"]
         if step.check:
@@ -90,19 +93,6 @@ class Source(Speller):
             lines.append(f"assert {test}, {step.check!r}")
         freed = sorted(self.name(var) for var in spent if var is not target)
         return [*lines, f"del {', '.join(freed)}"] if freed else lines
-
-    def in_place(self, step: Instruction, target: Var) -> str:
-        """An elementwise step whose result goes into its spent input `target`."""
-        args = plain_numbers(step)
-        if step.function in (np.add, np.multiply) and args[0] is not target:
-            args = args[::-1]
-        line = ast.unparse(self.expression(replace(step, args=args, options={"out": target})))
-        if step.out.name or target.name:  # the memory takes the name of what it now holds
-            return f"{self.name(step.out)} = {line}"
-        self.names[step.out] = self.name(target)
-        if step.function in IN_PLACE and args[0] is target:
-            return f"{self.name(target)} {IN_PLACE[step.function]} {self.spell(args[1])}"
-        return line
 
     def compile(self) -> Callable[..., Any]:
         """The function. It is handed its constants, which need no parsing."""

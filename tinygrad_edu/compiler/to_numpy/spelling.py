@@ -79,12 +79,12 @@ class Speller:
 
     def expression(self, step: Instruction) -> ast.expr:
         """The right-hand side of `step`."""
-        function, args, options, atom = (
-            step.function,
-            plain_numbers(step),
-            step.options,
-            self.atom,
-        )
+        function, options, atom = step.function, step.options, self.atom
+        # 0.5 will do for np.float32(0.5) where another argument has that dtype.
+        dtypes = [x.dtype for x in step.inputs if x.is_numpy and x.dtype.char in "fd"]
+        is_plain = isinstance(function, np.ufunc) and options.keys() <= {"out"}
+        is_set: Any = lambda x: is_plain and isinstance(x, np.floating) and x.dtype in dtypes
+        args = tuple(shortest(arg) if is_set(arg) else arg for arg in step.args)
         on_numpy = any(isinstance(a, np.generic) or getattr(a, "is_numpy", 0) for a in args)
         as_operator = not options and (on_numpy or not isinstance(function, np.ufunc))
         is_plain_product = function is np.matmul and all(len(x.shape) <= 2 for x in args)
@@ -145,15 +145,6 @@ def literal(thing: Any) -> str:
     if callable(thing) and (name := public_name(thing)):
         return name
     refuse(f"passes a {type(thing).__name__} to a NumPy function")
-
-
-def plain_numbers(step: Instruction) -> tuple[Any, ...]:
-    """The arguments, with 0.5 for np.float32(0.5) where another one sets the same dtype."""
-    if not isinstance(step.function, np.ufunc) or step.options:
-        return step.args
-    dtypes = [var.dtype for var in step.inputs if var.is_numpy and var.dtype.char in "fd"]
-    is_implied: Any = lambda arg: isinstance(arg, np.floating) and arg.dtype in dtypes
-    return tuple(shortest(arg) if is_implied(arg) else arg for arg in step.args)
 
 
 def shortest(x: Any) -> Any:

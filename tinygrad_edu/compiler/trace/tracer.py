@@ -190,9 +190,6 @@ class Tracer(StandIn):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    def __contains__(self, item: Any) -> bool:
-        return bool(np.any(self == item))
-
     def __hash__(self) -> int:
         refuse("uses a changing number as a key")
 
