@@ -1,7 +1,9 @@
 """The numba back end computes what NumPy does: each kind of loop, and at the edges."""
 
+import gc
 import re
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -118,6 +120,11 @@ def test_a_power_that_numpy_takes_as_a_root():
         on_numba(f, x, 0.5)
 
 
+def test_small_integers_wrap_round_and_counts_keep_their_type():
+    function = lambda x: (x**2 > 100, x + x > 100, x * True, (x > 20).sum())
+    on_numba(function, np.uint8([3, 16, 130]))
+
+
 def test_a_long_float32_sum_stays_accurate():
     on_numba(lambda x: (x * x).sum(), np.full(10**6, 0.1, np.float32))
 
@@ -140,7 +147,9 @@ def test_indexing_by_arrays():
         return te.value_and_grad(picked)(table)
 
     table, i, j = np.arange(12.0).reshape(4, 3), np.array([3, -1, 0]), np.array([[1], [-3]])
-    assert "add_at" not in on_numba(function, table, i, j)
+    driver = on_numba(function, table, i, j)
+    assert "add_at" not in driver
+    assert "table[" not in driver
     compiled = te.jit(function, "numba")
     compiled(table, i, j)
     for wrong in (4, -5, 10**12):
@@ -160,7 +169,7 @@ def test_an_op_without_a_lowering_runs_through_numpy():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("function", [np.exp, np.tanh, np.log, np.log1p])
-def test_polynomials_are_within_a_few_units_in_the_last_place(function, dtype):
+def test_elementary_functions_are_within_a_few_units_in_the_last_place(function, dtype):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     any_bits = rng.integers(256, size=info.bits * 5000, dtype=np.uint8).view(dtype)
     exponents = np.linspace(np.log(info.smallest_subnormal) - 3, np.log(info.max) + 3, 50_000)
@@ -274,6 +283,23 @@ def test_a_value_that_each_step_uses_twice():
         return x
 
     on_numba(function, np.arange(3.0))
+
+
+def test_a_long_chain_uses_its_memory_again():
+    def function(x):
+        for _ in range(100):
+            x = np.tanh(x[::-1] @ x)
+        return x
+
+    x = normal(100, 100) / 100
+    on_numba(function, x, tolerance=1e-9)
+    compiled = te.jit(function, "numba")
+    tracemalloc.start()
+    compiled(x)
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 30 * x.nbytes
 
 
 def test_a_training_step_is_one_run_of_kernels():

@@ -81,8 +81,8 @@ class Builder(Memory):
         size = math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
         if inner.kind not in kinds or (function in NOT_VECTORIZED and size > MANY):
             raise Unsupported
-        is_repeated: Any = lambda x: x.size < size and getattr(x, "cost", 0) > 1
-        operands = tuple(self.stored(x) if is_repeated(x) else x for x in operands)
+        # A formula that is broadcast would be computed again for each copy.
+        operands = tuple(self.stored(x) if 1 < x.size < size else x for x in operands)
         cost = 20 if function in (np.exp, np.tanh, *NOT_VECTORIZED) else 1
         text = text.replace("{bits}", str(8 * inner.itemsize))
         formula = Formula(text, dtype or inner, *operands, cost=cost)
@@ -178,7 +178,8 @@ class Builder(Memory):
             self.loop(None, is_inside, memory_order(i), "an index")
             shift = Formula("{0} + {1} % {2} * {3}", INT64, shift, i, n, np.int64(stride))
         first = x[*[0] * len(parts), ...]
-        return Picked("", x.dtype, first, self.stored(shift)[..., *[None] * first.ndim])
+        shift = self.stored(shift)[..., *[None] * first.ndim]
+        return Picked("", x.dtype, first, shift, cost=20)
 
     def add_at(self, g: Any, index: Any, shape: Shape) -> Any:
         whole = self.write(self.empty(shape, g.dtype), 0)

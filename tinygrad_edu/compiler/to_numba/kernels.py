@@ -39,7 +39,7 @@ LOWERINGS: dict[Any, Any] = {
 # A lowering raises one of the others for arguments that it does not take, such as a list.
 LEFT_TO_NUMPY = (Unsupported, TypeError, ValueError, AttributeError, OverflowError)
 # The dtypes that the loops read and write, as constants for np.empty
-DTYPES = {dtype: Var(dtype, str(dtype), constant=True) for dtype in map(np.dtype, "?qfdiB")}
+DTYPES = {d: Var(d, str(d), True) for d in (*COMPUTED, np.dtype("i4"), np.dtype("u1"))}
 CHEAP = 8  # a formula that costs more is stored, if several steps read it
 # One product of this many multiplications decides a program's time, and BLAS is faster at it.
 # Its threads then have the cores, so it gets the products of medium size as well.
@@ -104,8 +104,11 @@ class Plan(Builder):
         args, options = substitute(Var, self.value, (step.args, step.options))
         if step.is_elementwise:
             dtypes = [BOOL, dtype, dtype] if function is np.where else [dtype] * len(args)
-            if isinstance(function, np.ufunc):
-                *dtypes, _ = function.resolve_dtypes((*map(weak_type, step.args), None))
+            if isinstance(function, np.ufunc):  # a Python number counts by its type alone
+                kinds = [
+                    getattr(x, "dtype", 0) or getattr(x, "kind", type(x)) for x in step.args
+                ]
+                *dtypes, _ = function.resolve_dtypes((*kinds, None))
             if any(inner not in COMPUTED for inner in dtypes):
                 raise Unsupported
             if function is operator.pow:  # the exponent must be constant, to choose a shortcut
@@ -157,12 +160,6 @@ class Plan(Builder):
         view = np.empty(var.shape, var.dtype or var.kind, var.order)  # type: ignore[call-overload]
         self.outside[id(view)] = array or Var(view), view
         return self.outside[id(view)]
-
-
-def weak_type(arg: Any) -> Any:
-    """An argument's type as `ufunc.resolve_dtypes` takes it: Python's numbers yield."""
-    kind = arg.kind if isinstance(arg, Var) else type(arg)
-    return BOOL if kind is bool else kind if kind in (int, float) else arg.dtype
 
 
 def multiplications(step: Instruction) -> int:

@@ -107,7 +107,7 @@ class Turn:
         starts = accumulate(map(len, self.calls[:-1]), initial=count)
         table = np.array([*starts, *chain(*self.calls)], np.int64)
         native = run.compile((numba.int64,) * 4)  # this skips numba's check of the types
-        take_part = lambda arrays, thread: native(id(arrays), count, thread, threads)
+        take_part = lambda arrays, thread: native(id(arrays), len(self.calls), thread, threads)
 
         def kernels(*given: Any) -> None:
             # For the threads: how many calls are done, and which are taken
