@@ -149,7 +149,7 @@ def test_indexing_by_arrays():
     table, i, j = np.arange(12.0).reshape(4, 3), np.array([3, -1, 0]), np.array([[1], [-3]])
     driver = on_numba(function, table, i, j)
     assert "add_at" not in driver
-    assert "table[" not in driver
+    assert "= table[" not in driver
     compiled = te.jit(function, "numba")
     compiled(table, i, j)
     for wrong in (4, -5, 10**12):

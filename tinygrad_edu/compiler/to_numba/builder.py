@@ -16,20 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...ops.tuning import WHOLE_POWERS
 from ...tensor.values import is_basic
-from .formulas import (
-    BOOL,
-    FLOAT64,
-    FORMULAS,
-    INT64,
-    Formula,
-    Picked,
-    Shape,
-    Unsupported,
-    View,
-    cast,
-    memory_order,
-    strides_of,
-)
+from .formulas import FORMULAS, Formula, Picked, Unsupported, cast, memory_order, strides_of
 from .loops import Nest, kernel_from
 from .products import product_calls, product_kernel
 from .runner import PART, Memory, Turn
@@ -50,7 +37,7 @@ class Builder(Memory):
         self.turn = Turn(self)
         self.sources: dict[str, None] = {}
 
-    def loop(self, out: Any, value: Any, order: Shape, message: str = "") -> None:
+    def loop(self, out: Any, value: Any, order: Any, message: str = "") -> None:
         """Run a `Nest`. `message` tells what it means if a check fails."""
         nest = Nest(out, value, order)
         self.sources[source := nest.source()] = None
@@ -110,7 +97,7 @@ class Builder(Memory):
             x = self.reduce(x, tuple({*axes} - {order[0]}), ufunc=ufunc, keepdims=True)
         if ufunc is np.add and dtype.kind == "f":
             is_long = math.prod(x.shape[i] for i in axes) > LONG_SUM
-            text, x = "add({0}, {1})", cast(x, FLOAT64 if is_long else dtype)
+            text, x = "add({0}, {1})", cast(x, np.float64 if is_long else dtype)
         neutral = {np.maximum: -np.inf, np.minimum: np.inf}.get(ufunc, ufunc.identity)
         out = self.empty([1 if i in axes else n for i, n in enumerate(x.shape)], x.dtype, order)
         self.write(out, neutral if initial is None else initial)
@@ -128,7 +115,7 @@ class Builder(Memory):
         summed = "".join(dict.fromkeys(c for c in left + right if c not in result))
         letters = result[:-1] + summed + result[-1:]
 
-        def spread(view: View, term: str) -> View:
+        def spread(view: Any, term: str) -> Any:
             """`view` with an axis for each of `letters`."""
             pairs = list(zip(term, strides_of(view, view.shape), strict=True))
             strides = [view.itemsize * sum(s for own, s in pairs if own == c) for c in letters]
@@ -169,19 +156,18 @@ class Builder(Memory):
         x, parts = self.stored(x), index if isinstance(index, tuple) else (index,)
         if is_basic(index):
             return x[parts if ... in parts else (*parts, ...)]  # a view, even of one element
-        if not all(isinstance(part, View | Formula) and part.dtype != BOOL for part in parts):
+        if not all(isinstance(p, np.ndarray | Formula) and p.dtype != bool for p in parts):
             raise Unsupported
         shift: Any = np.int64(0)
-        for part, n, stride in zip(parts, x.shape, strides_of(x, x.shape), strict=False):
-            i, n = cast(part, INT64), np.int64(n)
-            is_inside = Formula("(-{1} <= {0}) & ({0} < {1})", BOOL, i, n)
+        for part, length, stride in zip(parts, x.shape, strides_of(x, x.shape), strict=False):
+            i, n, step = (cast(number, np.int64) for number in (part, length, stride))
+            is_inside = Formula("(-{1} <= {0}) & ({0} < {1})", bool, i, n)
             self.loop(None, is_inside, memory_order(i), "an index")
-            shift = Formula("{0} + {1} % {2} * {3}", INT64, shift, i, n, np.int64(stride))
+            shift = self.stored(Formula("{0} + {1} % {2} * {3}", np.int64, shift, i, n, step))
         first = x[*[0] * len(parts), ...]
-        shift = self.stored(shift)[..., *[None] * first.ndim]
-        return Picked("", x.dtype, first, shift, cost=20)
+        return Picked("", x.dtype, first, shift[..., *[None] * first.ndim], cost=20)
 
-    def add_at(self, g: Any, index: Any, shape: Shape) -> Any:
+    def add_at(self, g: Any, index: Any, shape: Any) -> Any:
         whole = self.write(self.empty(shape, g.dtype), 0)
         self.write(self.pick(whole, index), g, adds=True)
         return whole

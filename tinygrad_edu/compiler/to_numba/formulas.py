@@ -15,7 +15,7 @@ from ...core.ops import QUOTIENT, TIMES
 Shape = tuple[int, ...]
 View = np.ndarray
 
-BOOL, INT64, FLOAT32, FLOAT64 = COMPUTED = tuple(map(np.dtype, ("?", "i8", "f4", "f8")))
+COMPUTED = tuple(map(np.dtype, (bool, np.int64, np.float32, np.float64)))
 
 # One element of each elementwise function, with the kinds of dtype for which that is right.
 FORMULAS: dict[Any, tuple[str, str]] = {
@@ -60,7 +60,7 @@ class Formula:
     """
 
     def __init__(self, text: str, dtype: Any, *operands: Any, cost: int = 1) -> None:
-        self.text, self.dtype, self.operands = text, dtype, operands
+        self.text, self.dtype, self.operands = text, np.dtype(dtype), operands
         self.shape = np.broadcast_shapes(*(operand.shape for operand in operands))
         self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
         self.cost: int = cost + sum(getattr(operand, "cost", 0) for operand in operands)
@@ -94,10 +94,11 @@ def memory_order(value: Any) -> Shape:
 
 def cast(value: Any, dtype: Any) -> Any:
     """`value` as an array or a scalar of `dtype`."""
+    dtype = np.dtype(dtype)
     if isinstance(value, int | float | np.number | np.bool_):
         with np.errstate(all="ignore"):
             return dtype.type(value)
     if value.dtype.kind + dtype.kind in ("fi", "fu"):
         raise Unsupported  # what NaN becomes as an integer is up to the processor
-    text = "{0} != 0" if dtype == BOOL else f"np.{dtype}({{0}})"
+    text = "{0} != 0" if dtype.kind == "b" else f"np.{dtype}({{0}})"
     return value if value.dtype == dtype else Formula(text, dtype, value)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...ops import windows as ops
 from .builder import Builder
-from .formulas import BOOL, Shape, cast
+from .formulas import Shape, cast
 
 CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -63,7 +63,7 @@ def largest(work: Builder, x: Any, **how: Any) -> Any:
 
 def share_out(work: Builder, g: Any, x: Any, top: Any, **how: Any) -> Any:
     patches, top = patches_of(work, x, fill=np.nan, **how), work.stored(top)
-    equals = partial(work.map, np.equal, dtype=BOOL)
+    equals = partial(work.map, np.equal, dtype=bool)
     winners = (cast(equals(pixels, top), g.dtype) for pixels in ops.offsets(patches))
     share = work.stored(work.map(np.divide, g, reduce(partial(work.map, np.add), winners)))
     won = equals(patches, top[..., None, None])

@@ -18,7 +18,7 @@ from ..passes import update
 from ..to_numpy.source import Source
 from ..trace.program import ASTYPE, REDUCTIONS, Instruction, Program, Var, expect
 from .builder import Builder
-from .formulas import BOOL, COMPUTED, Formula, Unsupported, cast, memory_order, reads
+from .formulas import COMPUTED, Formula, Unsupported, cast, memory_order, reads
 from .images import TWINS
 from .runner import Turn
 
@@ -26,7 +26,7 @@ from .runner import Turn
 LOWERINGS: dict[Any, Any] = {
     **{method: partial(Builder.reduce, ufunc=ufunc) for method, ufunc in REDUCTIONS.items()},
     **{getattr(windows, twin.__name__): twin for twin in TWINS},
-    np.count_nonzero: lambda work, x: work.reduce(cast(x, BOOL), ufunc=np.add),
+    np.count_nonzero: lambda work, x: work.reduce(cast(x, bool), ufunc=np.add),
     np.matmul: Builder.matmul,
     np.einsum: Builder.einsum,
     np.concatenate: Builder.concatenate,
@@ -81,9 +81,9 @@ class Plan(Builder):
 
     def lower(self, step: Instruction) -> None:
         """Add the kernels for `step`, or raise one of `LEFT_TO_NUMPY`."""
-        if step.function is expect and step.args[0].dtype == BOOL:
+        if step.function is expect and step.args[0].dtype == bool:
             x, text = self.value(step.args[0]), "{0}" if step.args[1] else "not {0}"
-            return self.loop(None, Formula(text, BOOL, x), memory_order(x), str(step.check))
+            return self.loop(None, Formula(text, bool, x), memory_order(x), str(step.check))
         out, is_for_blas = step.out, self.uses_blas and multiplications(step) > MEDIUM_PRODUCT
         fit = all(x.size and np.dtype(x.dtype or x.kind) in DTYPES for x in [out, *step.inputs])
         if step.check or not out.is_numpy or not fit or is_for_blas:
@@ -103,12 +103,10 @@ class Plan(Builder):
         function, dtype = step.function, step.out.dtype
         args, options = substitute(Var, self.value, (step.args, step.options))
         if step.is_elementwise:
-            dtypes = [BOOL, dtype, dtype] if function is np.where else [dtype] * len(args)
+            dtypes: Any = [bool, dtype, dtype] if function is np.where else [dtype, dtype]
             if isinstance(function, np.ufunc):  # a Python number counts by its type alone
-                kinds = [
-                    getattr(x, "dtype", 0) or getattr(x, "kind", type(x)) for x in step.args
-                ]
-                *dtypes, _ = function.resolve_dtypes((*kinds, None))
+                kind: Any = lambda x: getattr(x, "dtype", None) or getattr(x, "kind", type(x))
+                *dtypes, _ = function.resolve_dtypes((*map(kind, step.args), None))
             if any(inner not in COMPUTED for inner in dtypes):
                 raise Unsupported
             if function is operator.pow:  # the exponent must be constant, to choose a shortcut

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from ..to_numpy.spelling import literal
 from . import intrinsics
 from .elementary import FUNCTIONS
-from .formulas import BOOL, Formula, Picked, Shape, View, reads, strides_of
+from .formulas import Formula, Picked, Shape, View, reads, strides_of
 from .runner import cut
 
 SHORT = 8  # a loop that is shorter than this does not fill a vector
@@ -53,7 +53,7 @@ class Nest:
     def read(self, value: Any) -> str:
         """A variable with the element of `value` at the loops' position."""
         if isinstance(value, View | Picked):  # numba's pointers hold a boolean as a byte
-            text = self.element(value) + " != 0" * (value.dtype == BOOL)
+            text = self.element(value) + " != 0" * (value.dtype == bool)
         elif isinstance(value, Formula):
             text = value.text.format(*map(self.read, value.operands))
         else:  # a constant with its own dtype: numba would widen a float32 that meets 0.5

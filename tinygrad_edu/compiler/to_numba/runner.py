@@ -18,7 +18,7 @@ import numba
 import numpy as np
 
 from ..trace.program import Var
-from .formulas import BOOL, Shape, View
+from .formulas import Shape, View
 from .intrinsics import OPTIONS, at, give_way, increase, invoke, pointer, scratch
 
 MOST_PARTS = 4
@@ -81,7 +81,7 @@ class Turn:
 
     def add(self, kernel: Any, calls: list[list[Any]], cost: int, message: str = "") -> None:
         """Compile `kernel` for the `calls`, whose arguments are views and integers."""
-        element: Any = lambda x: numba.uint8 if x.dtype == BOOL else numba.from_dtype(x.dtype)
+        element: Any = lambda x: numba.uint8 if x.dtype == bool else numba.from_dtype(x.dtype)
         kind = lambda x: numba.types.CPointer(element(x)) if type(x) is View else numba.int64
         kernel.compile(types := tuple(map(kind, calls[0])))
         compiled = kernel.overloads[types]
