@@ -127,6 +127,12 @@ def test_a_jacobian_holds_the_gradients_of_its_rows(program):
         close(np.tensordot(weights, block, out.ndim), pull(weights)[0][name], 1e-10)
 
 
+def test_a_tensor_can_give_the_positions_in_an_array():
+    a = np.array([[1.0, 2], [3, 4]])
+    assert np.take_along_axis(a, te.Tensor([[1], [0]]), 1).tolist() == [[2], [3]]
+    assert np.delete(a, te.Tensor(0), 0).tolist() == [[3, 4]]
+
+
 def test_queries_give_plain_arrays():
     x = te.Tensor([3.0, 1.0], requires_grad=True)
     for result in (x > 2, x == x, np.isnan(x), np.argsort(x), np.where(x)[0], np.ones(2) < x):
@@ -144,6 +150,8 @@ def test_queries_give_plain_arrays():
         (lambda x: np.nansum(x, where=x > 0), "np.nansum with where="),
         (lambda x: np.vecdot(x, x[0, :1]), "inner sizes"),
         (lambda x: np.einsum("ijk", x), "too many subscripts"),
+        (lambda x: np.linalg.matrix_power(x, 0.5), "integer"),
+        (lambda x: np.convolve(x, x[0]), "too deep"),
     ],
 )
 def test_arguments_that_do_not_fit_are_refused(call, cause):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,12 +15,12 @@ import tinygrad_edu as te
 # x has the shape (2, 3, 4), m (4, 4), tall (5, 3), v and u (4,), and s (). `holes` is x with
 # some NaN, and p is v moved into (0, 1). A name without np. is from linalg or scipy.special.
 CALLS = """
-eigvalsh(m) | eigvalsh(m, "U") | eigvalsh(x @ x.mT) | eigh(m) | eigh(m, UPLO="U")
+eigvalsh(m) | eigvalsh(x @ x.mT) | eigh(m)
 eigh(x[..., 1:]) | eigh(m).eigenvectors[:, -1] | eigh(m[:1, :1])
 svd(m) | svd(x) | svd(tall, False) | svd(tall.T, full_matrices=False) | svd(tall[:4]).U
 svd(tall).Vh | svd(x, compute_uv=False) | svdvals(tall) | svd(v[None], False)
 qr(m) | qr(tall) | qr(x) | qr(tall, "r") | qr(tall.T, mode="complete")
-pinv(m) | pinv(tall) | pinv(x, 1e-6) | pinv(tall, rtol=1e-6)
+pinv(m) | pinv(tall) | pinv(x, 1e-6)
 lstsq(m, v) | lstsq(tall[:4], v) | lstsq(m[:, :2], m[:, 2:], rcond=None) | lstsq(x[0], v[:3])
 lstsq([[1, 0], [1, 1], [1, 2], [1, 4]], v, -1)[:2] | lstsq([[1, 2]] * 4, v)[:2]
 cond(m) | cond(x) | cond(m, -2) | cond(m, "fro") | cond(m, 1)
@@ -30,27 +31,29 @@ trace(x) | trace(m, offset=1) | diagonal(x, offset=-1) | tensordot(x, m, axes=1)
 cross(tall, v[:3]) | cross(x, x**2, axis=1) | vecdot(x, v) | vecdot(m, m.T, axis=0)
 np.matvec(x, v) | np.vecmat(v[:3], x) | np.unstack(x, axis=1) | np.cumulative_prod(v)
 np.cumulative_sum(x, axis=-1, include_initial=True) | np.cumulative_sum(v, include_initial=True)
-np.linspace(s, 3, 4) | np.linspace(0, v, 3, endpoint=False) | np.linspace(s, v, num=5, axis=1)
+np.linspace(s, 3, 4) | np.linspace(0, v, 3, endpoint=False) | np.linspace(s, v, num=5)
 np.linspace(s, 2, 1)
 np.interp(m, [-1, 0, 1, 1.5], v) | np.interp(x, np.sort(u), v, left=s, right=7)
 np.interp(s, [-9, 9], [0, 1]) | np.interp([0, 0.5, 1], [0, 1], v[:2]) | np.interp(v, [0], [3])
-np.gradient(v) | np.gradient(x) | np.gradient(tall, 0.5, axis=0, edge_order=2)
+np.gradient(v) | np.gradient(x) | np.gradient(tall, 0.5, axis=0)
 np.gradient(tall, [0, 1, 3, 4, 8], 2) | np.gradient(m, 2, axis=(1, 0))
-np.gradient(v, np.cumsum(p)) | np.gradient(m, s) | np.gradient(v, p.cumsum(), edge_order=2)
+np.gradient(v, np.cumsum(p)) | np.gradient(m, s) | np.gradient(v[:2], p[:2])
 np.cov(v, u) | np.cov(m, x[0], ddof=0) | np.cov(tall, tall[:, 0], False, True) | np.cov(v)
 np.cov([1, 2, 3, 5], v) | np.corrcoef(v, u) | np.corrcoef(tall, rowvar=False) | np.corrcoef(v)
 np.quantile(x, 0.3) | np.quantile(x, [0, 0.5, 1], 1)
 np.quantile(x, [0.3, 0.8], (2, 0), keepdims=True)
-np.percentile(m, [[10, 25]], axis=0) | np.percentile(x, 30, method="nearest")
-np.quantile(x, [0.1, 0.6], -1, method="hazen") | np.quantile(s, 1)
+np.percentile(m, [[10, 25]], axis=0) | np.nanquantile(holes, [0.3, 1], (0, 2))
+np.quantile(x, [0.1, 0.6], -1) | np.quantile(s, 1)
 np.quantile(holes, 0.3, 2) | np.nanquantile(holes, [0.2, 0.7], 1) | np.nanpercentile(holes, 30)
 np.nanmedian(holes, -1, keepdims=True) | np.nanmedian(holes) | np.nanprod(holes, 1)
 np.nanmax(holes, 1) | np.nanmin(holes, keepdims=True) | np.nancumsum(holes, 2)
 np.nancumprod(holes) | np.nanvar(holes, 2, ddof=1) | np.nanstd(holes) | np.nanstd(holes, axis=1)
 np.partition(v, 1) | np.partition(x, (0, 2), 1) | np.partition(x, 9, None)
 np.correlate(v, u[:2]) | np.correlate(v, u[:2], "same") | np.correlate(u[:2], v, "same")
-np.correlate(u[:3], v, "full") | np.correlate(v, u, "same")
-np.select([m > 1, m > 0], [m**2, v], s) | np.select([v < 0], [u])
+np.correlate(u[:3], v, "full") | np.correlate(v, u, "same") | np.correlate(v, [1, 2])
+np.tile(A=v, reps=2) | np.flip(m=x, axis=1) | inv(a=m) | det(a=m) | np.copysign(1, v)
+np.choose([1, 0, 0, 1], (v, u)) | np.nanmean(holes, 1, float) | np.vstack([s, s]) | np.dstack(m)
+np.select([m > 1, m > 0], [m**2, v], s) | np.select([v < 0, u < 0], [u, 2], -1)
 np.block([[m, v[:, None]], [u, s]]) | np.block([v, s]) | np.block([[m, np.eye(4)]])
 np.insert(v, 1, s) | np.insert(tall, 0, 1, axis=1) | np.insert(m, [1, 3], v, 0)
 np.resize(v, (3, 3)) | np.choose([1, 0, 0, 1], [v, u]) | np.compress(v > 0, m, 1)
@@ -58,7 +61,7 @@ np.extract(m > 0, m) | np.diagflat(m[:2, :2], 1) | np.divmod(v, 0.7) | np.modf(3
 np.insert(m, 2, u) | np.sinc(x) | np.sinc(v / 40) | np.sinc(v - v[0])
 np.apply_along_axis(np.sum, 1, x)
 np.apply_along_axis(lambda r, k: np.outer(r, r) * k, -2, x, s)
-np.vander(v) | np.vander(v, 3, increasing=True) | np.polyfit(v, u, 2) | np.polyfit(v, m, 1, w=p)
+np.vander(v) | np.vander(v, 3, increasing=True) | np.polyfit(v, u, 2) | np.polyfit(v, m, 1)
 np.polyfit([0, 1, 2, 3], v, 1) | np.bincount([2, 0, 2, 3], v) | np.bincount([1] * 4, u, 5)
 expit(x) | log_expit(x) | logit(p) | erf(x) | erfc(x) | erfcx(v) | erfinv(2 * p - 1) | ndtr(x)
 log_ndtr(9 * x) | ndtri(p) | gamma(p - 2) | gammaln(5 * p) | digamma(p) | psi(p - 1)
@@ -193,6 +196,7 @@ def test_below_full_rank_there_is_no_gradient():
 
 
 @np.errstate(invalid="ignore")
+@pytest.mark.filterwarnings("ignore:All-NaN slice", "ignore:Mean of empty slice")
 def test_edges():
     close(te.grad(te.grad(np.sinc))(0.0), -(np.pi**2) / 3)
     close(te.grad(special.log_ndtr)(-1e4), 1e4 + 1e-4, 1e-12)
@@ -200,6 +204,8 @@ def test_edges():
     assert te.grad(lambda y: special.xlogy(0, y))(0.0) == 0
     assert not te.grad(np.nanstd)(np.array([0.1, np.nan, 0.1, 0.1])).any()
     close(te.grad(np.nanmax)(np.array([2, np.nan, 2])), [0.5, 0, 0.5])
+    close(te.grad(lambda x: np.fmax(x, [np.nan, 1, 5]).sum())(np.ones(3)), [1, 0.5, 0])
+    assert np.bincount(te.Tensor([0, 2, 2])).tolist() == [1, 0, 2]
     unknown = te.Tensor([np.nan, np.nan], requires_grad=True)
     for f in (np.nanmax, np.nanmedian, np.nanvar, np.nanstd):
         assert np.isnan(f(unknown).item())
@@ -216,6 +222,42 @@ def test_a_tracked_fraction_of_a_quantile_is_refused():
     with pytest.raises(TypeError, match="gradient"):
         np.quantile([3, 1, 2], q)
     assert np.quantile([3, 1, 2], q.detach()) == 1.5
+
+
+@pytest.mark.parametrize(
+    ("option", "call"),
+    [
+        ("UPLO", 'eigh(m, UPLO="U")'),
+        ("rtol", "pinv(tall, rtol=1e-6)"),
+        ("axis", "np.linspace(s, v, axis=1)"),
+        ("edge_order", "np.gradient(v, edge_order=2)"),
+        ("method", 'np.percentile(x, 30, method="nearest")'),
+        ("w", "np.polyfit(v, m, 1, w=p)"),
+    ],
+)
+def test_a_rare_option_needs_untracked_tensors(option, call):
+    inputs = sample(0)
+    tensors = {name: te.Tensor(x, requires_grad=True) for name, x in inputs.items()}
+    with pytest.raises(TypeError, match=f"with {option}= has no gradient rule"):
+        run(call, tensors)
+    with te.no_grad():
+        close(run(call, tensors)[0], run(call, inputs)[0])
+
+
+def test_equal_values_that_are_sorted_each_keep_one_gradient():
+    x, weights = np.array([2.0, 1, 2, 0]), np.array([1.0, 10, 100, 1000])
+    close(te.grad(lambda x: np.sort(x) @ weights)(x), [100, 10, 1000, 1])
+    assert sorted(te.grad(lambda x: np.partition(x, 1) @ weights)(x)) == list(weights)
+
+
+def test_a_convolution_needs_no_matrix_of_windows():
+    x = np.ones(3000)
+    tracemalloc.start()
+    gradient = te.grad(lambda x: np.convolve(x, x).sum())(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    close(gradient, 2 * x.sum() * x)
+    assert peak < 100 * x.nbytes
 
 
 def test_scipy_is_not_imported_for_a_user_who_has_not():

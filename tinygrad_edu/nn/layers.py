@@ -6,8 +6,8 @@ from typing import Any, Never, Self
 
 import numpy as np
 
-from ..ops.normalization import STANDARDIZE, standardize
 from ..ops.products import linear
+from ..ops.statistics import STANDARDIZE, standardize
 from ..optim import in_range
 from ..tensor.errors import describe
 from ..tensor.habits import refuse_keywords

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.node import next_number
 from ..ops.activations import softmax
-from ..ops.normalization import STANDARDIZE
+from ..ops.statistics import STANDARDIZE
 from ..tensor.habits import refuse_keywords
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array, Seed, to_array

@@ -104,18 +104,18 @@ implements(np.round, np.around)(lambda a, decimals=0: rounding(a, decimals=decim
 implements(np.fix)(np.trunc)
 ABS = ufunc(np.absolute, lambda g, out, x: times(g, np.sign(x)), formula="abs({0})")
 implements(np.fabs)(ABS)
-implements(np.copysign)(lambda x, sign: np.where(np.signbit(sign), -np.abs(x), np.abs(x)))
+ufunc(np.copysign, lambda g, out, x, sign: times(g, np.sign(x) * np.sign(out)), flat)
 implements(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
 implements(np.modf)(lambda x: (x - np.trunc(1.0 * x), np.trunc(1.0 * x)))
 
 
-def larger(g: Array, out: Array, a: Array, b: Array) -> Array:
-    """All of the gradient if `a` is the larger one, and half of it in a tie."""
-    return times(g, (a > b) + (a == b) * out.dtype.type(0.5))
+def chosen(g: Array, out: Array, a: Array, b: Array) -> Array:
+    """All of the gradient if `a` is the result, and half of it in a tie."""
+    return times(g, (a == out) - (a == b) * out.dtype.type(0.5))
 
 
-maximum = ufunc(np.maximum, *both(larger))
-minimum = ufunc(np.minimum, *reversed(both(larger)))
+for extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
+    ufunc(extreme, *both(chosen))
 choose = elementwise(
     "where",
     np.where,
@@ -133,30 +133,24 @@ def where(condition: Any, *choices: Any) -> Array:
 
 @implements(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
-    for condition, choice in list(zip(condlist, choicelist, strict=True))[::-1]:
-        default = np.where(condition, choice, default)
-    return default
-
-
-def skipping_nan(pick: Any, a: Any, b: Any) -> Array:
-    return np.where(np.isnan(a), b, np.where(np.isnan(b), a, pick(a, b)))
-
-
-implements(np.fmax)(lambda a, b: skipping_nan(maximum, a, b))
-implements(np.fmin)(lambda a, b: skipping_nan(minimum, a, b))
+    choices = [x if np.isscalar(x) else operand(x) for x in choicelist]
+    dtype = np.result_type(*choices, default)  # Python's numbers do not promote float32
+    for condition, choice in list(zip(condlist, choices, strict=True))[::-1]:
+        default = np.where(condition, choice, default)  # the first true condition decides
+    return default.astype(dtype, copy=False)
 
 
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **named: Any) -> Array:
     if out is None:
-        return between(a, **{"min": a_min, "max": a_max, **named})
+        return between(a, **{"min": a_min, "max": a_max, **named})  # each bound has two names
     out[...] = clip(a, a_min, a_max, **named)
     return out
 
 
 def between(a: Any, min: Any, max: Any) -> Array:
-    a = COPY(a) if min is None else maximum(a, min)
-    return a if max is None else minimum(a, max)
+    a = COPY(a) if min is None else np.maximum(a, min)
+    return a if max is None else np.minimum(a, max)
 
 
 @implements(np.nan_to_num)

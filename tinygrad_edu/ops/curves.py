@@ -7,16 +7,14 @@ import numpy as np
 from ..tensor.dispatch import unwrap
 from ..tensor.values import Array
 from .reductions import axes_of, part
-from .registry import implements, operand
+from .registry import Builtin, implements, operand
 
 
 @implements(np.linspace)
-def linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0
-) -> Array:
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Array:
     width = 1.0 * np.subtract(stop, start)
     t = np.linspace(0, 1, num, endpoint, dtype=width.dtype).reshape(-1, *[1] * width.ndim)
-    return np.moveaxis(np.where(t == 1, stop, np.add(start, t * width)), 0, axis)
+    return np.where(t == 1, stop, np.add(start, t * width))  # the end is exact
 
 
 @implements(np.meshgrid)
@@ -32,7 +30,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
         raise ValueError(f"interp needs vectors of one length, not {xp.shape} and {fp.shape}.")
     i = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)  # x lies between the points i and j
     j = np.minimum(i + 1, len(xp) - 1)
-    slope = (np.take(fp, j) - np.take(fp, i)) / np.where(xp[j] == xp[i], 1, xp[j] - xp[i])
+    slope = (fp[j] - fp[i]) / np.where(xp[j] == xp[i], 1, xp[j] - xp[i])
     y = np.where(x < xp[0], fp[0] if left is None else left, fp[i] + slope * (x - xp[i]))
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)
 
@@ -43,7 +41,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         raise ValueError(f"diff: the order must not be negative, but it is {n}.")
     a = operand(a)
     pieces = [operand(piece) for piece in (prepend, a, append) if piece is not None]
-    if n and len(pieces) > 1:
+    if n and len(pieces) > 1:  # a single number is repeated along the whole edge
         edge = [1 if i in axes_of(a, axis) else size for i, size in enumerate(a.shape)]
         a = np.concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in pieces], axis)
     for _ in range(n):
@@ -52,29 +50,25 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @implements(np.gradient)
-def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Array:
+def gradient(f: Any, *spacings: Any, axis: Any = None) -> Array:
     f, axes = 1.0 * operand(f), axes_of(operand(f), axis)
     if len(spacings) <= 1:
         spacings = (spacings or (1.0,)) * len(axes)
-    slopes = [slope_along(f, i, h, edge_order) for i, h in zip(axes, spacings, strict=True)]
+    slopes = [slope_along(f, i, h) for i, h in zip(axes, spacings, strict=True)]
     return tuple(slopes) if len(axes) > 1 else slopes[0]
 
 
-def slope_along(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
-    """The slope of the parabola through each point and its neighbours."""
+def slope_along(f: Array, axis: int, spacing: Any) -> Array:
+    """The slope of the parabola through each point and its neighbours; at an end, of a line."""
     f = np.moveaxis(f, axis, -1)
-    if not 1 <= edge_order <= min(2, f.shape[-1] - 1):
-        raise ValueError("gradient needs edge_order 1 or 2, and more points than that.")
-    h = np.diff(spacing) if np.ndim(spacing) else spacing * np.ones(f.shape[-1] - 1)
+    h = np.diff(spacing) if np.ndim(spacing) else spacing
     chords = np.diff(f) / h
-    bend = np.diff(chords) / (h[:-1] + h[1:])
-    first, last = chords[..., :1], chords[..., -1:]
-    if edge_order == 2:
-        first, last = first - bend[..., :1] * h[0], last + bend[..., -1:] * h[-1]
-    inner = chords[..., :-1] + bend * h[:-1]
-    if not np.ndim(spacing):  # the same number, but a NaN in the middle does not enter it
-        inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-    return np.moveaxis(np.concatenate([first, inner, last], -1, dtype=f.dtype), -1, axis)
+    if np.ndim(h):  # the shorter chord has the larger weight
+        inner = (chords[..., :-1] * h[1:] + chords[..., 1:] * h[:-1]) / (h[:-1] + h[1:])
+    else:
+        inner = (f[..., 2:] - f[..., :-2]) / (2 * h)
+    slopes = np.concatenate([chords[..., [0]], inner, chords[..., [-1]]], -1, dtype=f.dtype)
+    return np.moveaxis(slopes, -1, axis)
 
 
 @implements(np.trapezoid)
@@ -82,7 +76,17 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     y = np.moveaxis(operand(y), axis, -1)
     if x is not None:
         dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
-    return (dx * (part(y, -1, 1, None) + part(y, -1, None, -1)) / 2).sum(-1)
+    return (dx * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+
+
+# The sums of v times each window of a longer vector a. This is NumPy's mode "valid".
+CORRELATE = Builtin(
+    "correlate",
+    np.correlate,
+    lambda g, out, a, v: np.convolve(g, v),
+    lambda g, out, a, v: np.correlate(a, g),
+    signature="(5),(3)",
+)
 
 
 @implements(np.convolve)
@@ -90,7 +94,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     short, long = sorted((np.atleast_1d(a), np.atleast_1d(v)), key=len)
     k = len(short)
     padding = {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[mode]
-    return np.lib.stride_tricks.sliding_window_view(np.pad(long, padding), k) @ short[::-1]
+    return CORRELATE(np.pad(long, padding), short[::-1])
 
 
 @implements(np.correlate)
@@ -119,9 +123,7 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
 
 
 @implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Array:
-    powers, y = vander(1.0 * operand(x), deg + 1), operand(y)
-    if w is not None:
-        powers, y = powers * operand(w)[:, None], (y.T * w).T
+def polyfit(x: Any, y: Any, deg: int) -> Array:
+    powers = vander(1.0 * operand(x), deg + 1)
     scale = np.linalg.norm(unwrap(powers), axis=0)  # columns of one size lose fewer digits
     return (np.linalg.lstsq(powers / scale, y)[0].T / scale).T

@@ -18,7 +18,6 @@ EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
 SVDResult = namedtuple("SVDResult", "U S Vh")
 QRResult = namedtuple("QRResult", "Q R")
 
-symmetric_op = partial(matrix_op, samples=[{"UPLO": "L"}, {"UPLO": "U"}])
 rectangular_op = partial(matrix_op, signature="(...,m,n)")
 
 
@@ -58,37 +57,30 @@ def through_vectors(g: Array, u: Array, w: Array, power: int = 1) -> Array:
     matrix logarithm u log(w) u.T at w = 1, and 0 / 0 then stands for the slope of f.
     """
     same, used = is_noise(gaps(w), w), (g != 0).any(-2)
-    missing = ((used & (same.sum(-1) > 1)) | ((gaps(w) == 0).sum(-1) > 1)).any(-1)
+    repeated, exactly_repeated = same.sum(-1) > 1, (gaps(w) == 0).sum(-1) > 1
+    missing = ((used & repeated) | exactly_repeated).any(-1)
     return u @ (u.mT @ g / nan_where(missing, np.where(same, np.inf, gaps(w**power)))) @ u.mT
 
 
-# Symmetric matrices
+# Symmetric matrices. NumPy reads only the lower triangle, so that gets the whole gradient.
 
 
-def one_triangle(g: Array, UPLO: str) -> Array:
-    """NumPy reads only the lower (L) or the upper (U) triangle, so that gets all of `g`."""
-    lower = lower_half(g + g.mT)
-    return lower if UPLO in "Ll" else lower.mT
+def eigenvalues_rule(g: Array, w: Array, a: Array) -> Array:
+    u = EIGENVECTORS(a)
+    m = u * g[..., None, :] @ u.mT
+    return nan_where(splits_a_tie(g, w), lower_half(m + m.mT))
 
 
-def eigenvalues_rule(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
-    u = EIGENVECTORS(a, UPLO=UPLO)
-    return nan_where(splits_a_tie(g, out), one_triangle(u * g[..., None, :] @ u.mT, UPLO))
+def eigenvectors_rule(g: Array, u: Array, a: Array) -> Array:
+    m = through_vectors(g, u, EIGENVALUES(a))
+    return lower_half(m + m.mT)
 
 
-def eigenvectors_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
-    return one_triangle(through_vectors(g, out, EIGENVALUES(a, UPLO=UPLO)), UPLO)
-
-
-EIGENVALUES = symmetric_op("eigvalsh", np.linalg.eigvalsh, eigenvalues_rule)
+EIGENVALUES = matrix_op("eigvalsh", np.linalg.eigvalsh, eigenvalues_rule)
 EIGENVALUES.rule_formulas = ["U @ diag({g}) @ U.T in one triangle, for the eigenvectors U"]
-EIGENVECTORS = symmetric_op(
-    "eigenvectors", lambda a, UPLO: np.linalg.eigh(a, UPLO)[1], eigenvectors_rule
-)
-implements(np.linalg.eigvalsh)(lambda a, UPLO="L": EIGENVALUES(a, UPLO=UPLO))
-implements(np.linalg.eigh)(
-    lambda a, UPLO="L": EighResult(EIGENVALUES(a, UPLO=UPLO), EIGENVECTORS(a, UPLO=UPLO))
-)
+EIGENVECTORS = matrix_op("eigenvectors", lambda a: np.linalg.eigh(a)[1], eigenvectors_rule)
+implements(np.linalg.eigvalsh)(lambda a: EIGENVALUES(a))
+implements(np.linalg.eigh)(lambda a: EighResult(EIGENVALUES(a), EIGENVECTORS(a)))
 
 
 # Singular values
@@ -177,9 +169,7 @@ def pinv_rule(g: Array, p: Array, a: Array, rcond: float) -> Array:
 
 
 PINV = rectangular_op("pinv", np.linalg.pinv, pinv_rule, samples=[{"rcond": 1e-15}])
-implements(np.linalg.pinv)(
-    lambda a, rcond=None, *, rtol=None: PINV(a, rcond=rtol if rcond is None else rcond)
-)
+implements(np.linalg.pinv)(lambda a, rcond=None: PINV(a, rcond=rcond))
 
 
 @implements(np.linalg.lstsq)
@@ -189,4 +179,5 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, ...]:
     eps = np.finfo(np.result_type(a.dtype, b.dtype)).eps
     x = PINV(a, rcond=eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond) @ b
     residuals = np.atleast_1d(((b - a @ x) ** 2).sum(0))
-    return x, residuals[: None if len(a) > rank == len(x) else 0], rank, SINGULAR_VALUES(a)
+    has_residuals = len(a) > rank == len(x)  # for other matrices NumPy gives an empty array
+    return x, residuals if has_residuals else residuals[:0], rank, SINGULAR_VALUES(a)

@@ -89,7 +89,7 @@ class Pieces:
 
     def __add__(self, other: Any) -> "Pieces":
         is_list = type(other) is Pieces and other.erased is None
-        self.pieces += other.pieces if is_list else [(..., other)]
+        self.pieces += other.pieces if is_list else [(..., other)]  # one piece that covers all
         return self
 
     __radd__ = __add__
@@ -101,7 +101,7 @@ class Pieces:
         for index, g in self.pieces:
             add_into(total, g() if type(g) is Pieces else g, index)
         if type(self.x) is Version:
-            self.x.gradient = total
+            self.x.gradient = total  # nobody else keeps it, so `kept_rule` may write to it
         return total
 
 

@@ -1,5 +1,6 @@
 """The differentiable part of `np.linalg`. Everything works on stacks of matrices too."""
 
+import operator
 from collections import namedtuple
 from functools import partial
 from typing import Any
@@ -83,7 +84,7 @@ def solve(a: Any, b: Any) -> Array:
 
 
 INV = matrix_op("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
-implements(np.linalg.inv)(INV)
+implements(np.linalg.inv)(lambda a: INV(a))
 
 
 def cofactors(a: Array, det: Array) -> Array:
@@ -104,7 +105,7 @@ def cofactors(a: Array, det: Array) -> Array:
 
 DET = Builtin("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a, out))
 DET.signature, DET.rule_formulas = "(...,n,n)", ["{g} * {out} * inv({0}).mT"]
-implements(np.linalg.det)(DET)
+implements(np.linalg.det)(lambda a: DET(a))
 
 LOG_ABS_DET = matrix_op(
     "logabsdet",
@@ -136,7 +137,7 @@ implements(np.linalg.cholesky)(
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Array, n: int) -> Array:
-    if n < 0:
+    if operator.index(n) < 0:  # this refuses a fraction
         return matrix_power(INV(a), -n)
     if n <= 1:
         return a.copy() if n else 0 * a + np.eye(a.shape[-1], dtype=a.dtype)

@@ -1,7 +1,7 @@
-"""NumPy's functions that copy elements to other places: tile, roll, flip, pad and others.
+"""NumPy's functions that copy elements to other places: tile, roll, pad, sort and others.
 
 Run on the elements' numbers in place of their values, such a function itself shows where each
-element goes. So one rule serves for all of them.
+element goes. So one rule serves for most of them.
 """
 
 import inspect
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..tensor.dispatch import unwrap
+from ..tensor.tensor import Tensor
 from ..tensor.values import Array
 from .indexing import SCATTER
 from .registry import Builtin, implements, operand
@@ -27,17 +28,19 @@ def send_back(function: Any, g: Array, out: Array, x: Array, **constants: Any) -
 def mover(
     function: Any, *samples: Any, rule: Any = None, view: bool = False, signature: str = "(m,n)"
 ) -> Any:
-    """Define the op for NumPy's `function`. A `rule` is given only where it is quicker."""
+    """Define the op for NumPy's `function`. Without a `rule`, it has `send_back`."""
     op = Builtin(function.__name__, function, rule or partial(send_back, function))
     op.signature, op.samples = signature, samples or [{}]
     op.rule_formulas = [] if rule else ["{g}, with each element added back where it came from"]
-    _, *keywords = inspect.signature(function).parameters
+    names = list(inspect.signature(function).parameters)
 
     @implements(function)
-    def move(x: Any, *args: Any, **constants: Any) -> Array:
-        if len(args) > len(keywords):  # as in PyTorch's x.repeat(2, 1, 1)
-            raise TypeError(f"{op.name} of a tensor takes only {', '.join(keywords)}.")
-        moved = op(x, **dict(zip(keywords, args, strict=False)), **constants)
+    def move(*args: Any, **constants: Any) -> Array:
+        if len(args) > len(names):  # as in PyTorch's x.repeat(2, 1, 1)
+            raise TypeError(f"{op.name} of a tensor takes only {', '.join(names[1:])}.")
+        constants.update(zip(names, args, strict=False))  # an op takes its constants by name
+        x = constants.pop(names[0])
+        moved = op(x if isinstance(x, Tensor) else Tensor(x), **constants)
         return view_of(x, moved) if view else moved
 
     return move
@@ -65,27 +68,36 @@ implements(np.compress)(lambda condition, a, axis=None: a.take(*np.where(conditi
 implements(np.extract)(lambda condition, arr: np.take(arr, np.flatnonzero(condition)))
 
 
-def unpad(g: Array, out: Array, x: Array, pad_width: Any, constant_values: Any) -> Array:
-    corner = np.argwhere(np.pad(np.ones([1] * x.ndim), pad_width))[0].tolist()
+def unsort(g: Array, out: Array, x: Array, axis: Any = -1, **how: Any) -> Array:
+    """The k-th smallest element takes the gradient of the k-th smallest result."""
+    in_order = np.take_along_axis(g, np.argsort(out, axis, kind="stable"), axis)
+    rank = np.argsort(np.argsort(x, axis, kind="stable"), axis)
+    return np.take_along_axis(in_order, rank, axis).reshape(x.shape)
+
+
+mover(np.sort, {"axis": 0}, {"axis": None}, rule=unsort)
+mover(np.partition, {"kth": 1, "axis": None}, rule=unsort, signature="(m,3)")
+
+
+def unpad(g: Array, out: Array, x: Array, pad_width: Any, mode: str, **value: Any) -> Array:
+    """A border of constants is cut off `g`. Any other border is made of copies."""
+    if mode != "constant":
+        return send_back(np.pad, g, out, x, pad_width=pad_width, mode=mode)
+    one = np.ones([1] * x.ndim)  # padded, it shows where x begins
+    corner = np.argwhere(np.pad(one, pad_width))[0].tolist()
     return g[tuple(slice(i, i + size) for i, size in zip(corner, x.shape, strict=True))]
 
 
-def pad_with_copies(x: Array, pad_width: Any, mode: Any) -> Array:
-    return np.pad(x, pad_width, mode)
-
-
-COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
-with_copies = mover(pad_with_copies, *({"pad_width": (1, 2), "mode": m} for m in COPYING_MODES))
-with_value = mover(np.pad, {"pad_width": ((1, 0), (2, 1)), "constant_values": 0.5}, rule=unpad)
+MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+padded = mover(np.pad, *({"pad_width": (1, 2), "mode": mode} for mode in MODES), rule=unpad)
 
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    if mode == "constant":
-        return with_value(array, pad_width, constant_values=constant_values)
-    if mode not in COPYING_MODES:
-        raise TypeError(f"pad has no rule for {mode=}. Use 'constant' or {COPYING_MODES}.")
-    return with_copies(array, pad_width, mode)
+    if mode not in MODES:
+        raise TypeError(f"pad has no rule for {mode=}. Use one of {MODES}.")
+    value = {"constant_values": constant_values} if mode == "constant" else {}
+    return padded(array, pad_width, mode, **value)
 
 
 def rearranged(arrange: Any, arrays: Any) -> Array:
@@ -104,7 +116,7 @@ def rearranged(arrange: Any, arrays: Any) -> Array:
 
 
 implements(np.block)(partial(rearranged, np.block))
-implements(np.choose)(lambda a, choices: rearranged(partial(np.choose, unwrap(a)), choices))
+implements(np.choose)(lambda a, choices: rearranged(partial(np.choose, unwrap(a)), [*choices]))
 
 
 @implements(np.insert)

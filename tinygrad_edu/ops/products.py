@@ -61,7 +61,7 @@ implements(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
 
 
 def outer_of(outer: Any, a: Any, b: Any) -> Array:
-    return outer.__self__(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+    return outer.__self__(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)  # such as np.add
 
 
 through(outer_of, np.add.outer, np.subtract.outer, np.multiply.outer)
@@ -71,15 +71,17 @@ through(outer_of, np.add.outer, np.subtract.outer, np.multiply.outer)
 def kron(a: Any, b: Any) -> Array:
     ndim = max(np.ndim(a), np.ndim(b))
     left, right = ((1,) * (ndim - np.ndim(x)) + np.shape(x) for x in (a, b))
-    a = np.reshape(a, [n for size in left for n in (size, 1)])
-    b = np.reshape(b, [n for size in right for n in (1, size)])
+    a = np.reshape(a, [n for size in left for n in (size, 1)])  # (p, q) becomes (p, 1, q, 1)
+    b = np.reshape(b, [n for size in right for n in (1, size)])  # (r, s) becomes (1, r, 1, s)
     return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Any, b: Any, *, axis: int = -1) -> Array:
-    a, b = (x if axis == -1 else np.moveaxis(x, axis, -1) for x in (a, b))
-    return (operand(a)[..., None, :] @ operand(b)[..., None]).squeeze((-2, -1))
+    a, b = operand(a), operand(b)
+    if a.shape[axis] != b.shape[axis]:
+        raise ValueError(f"vecdot: the inner sizes of {a.shape} and {b.shape} differ.")
+    return (np.moveaxis(a, axis, -1) * np.moveaxis(b, axis, -1)).sum(-1)
 
 
 @implements(np.cross, np.linalg.cross)
@@ -108,7 +110,7 @@ def einsum_rule(position: int, g: Array, out: Array, *inputs: Array, subscripts:
     own, x = terms.pop(position), others.pop(position)
     terms, others = [result, *terms], [g, *others]
     pairs = zip("".join(terms), (size for other in others for size in other.shape), strict=True)
-    covered = {letter for letter, size in pairs if size != 1}
+    covered = {letter for letter, size in pairs if size != 1}  # a length 1 was broadcast
     spare = (letter for letter in ascii_letters if letter not in subscripts)
     wanted = ""
     for letter, size in zip(own, x.shape, strict=True):
@@ -139,7 +141,7 @@ def spell_out(subscripts: str, *ndims: int) -> str:
     """Replace each `...` by letters, and add the output where it is left implicit."""
     np.einsum(subscripts, *(np.ones([1] * n) for n in ndims))  # NumPy refuses what does not fit
     left, arrow, result = subscripts.replace(" ", "").partition("->")
-    if not arrow:
+    if not arrow:  # the output has the letters that occur once
         result = "..." + "".join(sorted(c for c in ascii_letters if left.count(c) == 1))
     terms = left.split(",")
     hidden = [n - len(t.replace("...", "")) for t, n in zip(terms, ndims, strict=True)]
@@ -155,5 +157,5 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Array:
     inputs = [operand(x) for x in operands]
     spelled = spell_out(subscripts, *(x.ndim for x in inputs))
     result = contraction(*inputs, subscripts=spelled)
-    left, right = spelled.split("->")
+    left, right = spelled.split("->")  # if nothing is summed, NumPy gives a view
     return view_of(inputs[0], result) if right and set(left) == set(right) else result

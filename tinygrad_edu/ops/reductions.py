@@ -1,4 +1,4 @@
-"""Ops along axes: sums, products, extremes, spreads, running totals and sorting."""
+"""Ops along axes: sums, products, extremes, spreads and running totals."""
 
 import math
 from functools import partial
@@ -136,7 +136,7 @@ implements(np.var)(partial(spread, VAR))
 implements(np.std)(partial(spread, STD))
 implements(np.ptp)(lambda a, *args, **more: a.max(*args, **more) - a.min(*args, **more))
 
-# Running totals and order
+# Running totals
 
 one_axis_op = partial(Builtin, signature="(...,n)", samples=[{"axis": 0}, {"axis": -1}])
 CUMSUM = one_axis_op(
@@ -168,23 +168,9 @@ def cumulative(run: Any, x: Array, *, axis: Any = None, include_initial: bool = 
     if axis is None and x.ndim > 1:
         raise ValueError("A tensor with more than one axis needs axis=.")
     totals = run(np.atleast_1d(x), axis or 0)
-    return np.insert(totals, 0, int(run is cumprod), axis) if include_initial else totals
+    initial = 1 if run is cumprod else 0
+    return np.insert(totals, 0, initial, axis) if include_initial else totals
 
 
 implements(newer("cumulative_sum"))(partial(cumulative, cumsum))
 implements(newer("cumulative_prod"))(partial(cumulative, cumprod))
-
-
-def unsort(g: Array, out: Array, x: Array, axis: int) -> Array:
-    """Each element takes the gradient of the place that it was sorted to."""
-    rank = np.argsort(np.argsort(x, axis, kind="stable"), axis)
-    return np.take_along_axis(g, rank, axis)
-
-
-SORT = one_axis_op("sort", np.sort, unsort)
-
-
-@implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Array:
-    a, axis = along(a, axis)
-    return SORT(a, axis=axis)

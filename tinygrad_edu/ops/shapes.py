@@ -129,26 +129,22 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
     return concatenate([RESHAPE(array, shape=shape) for array in arrays], axis, dtype=dtype)
 
 
-@implements(np.hstack)
-def hstack(tup: Any) -> Array:
-    arrays = [np.atleast_1d(array) for array in tup]
-    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+def stack_along(axis: int, function: Any, tup: Any) -> Array:
+    """`np.vstack` and its relatives. On a single array, each shows which axes it adds."""
+    arrays = [a.reshape(function([ghost(a.shape)]).shape) for a in map(operand, tup)]
+    return concatenate(arrays, axis if arrays[0].ndim > 1 else 0)
 
 
-@implements(np.column_stack)
-def column_stack(tup: Any) -> Array:
-    return concatenate([a if np.ndim(a) > 1 else np.reshape(a, (-1, 1)) for a in tup], 1)
-
-
-implements(np.vstack)(lambda tup: concatenate([np.atleast_2d(a) for a in tup], 0))
-implements(np.dstack)(lambda tup: concatenate([np.atleast_3d(a) for a in tup], 2))
+for function, axis in {np.vstack: 0, np.hstack: 1, np.column_stack: 1, np.dstack: 2}.items():
+    through(partial(stack_along, axis), function)
 implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
 def split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Cut `ary` where NumPy's `function` cuts a list of its positions."""
     pieces = function(np.arange(ary.shape[axis]), indices_or_sections)
-    return [part(ary, axis, *((p[0], p[-1] + 1) if len(p) else (0, 0))) for p in pieces]
+    ends = [(piece[0], piece[-1] + 1) if len(piece) else (0, 0) for piece in pieces]
+    return [part(ary, axis, start, stop) for start, stop in ends]
 
 
 through(split, np.split, np.array_split)

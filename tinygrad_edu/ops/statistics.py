@@ -1,21 +1,21 @@
-"""Averages, quantiles, covariances, and the reductions that skip NaN. They need no rule."""
+"""Averages, quantiles, standardising, covariances, and the reductions that skip NaN."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..core.ops import times
 from ..tensor.dispatch import TABLE, unwrap
 from ..tensor.values import Array, to_array
-from .activations import gap
 from .indexing import SCATTER
-from .reductions import axes_of, count
-from .registry import implements, operand, through
+from .reductions import MEAN, axes_of, count, reduce, reduction, share_of_extreme
+from .registry import Builtin, implements, operand, through
 
 
 @implements(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, **keepdims: Any
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, **options: Any
 ) -> Array:
     a, axes = 1.0 * operand(a), axes_of(operand(a), axis)
     weights = np.ones(a.shape, a.dtype) if weights is None else operand(weights)
@@ -24,10 +24,10 @@ def average(
             raise ValueError(f"Weights of shape {weights.shape} do not fit {a.shape}, {axis=}.")
         weights = weights[..., *[None] * (a.ndim - len(axes))]
         weights = np.moveaxis(weights, range(len(axes)), axes)
-    weight = np.broadcast_to(weights, a.shape).sum(axis, **keepdims)
+    weight = np.broadcast_to(weights, a.shape).sum(axis, **options)
     if np.any(weight == 0):
         raise ZeroDivisionError("average: the weights sum to zero.")
-    result = (a * weights).sum(axis, **keepdims) / weight
+    result = (a * weights).sum(axis, **options) / weight
     return (result, weight) if returned else result
 
 
@@ -46,27 +46,23 @@ def median(a: Array, *args: Any, **options: Any) -> Array:
     return np.where(np.isnan(rows).any(-1), np.nan, middle)
 
 
-def quantile(find: Any, a: Any, q: Any, *args: Any, method: str = "linear", **more: Any) -> Any:
-    """A quantile lies between two sorted values. `find`, run on positions, says where."""
+def quantile(function: Any, a: Any, q: Any, *args: Any, **options: Any) -> Array:
+    """A quantile lies between two neighbours among the sorted values."""
     q = q if isinstance(q, int | float) else to_array(q)  # this refuses a tracked q
-    rows = in_order(operand(a), *args, **more)
-    positions = np.where(np.isnan(rows), np.nan, np.arange(rows.shape[-1]))
-    place = find(positions, q, -1, method=method)[..., None]
-    known, rows = np.nan_to_num(place), rows[(None,) * np.ndim(q)]
-    low = np.take_along_axis(rows, np.floor(known).astype(int), -1)
-    high = np.take_along_axis(rows, np.ceil(known).astype(int), -1)
-    return (low + (place % 1).astype(np.result_type(rows, q)) * gap(high, low)).squeeze(-1)
+    rows = in_order(operand(a), *args, **options)
+    known, fractions = np.sum(~np.isnan(rows), -1), function([0.0, 1.0], q)  # 30% gives 0.3
+    place = np.multiply.outer(fractions, known - 1)[..., None]
+    rows = rows[(None,) * np.ndim(q)]  # the axes of q come first
+    low = np.take_along_axis(rows, np.floor(place).astype(int), -1)
+    high = np.take_along_axis(rows, np.ceil(place).astype(int), -1)
+    step = np.where(np.isinf(low), 0, high - low)
+    found = (low + (place % 1).astype(np.result_type(rows, q)) * step).squeeze(-1)
+    skips_nan = function in (np.nanquantile, np.nanpercentile)
+    return found if skips_nan else np.where(known < rows.shape[-1], np.nan, found)
 
 
 through(quantile, np.quantile, np.percentile, np.nanquantile, np.nanpercentile)
-centre = lambda positions, q, axis, method: np.nanmean(positions, axis)
-implements(np.nanmedian)(lambda a, *args, **more: quantile(centre, a, 0.5, *args, **more))
-
-
-@implements(np.partition)
-def partition(a: Array, kth: Any, axis: int | None = -1) -> Array:
-    ranks = np.partition(unwrap(a), unwrap(kth), axis).argsort(axis).argsort(axis)
-    return np.take_along_axis(np.sort(a, axis), ranks, axis)
+implements(np.nanmedian)(lambda a, *args, **options: np.nanquantile(a, 0.5, *args, **options))
 
 
 def filled(function: Any, value: float, a: Array, *args: Any, **options: Any) -> Array:
@@ -75,22 +71,16 @@ def filled(function: Any, value: float, a: Array, *args: Any, **options: Any) ->
     return function(a, *args, **options)
 
 
-def nan_extreme(pick: Any, never: float, a: Array, axis: Any = None, **keepdims: bool) -> Array:
-    best = filled(pick, never, a, axis, **keepdims)
-    unknown = np.isnan(a).all(axis, **keepdims)
-    return np.where(unknown, np.nan, best) if a.dtype.kind == "f" else best
+def share_of_known(out: Array, x: Array, axis: Any) -> Array:
+    """1/k for each of the k elements that are not NaN."""
+    return ~np.isnan(x) / np.sum(~np.isnan(x), axis, keepdims=True)
 
 
 for name, neutral in {"sum": 0, "cumsum": 0, "prod": 1, "cumprod": 1}.items():
     implements(getattr(np, f"nan{name}"))(partial(filled, TABLE[getattr(np, name)], neutral))
-implements(np.nanmax)(partial(nan_extreme, TABLE[np.max], -np.inf))
-implements(np.nanmin)(partial(nan_extreme, TABLE[np.min], np.inf))
-
-
-@implements(np.nanmean)
-def nanmean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    known = np.sum(~np.isnan(a), axis, keepdims=keepdims).astype(np.result_type(a.dtype, 1.0))
-    return np.nansum(a, axis, keepdims=keepdims) / known
+implements(np.nanmax)(partial(reduce, reduction("nanmax", share_of_extreme, np.nanmax)))
+implements(np.nanmin)(partial(reduce, reduction("nanmin", share_of_extreme, np.nanmin)))
+implements(np.nanmean)(partial(reduce, reduction("nanmean", share_of_known, np.nanmean)))
 
 
 @implements(np.nanvar)
@@ -98,12 +88,48 @@ def nanvar(a: Array, axis: Any = None, *, ddof: float = 0, keepdims: bool = Fals
     # After this shift a constant is exactly 0, so that its nanstd has the slope 0, as std has.
     a = a - np.fmax.reduce(1.0 * unwrap(a), axis, keepdims=True, initial=-np.inf)
     centred = np.where(np.isnan(a), 0, a - np.nanmean(a, axis, keepdims=True))
-    free = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
+    free = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof  # the degrees of freedom
     divisor = np.where(free > 0, free, np.nan).astype(centred.dtype)
     return (centred * centred).sum(axis, keepdims=keepdims) / divisor
 
 
 implements(np.nanstd)(lambda *args, **options: np.sqrt(nanvar(*args, **options)))
+
+
+# Standardising is a single op, for `BatchNorm` and `LayerNorm`.
+
+mean = partial(MEAN, keepdims=True)
+
+
+def standardize(x: Array, axes: Any, eps: float) -> tuple[Array, tuple[Array, Array]]:
+    """(x − mean) / √(variance + eps) along `axes`, and then the mean and the variance."""
+    centre = mean(x, axis=axes)
+    centred = x - centre
+    variance = mean(centred * centred, axis=axes)
+    return centred * (variance + eps) ** -0.5, (centre, variance)
+
+
+def standardize_rule(
+    g: Array, out: Array, x: Array, axes: Any, eps: float, work: Any = None
+) -> Array:
+    """Each x moves its own result, and all the results through the mean and the variance."""
+    _, variance = work or standardize(x, axes, eps)[1]
+    through_variance = times(mean(times(g, out), axis=axes), out)
+    return times(g - mean(g, axis=axes) - through_variance, (variance + eps) ** -0.5)
+
+
+STANDARDIZE = Builtin(
+    "standardize",
+    lambda x, axes, eps: standardize(x, axes, eps)[0],
+    standardize_rule,
+    with_work=standardize,
+    formula="standardize({0})",
+    rule_formulas=[
+        "({g} - mean({g}) - {out} * mean({g} * {out})) / std({0}), along the axes {axes}"
+    ],
+    signature="(m,n)",
+    samples=[{"axes": (-1,), "eps": 0.1}, {"axes": (0,), "eps": 1.0}],
+)
 
 
 @implements(np.cov)
@@ -126,8 +152,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
 
 
 @implements(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
-    counts = np.bincount(unwrap(x), minlength=minlength)
-    if weights is None:
-        return counts
-    return SCATTER(operand(weights).astype(float), index=np.asarray(x, int), shape=counts.shape)
+def bincount(x: Any, weights: Any, minlength: int = 0) -> Array:
+    """The sum of the weights in each bin. Without weights, NumPy's own function does it."""
+    shape = np.bincount(unwrap(x), minlength=minlength).shape
+    return SCATTER(operand(weights).astype(float), index=np.asarray(x, int), shape=shape)

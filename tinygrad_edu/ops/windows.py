@@ -66,10 +66,10 @@ def memory_order(shape: Sizes) -> Sizes:
     return (1, 2, 3, 0) if shape[0] >= SMALL_BATCH else (1, 2, 0, 3)
 
 
-def blank(shape: Sizes, dtype: Any, make: Any = np.empty) -> Array:
+def blank(shape: Sizes, dtype: Any) -> Array:
     """Memory for images of `shape`, in that order."""
     order = memory_order(shape)
-    return make([shape[i] for i in order], dtype).transpose([order.index(i) for i in range(4)])
+    return np.empty([shape[i] for i in order], dtype).transpose(*map(order.index, range(4)))
 
 
 def in_order(x: Array) -> Array:
@@ -86,9 +86,8 @@ def as_matrix(x: Array) -> Array:
 def framed(shape: Sizes, padding: Sizes, dtype: Any, fill: float = 0) -> tuple[Array, Array]:
     """Images of `shape` with a border, full of `fill`, and the view of them without it."""
     (n, channels, height, width), (top, left) = shape, padding
-    whole = blank((n, channels, height + 2 * top, width + 2 * left), dtype, np.zeros)
-    if fill:
-        whole[...] = fill
+    whole = blank((n, channels, height + 2 * top, width + 2 * left), dtype)
+    whole[...] = fill
     return whole, whole[:, :, top : top + height, left : left + width]
 
 
@@ -200,7 +199,8 @@ def share_out(
     """Hand each window's gradient to the pixel that equals its `top`. Ties share evenly."""
     patches = patches_of(x, size, stride, padding, fill=np.nan)  # the border equals nothing
     winners = [pixels == top for pixels in offsets(patches)]
-    ties = sum((w.view(np.uint8) for w in winners), np.min_scalar_type(len(winners)).type(0))
+    zero = np.min_scalar_type(len(winners)).type(0)  # small integers are the quickest to add
+    ties = sum((won.view(np.uint8) for won in winners), zero)
     share = blank(top.shape, g.dtype)
     share[...] = g
     share /= ties
