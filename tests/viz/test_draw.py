@@ -638,3 +638,15 @@ def test_pictures_and_pages_take_their_layout_from_one_replaceable_place(tmp_pat
     assert (tmp_path / "g.svg").read_text("utf-8") == "<svg>δ</svg>"
     assert calls == [("digraph", "svg", "dot")] * 2
     assert "polygon" in te.draw(2 * T(1.0)).pipe("svg", encoding="utf-8")
+
+
+def test_a_long_list_of_indices_is_drawn_as_an_array_is():
+    rows, W = [3, 1, 2] * 5, T(np.eye(4), "W")
+    from_list, from_array = (te.draw(W[i, i].sum()).source for i in (rows, np.array(rows)))
+    assert from_list == from_array and "dW[data₁, data₁] +=" in from_list
+
+
+def test_a_tall_picture_gives_a_large_tensor_one_line():
+    loss = nn.mse(nn.MLP([16] * 8 + [1], "tanh", seed=0)(np.full((9, 16), 3.0)), np.ones(9))
+    loss.backward()
+    assert Seen(loss).boxes["x"][-3:] == ["rms of", "value", "3"]

@@ -15,7 +15,7 @@ from ..tensor.nests import find
 from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .notation import fingerprint, written
+from .notation import fingerprint, with_arrays, written
 
 
 class Edge(NamedTuple):
@@ -76,7 +76,7 @@ class Graph:
             for position, value in enumerate(node.values)
             if node.inputs[position] or np.ndim(value)
         ]
-        for array in find(np.ndarray, node.constants):
+        for array in find(np.ndarray, with_arrays(node.constants)):
             if array.ndim and isinstance(written(array), ast.Name):  # too long to write out
                 edges.append(Edge(self.array_node(array), node, -1, node.op))
         for edge in edges:

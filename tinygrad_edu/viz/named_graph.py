@@ -16,7 +16,7 @@ from ..tensor.values import read_only
 from . import notation
 from .graph import Edge, Graph, agree, probe
 from .names import given_names, invented_names
-from .notation import PLACEHOLDER, as_text, length, written
+from .notation import PLACEHOLDER, as_text, length, with_arrays, written
 from .op_kinds import INDEX, LINEAR, MATMUL
 from .symbols import Symbol, simplified, unbroadcast
 
@@ -71,7 +71,7 @@ class NamedGraph(Graph):
 
     def formula(self, node: Node) -> ast.expr:
         """How `node` was computed."""
-        return notation.formula(node.op, self.operands(node), node.constants)
+        return notation.formula(node.op, self.operands(node), with_arrays(node.constants))
 
     def upstream(self, node: Node) -> Any:
         """The gradient of `node`."""
@@ -82,7 +82,8 @@ class NamedGraph(Graph):
     def applied_rule(self, edge: Edge, g: Symbol) -> Any:
         """The symbol for what the rule of `edge` makes of `g`; None if it has no short one."""
         _, node, position, op = edge
-        out, inputs, constants = self.symbol(node), self.operands(node), node.constants
+        out, inputs = self.symbol(node), self.operands(node)
+        constants = with_arrays(node.constants)
         pattern, expected = dict(enumerate(op.rule_formulas)).get(position), edge.apply(g.value)
         if tree := notation.filled_in(pattern, inputs, {"g": g, "out": out, **constants}):
             return Symbol(simplified(tree), expected)
@@ -157,7 +158,7 @@ class NamedGraph(Graph):
         is_shared = any(e != edge and e.carries_gradient for e in self.users[edge.source])
         sign = "+=" if is_shared or edge.op is INDEX else "="
         if edge.op is INDEX:
-            left = subscript(left, edge.node.constants["index"], written)
+            left = subscript(left, with_arrays(edge.node.constants)["index"], written)
             if np.any(edge.apply(np.ones(edge.node.value.shape)) > 1):
                 right += "  (repeats add up)"  # NumPy's += drops them
         return f"{self.text(left, typeset)} {sign} {right}"

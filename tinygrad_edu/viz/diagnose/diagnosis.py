@@ -44,10 +44,10 @@ def diagnose(
     >>> [finding.kind for finding in diagnose(loss, model)]
     ['softmax applied twice']
     """
-    net, parameters = Network(loss, names), parameters_of(model)
+    net, parameters = Network(loss, names), named_tensors(model)
     mistakes.non_finite(net)
     if not net.root.tracked:
-        seen = "The loss was computed from 0 tracked tensors, so it reaches no parameter."
+        seen = "The loss was computed from 0 tracked tensors, so no parameter gets a gradient."
         cure = "Use requires_grad=True, and compute it without no_grad(), .detach() or .item()."
         net.report("no graph", net.root, seen, cure=cure)
         return Findings(net.findings)
@@ -75,7 +75,7 @@ def diagnose(
     return findings
 
 
-def parameters_of(model: Any) -> list[tuple[str, Tensor]]:
+def named_tensors(model: Any) -> list[tuple[str, Tensor]]:
     """The parameters of a module or in a list, each with the way to reach it."""
     model = getattr(model, "network_", [] if model is None else model)  # a fitted MLP has one
     if hasattr(model, "named_parameters"):

@@ -13,10 +13,10 @@ from .network import Network
 
 TOO_LARGE = "Lower the learning rate, and standardise the inputs."
 CURES = {  # for the op that made a NaN
-    ops.LOG: "Keep its input above 0. For probabilities, use log_softmax or a loss from nn.",
+    **dict.fromkeys(ops.LOGS, "Keep its input above 0. For probabilities, use log_softmax."),
     ops.SQRT: "Keep its input above 0: add a small number such as 1e-12.",
     ops.DIVIDE: "Keep the divisor away from 0: add a small number such as 1e-12.",
-    ops.POWER: "Keep the base above 0 for a fractional or negative power, and small.",
+    ops.POWER: "Keep the base small, and above 0 if the power is a fraction or negative.",
     ops.EXP: f"Use softmax, logsumexp or sigmoid, which do not overflow. {TOO_LARGE}",
 }
 APPLIES = {  # what each of these ops applies to its input
@@ -46,7 +46,7 @@ def non_finite(net: Network) -> None:
         inputs.append(f"{name} {span(x)}" if x.shape else f"{name} = {number(x)}")
     what += f", where {' and '.join(inputs)}." if inputs else "."
     place = f"arises in the forward pass: {net.definition(node)}"
-    cure = CURES.get(node.op, f"Keep its inputs small and in its domain. {TOO_LARGE}")
+    cure = CURES.get(node.op, f"Keep its inputs where it is defined: see np.clip. {TOO_LARGE}")
     if edge:
         place = f"arises going back through {net.definition(node)}: {net.rule(edge)}"
     elif node.op is None:
@@ -90,13 +90,14 @@ def activated_logits(net: Network) -> None:
         # A gate before a softmax, or the reverse, is usually on purpose.
         if output.op is again or (output.op in APPLIES.values() and op is not again):
             classes = math.prod(source.value.shape[-1:]) if again is ops.SOFTMAX else 2
-            effect = f"No probability can rise above {number(math.e / (math.e + classes - 1))}."
+            effect = f"no probability can rise above {number(math.e / (math.e + classes - 1))}"
         elif output.op is ops.RELU and op in ops.LOSSES and z in net.layer_of:
-            effect = "No logit can be below 0, and those that should be get no gradient."
+            effect = "the logits that should be negative get no gradient"
         else:
             continue
         kind = f"{name} applied twice" if output.op is again else f"{name} before {again.name}"
         seen = f"{net.definition(output)} goes into {op.name}, which applies {again.name} too."
+        effect = f"Its input {span(output.value)}, and {effect}."
         cure = f"Pass the logits, {net.names[z]}: leave out the {name}, as MLP does by default."
         net.report(kind, output, seen, effect, cure=cure)
 
@@ -159,5 +160,5 @@ def unreached(net: Network, parameters: list[tuple[str, Tensor]]) -> None:
         names = [f"{p.name} ({at})" if p.name not in (None, at) else at for at, p in missed]
         size, whole = (sum(p.size for _, p in group) for group in (missed, trained))
         seen = f"The loss does not depend on {size:,} of the model's {whole:,} parameters."
-        cure = "Use them in forward(), and remove any .detach(), .data or no_grad() after that."
+        cure = "Use them in forward(), with no .detach(), .data or no_grad() before the loss."
         net.report("unreached parameters", listing(names), seen, cure=cure)

@@ -30,7 +30,7 @@ def identical_neurons(net: Network) -> None:
         by_chance = len(rows) // 10 if layer.rows.shape[1] == 1 else 0
         if len(rows) - distinct > by_chance and is_finite(rows):
             seen = f"{len(rows):,} of its neurons share {counted(distinct, 'set')} of weights."
-            effect = "Equal neurons compute the same, and stay equal while their gradients are."
+            effect = "Equal neurons give equal outputs, and equal gradients keep them equal."
             cure = "Start from random weights, as nn.Linear does."
             net.report("identical neurons", weight, seen, effect, cure=cure)
 
@@ -38,14 +38,16 @@ def identical_neurons(net: Network) -> None:
 def inputs_off_scale(net: Network) -> None:
     """Data that is far larger or smaller than the starting weights were chosen for."""
     for x, axis in {layer.x: layer.axis for layer in net.layers if not layer.x.op}.items():
-        features = np.moveaxis(x.value, axis, 0).astype(np.float64)
-        sizes = np.sqrt(np.mean(features**2, axis=tuple(range(1, features.ndim))))
+        features = np.moveaxis(x.value, axis, 0)
+        sizes = [rms(feature) for feature in features]
         worst = int(np.argmax(sizes))
         too_small = 0 < sizes[worst] < SMALLEST_INPUT and not x.tracked  # else it may grow
         if too_small or (sizes[worst] > LARGEST_INPUT and is_finite(x.value)):
             seen = f"Its largest feature, number {worst}, {span(features[worst])}."
             effect = "Starting weights and learning rates are made for a scale of about 1."
-            cure = "Use (X - X.mean(0)) / X.std(0) as the input, or divide pixels by 255."
+            cure = (
+                "Standardise them with (X - X.mean(0)) / X.std(0), or divide pixels by 255."
+            )
             net.report("inputs off scale", net.names[x], seen, effect, cure=cure)
 
 
@@ -59,7 +61,8 @@ def blown_up_loss(net: Network) -> None:
         loss, limit = fit.loss, BLOWN_UP * untrained if fit.is_squared else BLOWN_UP_CLASSIFIER
         seen += f" The prediction {span(fit.predictions.value)}."
     if loss > limit:
-        cure = "Start again with a learning rate ten times lower, and small weights and inputs."
+        cure = "Start again from new weights, with a learning rate ten times lower. If the "
+        cure += "loss starts this high, standardise the inputs and use smaller weights."
         net.report("loss blown up", net.root, seen, cure=cure)
 
 
@@ -71,8 +74,8 @@ def dead_relus(net: Network) -> None:
         is_relu = node.op is ops.RELU or any(np.array_equal(v, 0) for v in node.values)
         if not is_relu or (layer and not np.any(layer.x.value)):  # or its input is all zeros
             continue
-        axis = layer.axis if layer else 1 if z.value.ndim == 4 else -1  # runs over the neurons
-        values = np.moveaxis(np.atleast_1d(z.value), axis, -1)
+        usual_axis = 1 if z.value.ndim == 4 else -1  # it runs over the neurons, or the channels
+        values = np.moveaxis(np.atleast_1d(z.value), layer.axis if layer else usual_axis, -1)
         units = len(layer.rows) if layer else values.shape[-1]
         dead = np.count_nonzero(values.reshape(-1, units).max(0) <= 0)
         # On similar examples each healthy unit is off with a chance of up to a half.
@@ -82,7 +85,7 @@ def dead_relus(net: Network) -> None:
             too_many |= np.mean(layer.bias < -reach) >= DEAD_BY_BIAS_SHARE
         if too_many or (dead == units and values.size >= 4 * units):
             seen = f"{dead:,} of {counted(units, 'unit')} output 0 for the whole batch."
-            effect = f"They pass no gradient. {net.names[z]} {span(values)}."
+            effect = f"No gradient passes through them. Their input {span(values)}."
             cure = "Start again with a lower learning rate and biases of 0, or use leaky_relu."
             net.report("dead ReLUs", node, seen, effect, cure=cure)
 
@@ -93,8 +96,8 @@ def saturated_units(net: Network) -> None:
         z, node, _, op = edge
         share = np.mean(edge.apply(1.0) < FLAT_SLOPE * edge.apply(1.0, op(np.float64(0)), 0.0))
         if share >= SATURATED_SHARE:
-            seen = f"{net.names[z]} {span(z.value)}."
-            effect = f"{op.name} is flat for {share:.0%} of it, so hardly any gradient passes."
+            seen = f"Its input {net.names[z]} {span(z.value)}. At {share:.0%} of these values"
+            effect = f"the curve of {op.name} is flat, so almost no gradient passes."
             cure = "Standardise the inputs, use smaller weights, or lower the learning rate."
             net.report("saturated units", node, seen, effect, cure=cure)
 
@@ -112,7 +115,7 @@ def uneven_gradients(net: Network) -> None:
     is_steady = len(factors) >= 4 and np.median(factors) < SHRINKING
     if min(sizes)[0] < (SHRUNK if is_steady else VANISHING) * last:
         kind, (norm, start) = "vanishing gradients", min(sizes)
-        cure = "Use relu or tanh and not sigmoid, fewer layers, BatchNorm or skip connections."
+        cure = "Replace sigmoid with relu, or use fewer layers, BatchNorm or skip connections."
     elif max(sizes)[0] > EXPLODING * last:
         kind, (norm, start) = "exploding gradients", max(sizes)
         cure = "Use the starting weights of nn.Linear, a lower learning rate, or BatchNorm."

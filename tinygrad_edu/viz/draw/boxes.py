@@ -3,13 +3,15 @@
 import numpy as np
 
 from ...core.node import Node
+from ...core.sweep import is_finite
 from ...tensor.values import Array
 from ..graph import Edge, kind_of
-from ..text import Grid, counted, grid, listing, number, rms
+from ..text import LONGEST_SIDE, Grid, counted, grid, is_small, listing, number, rms
 from .folding import SMALL_GRAPH, Box, Folding
 from .labels import ALARM, BACKWARD, COLOURS, FAINT, INK, cell, minus, rule_table, table, text
 
 MOST_RULES, MOST_PARAMETERS = 4, 8  # on one arrow, and in the box of a folded module
+TALL = 10  # boxes on the longest path; in a taller picture, a large tensor gets one line
 
 
 class Painter:
@@ -17,6 +19,7 @@ class Painter:
 
     widest_side_by_side = 4  # with more columns than this, the gradient goes below the value
     longest_heading = 72  # characters in a line
+    longest_side = LONGEST_SIDE  # of a tensor that a box shows in full
 
     def __init__(self, folding: Folding, blank: bool = False, with_rules: bool = True) -> None:
         self.folding, self.graph, self.digits = folding, folding.graph, folding.graph.digits
@@ -24,6 +27,7 @@ class Painter:
         self.heights = dict.fromkeys(folding.boxes, 0)
         for tail, head, _ in folding.links:
             self.heights[head] = max(self.heights[head], self.heights[tail] + 1)
+        self.is_brief = max(self.heights.values()) > TALL
         self.scalars_only = not any(node.value.shape for node in self.graph.nodes)
         # A short formula of scalars runs from left to right, and all else down the page.
         self.across = self.scalars_only and max(self.heights.values()) <= SMALL_GRAPH
@@ -40,8 +44,9 @@ class Painter:
 
     def cells(self, box: Box, value: Array) -> Grid:
         """The numbers that `box` shows of a value or a gradient."""
-        if box.is_folded:
-            return [[number(rms(value) if value.shape else value, self.digits)]], []
+        is_large = not is_small(value.shape, self.longest_side)
+        if box.is_folded or (self.is_brief and is_large and is_finite(box.nodes[-1].value)):
+            return [[number(rms(value) if value.shape else value, self.digits)]], ["rms"]
         return grid(value, self.digits)
 
     def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
@@ -139,6 +144,8 @@ class Painter:
             for name, numbers in parts.items():
                 for i, row in enumerate(numbers):
                     rows.append(cell(" " if i else name, align="left") + row)
+            if captions == ["rms"]:  # all on one line
+                rows = [cell(text("rms of", 11, FAINT)) + "".join(rows[1:])]
         body = table(rows, cellpadding=2, color=COLOURS[self.role(box, node)][1])
         return [heading + shape, body, self.remark(node)]
 

@@ -10,18 +10,16 @@ from string import Template
 from typing import Any
 
 from ...core.node import Node
-from ...tensor.values import Array
 from ..draw.boxes import Painter
 from ..draw.drawing import arrange
 from ..draw.folding import Box, Folding
 from ..draw.labels import minus, rule_table
 from ..graph import Edge
-from ..text import Grid, is_small, number, summary, visible
+from ..text import number, visible
 from .steps import BackwardStep
 from .terms import Term, as_html, enough_digits
 
 MOST_INPUTS, MOST_RESULTS = 4, 24  # terms in a forward scene, and in the last one
-LARGEST_SIDE = 4  # of a tensor that a box shows in full; the panel has room for more
 OPENED = 12  # the opened picture may have this many times `max_boxes`
 
 
@@ -98,11 +96,12 @@ class Page:
 class PagePainter(Painter):
     """Paints a picture, and notes in `data` at which positions each of its parts changes."""
 
-    widest_side_by_side, longest_heading = 2, 30  # so that a box fits across a phone
+    # With these, a box fits across a phone. The panel has room for more.
+    widest_side_by_side, longest_heading, longest_side = 2, 30, 4
 
     def __init__(self, folding: Folding, page: Page) -> None:
         super().__init__(folding, with_rules=False)
-        self.page, at = page, page.position
+        self.page, self.is_brief, at = page, True, page.position
         self.data: dict[str, Any] = {"parts": {}, "texts": {}, "note": folding.note}
         for box in folding.boxes:
             forward = {at[node] for node in box.nodes if node.op is not None}
@@ -124,12 +123,6 @@ class PagePainter(Painter):
 
     def remark(self, leaf: Node) -> str:
         return ""
-
-    def cells(self, box: Box, value: Array) -> Grid:
-        if box.is_folded or is_small(value.shape, LARGEST_SIDE):
-            return super().cells(box, value)
-        (cells,), captions = summary(value, self.digits)
-        return [cells[:2] + cells[4:]], captions[:2] + captions[4:]  # without min and max
 
     def rows(self, box: Box, node: Node, is_gradient: bool) -> list[str]:
         """Cells that the page can rewrite, each with room for the longest thing it will say."""
