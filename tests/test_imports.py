@@ -9,7 +9,7 @@ import tinygrad_edu
 ROOT = Path(tinygrad_edu.__file__).parent
 LEVELS = [
     "core",
-    "console expressions extras",
+    "console expressions extras paper",
     "tensor",
     "ops",
     "transforms",

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .console import printable
+from .paper import added, aligned
 from .tensor.values import Array
 
 __all__ = ["Elimination", "RowOperation", "gauss_jordan"]
@@ -33,9 +34,8 @@ class RowOperation(NamedTuple):
         if self.kind == "swap":
             return printable(f"{row} ↔ {other}")
         if self.kind == "scale":
-            return printable(f"{row} ← {multiple(self.factor, row)}")
-        sign = "-" if self.factor < 0 else "+"
-        return printable(f"{row} ← {row} {sign} {multiple(abs(self.factor), other)}")
+            return printable(f"{row} ← {added([(self.factor, row)], text)}")
+        return printable(f"{row} ← {added([(1, row), (self.factor, other)], text)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,14 +136,16 @@ def eliminate(matrix: Array, precision: Array) -> tuple[list[int], Any, dict[int
     allowed, sizes = list(range(matrix.shape[1])), np.ones(len(matrix))
     if not exact:  # a small entry may be a zero with a rounding error, so decide beforehand
         allowed, sizes = independent_columns(matrix, precision)
-    pivots, steps = list[int](), list[RowOperation]()
+    pivots: list[int] = []
+    steps: list[RowOperation] = []
     stages = {0: matrix.copy()} if is_shown else {}
     for column in range(matrix.shape[1]):
         row = len(pivots)
         if column not in allowed:
             matrix[row:, column] = 0
         # Take the first entry that is not 0, or in floats the largest relative to its equation.
-        merits = matrix[row:, column] != 0 if exact else abs(matrix[row:, column]) / sizes[row:]
+        entries = matrix[row:, column]
+        merits = entries != 0 if exact else abs(entries) / sizes[row:]
         if merits.any():
             best = row + int(merits.argmax())
             sizes[[row, best]] = sizes[[best, row]]
@@ -177,13 +179,15 @@ def independent_columns(matrix: Array, precision: Array) -> tuple[list[int], Arr
     The rank is that of `np.linalg.matrix_rank`. But NumPy takes an equation in tiny units for
     zero, so the rank is higher if it clearly is with all rows and columns scaled to size 1.
     """
-    A, eps, longest = matrix[:, :-1], precision[0], max(matrix[:, :-1].shape)
+    A, eps = matrix[:, :-1], precision[0]
+    longest = max(A.shape)
     clean = np.where(is_residue(matrix, precision.max()), 0, matrix)
     sizes = abs(clean[:, :-1]).max(axis=1)
     sizes[sizes == 0] = sizes.max() or 1
     scaled = clean / sizes[:, None]
     scaled /= np.where(scaled.any(axis=0), abs(scaled).max(axis=0), 1)
-    scaled[~A.any(axis=1), -1] = clean[~A.any(axis=1), -1] != 0  # 0 = b is false in any units
+    zero_rows = ~A.any(axis=1)
+    scaled[zero_rows, -1] = clean[zero_rows, -1] != 0  # 0 = b is false in any units
     values = np.append(np.linalg.svdvals(scaled[:, :-1]), 0)
     # Scaling a row up also scales up its errors, such as those of λ in A - λ·I.
     clearly = eps / max(sizes.min() / sizes.max() / 1000 / longest, eps**0.5)
@@ -202,7 +206,7 @@ def rising(A: Array, error: float) -> list[int]:
     found = list(range(rank)) if rank == A.shape[1] else []
     while len(found) < rank:  # near the limit, it can take a second try with a lower one
         # Gram–Schmidt. `rest` is what is new in each column, and `mix` what was taken from it.
-        rest, mix = work = np.stack([rows, 0 * rows])
+        rest, mix = work = np.stack([rows, np.zeros_like(rows)])
         found = []
         for j in range(A.shape[1]):
             new = rest[:, j] @ rest[:, j]
@@ -219,7 +223,8 @@ def is_residue(matrix: Array, eps: float) -> Array:
     is_tiny = abs(matrix) < min(10 * eps * abs(matrix[:, :-1]).max(), eps**0.75)
     has_few_bits = np.frexp(matrix)[0] % 2**-6 == 0  # as 0.1 + 0.2 - 0.3 has
     # In (A - λ·I)x = 0, a computed λ may leave any tiny number in a row or column of zeros.
-    is_alone = ((matrix != 0).sum(axis=0) == 1) | ((matrix != 0).sum(axis=1) == 1)[:, None]
+    used = matrix != 0
+    is_alone = (used.sum(axis=0) == 1) | (used.sum(axis=1, keepdims=True) == 1)
     is_shift = (np.eye(*matrix.shape) == 1) & is_alone & ~matrix[:, -1].any()
     return is_tiny & (has_few_bits | is_shift)
 
@@ -256,12 +261,9 @@ def check_size(m: int, n: int, exact: bool) -> None:
     """Refuse a system that would take minutes."""
     largest = LARGEST_EXACT if exact else LARGEST_FLOAT
     if m * n * min(m, n) > largest**3:
-        numbers = "fractions" if exact else "floats"
         cure = "Pass exact=False." if exact else "Use np.linalg.solve or np.linalg.lstsq."
-        raise ValueError(
-            f"{m} equations in {n} unknowns are too many: in {numbers}, the limit is as much "
-            f"work as {largest} equations in {largest} unknowns. {cure}"
-        )
+        limit = f"the limit is as much work as {largest} equations in {largest} unknowns"
+        raise ValueError(f"{m} equations in {n} unknowns are too many: {limit}. {cure}")
 
 
 def as_number(entry: Any) -> Fraction | float:
@@ -283,16 +285,12 @@ def text(number: Any) -> str:
     return f"{number:.6g}" if isinstance(number, float) else str(number)
 
 
-def multiple(factor: Any, row: str) -> str:
-    return {1: row, -1: f"-{row}"}.get(factor, f"{text(factor)}·{row}")
-
-
 def vector(entries: Array) -> str:
     return f"({', '.join(map(text, entries))})"
 
 
 def table(matrix: Array) -> str:
     """[A | b] with its columns aligned."""
-    columns = [[text(entry) for entry in column] for column in matrix.T]
-    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-    return "\n".join(f"[ {'  '.join(a)} | {b} ]" for *a, b in zip(*aligned, strict=True))
+    cells = np.vectorize(text)(matrix)
+    rows = zip(aligned(cells[:, :-1]), aligned(cells[:, -1:]), strict=True)
+    return "\n".join(f"[ {left} | {right} ]" for left, right in rows)

@@ -643,7 +643,7 @@ def test_pictures_and_pages_take_their_layout_from_one_replaceable_place(tmp_pat
 def test_a_long_list_of_indices_is_drawn_as_an_array_is():
     rows, W = [3, 1, 2] * 5, T(np.eye(4), "W")
     from_list, from_array = (te.draw(W[i, i].sum()).source for i in (rows, np.array(rows)))
-    assert from_list == from_array and "dW[data₁, data₁] +=" in from_list
+    assert from_list == from_array and "dW[data₁, data₁" in from_list
 
 
 def test_a_tall_picture_gives_a_large_tensor_one_line():

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from tinygrad_edu import datasets, explain
 from tinygrad_edu.models import KernelSVM, LinearSVM, MLPClassifier, NotFittedError, Perceptron
-from tinygrad_edu.viz.working.paper import show
+from tinygrad_edu.paper import show
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinygrad_edu.models.ConvergenceWarning")
 AND = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, -1, -1, 1]

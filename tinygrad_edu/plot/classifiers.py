@@ -63,12 +63,12 @@ def boundary(
 
     features = read_points(feature_map(points.X), y, "φ", most=3)
     fits = getattr(model, "n_features_in_", len(features.names)) == len(features.names)
-    if not fits or (is_training_set(model, points) and not is_training_set(model, features)):
+    support, in_X = support_of(model, features), support_of(model, points)
+    if not fits or (support is not None and in_X.sum() > support.sum()):
         raise ValueError("This model was fitted on X itself. Fit it on feature_map(X).")
     phi: Any = lambda inputs: style.numbers(feature_map(inputs)).reshape(len(inputs), -1)
     scorer = Scorer(model, features, phi(style.grid_over(view, 20)), threshold)
     left, right = pair = two_axes(ax, solid=len(features.names) == 3)
-    support = support_of(model, features)
     Picture(left, scorer, lambda x: scorer(phi(x)), points, support).draw(view, resolution)
     view = style.view_of(features.X)
     Picture(right, scorer, scorer, features, support).draw(view, resolution)
@@ -134,8 +134,9 @@ class Picture:
                 line(lead, 0, color=INK, linewidth=1.2, linestyle="-")
         if self.has_margins:
             fill(scores.reshape(n, n), [-1, 1], colors=GREY, alpha=MARGIN["alpha"])
-        for level, look in self.levels(1.8) if scores.ndim == 1 else ():
-            line(scores, level, **look)
+        if scores.ndim == 1:
+            for level, look in self.levels(1.8):
+                line(scores, level, **look)
         style.show_plane(ax, view)
 
     def box(self, view: Array, n: int) -> None:
@@ -176,7 +177,7 @@ class Picture:
             for i, score in enumerate(scores.T):
                 ax.plot(x, score, color=style.colour(i))
             shown = at_points
-        ax.set(xlim=tuple(view[0]), ylim=style.span(shown, 0.25), ylabel="f(x)")
+        ax.set(xlim=tuple(view[0]), ylim=style.limits_for(shown, 0.25), ylabel="f(x)")
 
 
 def two_axes(ax: Axes, solid: bool) -> Array:
@@ -198,13 +199,5 @@ def support_of(model: Any, points: Points) -> Array:
         return support_of(model[-1], points._replace(X=style.numbers(seen)))
     if not hasattr(model, "support_vectors_"):
         return None
-    if is_training_set(model, points):  # of two equal points, only one may be in the support
-        return np.isin(np.arange(len(points.X)), model.support_)
     known = set(map(tuple, style.numbers(model.support_vectors_).tolist()))
     return np.array([tuple(point) in known for point in points.X.tolist()])
-
-
-def is_training_set(svm: Any, points: Points) -> bool:
-    """Whether the support vectors are among `points`, in the rows that the SVM names."""
-    in_range = hasattr(svm, "support_vectors_") and all(svm.support_ < len(points.X))
-    return in_range and np.array_equal(points.X[svm.support_], svm.support_vectors_)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..paper import show
 from ..tensor.modes import no_grad
 from ..tensor.values import Array
 from .style import INK, MARKERS, Axes, colour, key, literal, numbers
@@ -80,5 +81,4 @@ def class_name(label: Any) -> str:
     """How the legend calls a class."""
     if isinstance(label, str):
         return literal(label)
-    is_whole = isinstance(label, float) and label.is_integer()
-    return f"class {int(label) if is_whole else label}".replace("-", "−")
+    return f"class {show(label) if isinstance(label, float) else label}".replace("-", "−")

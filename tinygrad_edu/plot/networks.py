@@ -55,7 +55,7 @@ def network(model: Any, ax: Axes = None, *, values: bool | None = None) -> Axes:
                 ax.text(*place, f"$x_{{{n + 1}}}$", ha="center", va="center_baseline")
             elif values and len(bias := biases[i - 1]):
                 ax.text(*place, style.short(bias[n], 2), ha="center", va="center_baseline")
-        kind += "s" * (size > 1 and kind in ("input", "output"))
+        kind += "s" if size > 1 and kind in ("input", "output") else ""
         caption = f"{size} {kind}" if depth < 6 else f"{size}\n{kind}"
         ax.text(i * gap, -tallest / 2 - 0.45, caption, ha="center", va="top")
     largest = max(abs(weight[np.isfinite(weight)]).max(initial=0) for weight in weights) or 1
@@ -145,7 +145,7 @@ def activations(*functions: Any, ax: Axes = None, limits: Any = (-4, 4)) -> Axes
         panel.axvline(0, color=PALE, zorder=0)
         panel.set(xlabel="z", xlim=tuple(limits))
         if len(functions) > 1:  # limit the height, so that bounded functions stay readable
-            panel.set_ylim(style.span(shown[np.isfinite(shown)], 0.06))
+            panel.set_ylim(style.limits_for(shown[np.isfinite(shown)], 0.06))
         style.add_legend(panel)
     return ax if is_grid else panels[0]
 

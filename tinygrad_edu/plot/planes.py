@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..linalg import augmented, gauss_jordan, vector
+from ..paper import added
 from ..tensor.values import Array
 from . import style
 from .examples import read_points
@@ -26,17 +27,15 @@ def lines(A: Any, b: Any, ax: Axes = None, *, limits: Any = None) -> Axes:
     # In view are the crossings, each line's point nearest to the origin, and the origin.
     pairs = np.array(list(combinations_with_replacement(system, 2)))
     seen = (np.linalg.pinv(pairs[..., :2], 1e-9) @ pairs[..., 2:])[..., 0]
-    centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
-    reach = max(abs(seen - centre).max(), abs(centre).max()) or 1
-    view = style.view_of(centre + np.array([[-reach], [reach]]), limits, margin=0.25)
+    view = style.view_of(np.vstack([seen, [0, 0]]), limits, margin=0.5, most=np.inf)
     ax = style.axes(ax, 6, 4)
     ax.axhline(0, color=PALE, zorder=0)
     ax.axvline(0, color=PALE, zorder=0)
     for i, (*w, c) in enumerate(system):
         # Dashes let a line show through another that lies on top of it.
         look = {"color": style.colour(i), "linestyle": DASHES[i % len(DASHES)]}
-        left = style.weighted_sum(zip(w, "xy", strict=True), lambda x: style.short(x, 4))
-        label = f"{left} = {style.short(c, 4)}"
+        left = added(zip(w, "xy", strict=True), lambda x: style.short(x, 4), times="")
+        label = f"{left} = {style.short(c, 4)}".replace("-", "−")
         draw_line(ax, np.array([*w, -c]), view, label=label, linewidth=2.2, **look)
     if result.kind == "unique":
         label = vector(result.solution).replace("-", "−")
@@ -67,9 +66,9 @@ def perceptron(
         raise ValueError("Fit a Perceptron(record=True) on two features and two classes first.")
     if len(updates) and updates[:, 1].max() >= len(points.X):
         raise ValueError("Pass the X and y that the perceptron was fitted on.")
-    lines = np.vstack([model.visits_[0]["start"] if model.visits_ else [0] * 3, updates[:, 2:]])
+    start = model.visits_[0]["start"] if model.visits_ else np.zeros(3)
+    lines = np.vstack([start, updates[:, 2:]])
     view = style.view_of(points.X, margin=0.6 if len(points.X) <= 4 else 0.15)
-
     last = len(updates)
 
     def draw(ax: Axes, k: int) -> None:
@@ -117,13 +116,15 @@ def spread(n: int, most: int) -> list[int]:
 
 def formula(line: Array) -> str:
     """The score of the line [w₁, w₂, b], written out."""
-    return "f = " + style.weighted_sum(zip(line, ["x₁", "x₂", ""], strict=True))
+    terms = zip(line, ["x₁", "x₂", ""], strict=True)
+    return "f = " + added(terms, style.short, times="").replace("-", "−")
 
 
 def draw_sides(ax: Axes, line: Array, view: Array, **look: Any) -> None:
     """Draw a line, and colour its two sides by the class that they are given."""
-    w, b = line[:2], line[2]
-    f = style.grid_over(view, 2) @ w + b if w.any() else np.full(4, 1.0 if b >= 0 else -1.0)
+    f = style.grid_over(view, 2) @ line[:2] + line[2]  # at the four corners
+    if not f.any():
+        f += 1  # sgn(0) = +1
     levels = np.array([-1, 0, 1]) * (abs(f).max() + 1)
     ax.contourf(f.reshape(2, 2), levels, extent=view.ravel(), colors=COLOURS[:2], alpha=TINT)
     draw_line(ax, line, view, color=INK, **look)

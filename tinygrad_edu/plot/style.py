@@ -80,7 +80,7 @@ def labelled(things: Any) -> dict[str, Any]:
     return {literal(label): thing for label, thing in things.items()}
 
 
-def span(values: Array, margin: float = 0.15) -> tuple[float, float]:
+def limits_for(values: Array, margin: float = 0.15) -> tuple[float, float]:
     """Limits that hold `values`, with room to spare."""
     low, high = float(np.min(values)), float(np.max(values))
     room = margin * (high - low) or max(1.0, margin * abs(high))
@@ -93,7 +93,7 @@ def view_of(points: Array, limits: Any = None, margin: float = 0.15, most: float
     A plane is widened to a square, unless one side is `most` times as long as the other.
     """
     if limits is None:
-        view = np.array([span(column, margin) for column in points.T])
+        view = np.array([limits_for(column, margin) for column in points.T])
         sides = np.ptp(view, axis=1)
         square = view.mean(axis=1, keepdims=True) + sides.max() * np.array([-0.5, 0.5])
         return square if len(view) == 2 and sides.max() < most * sides.min() else view
@@ -120,13 +120,3 @@ def show_plane(ax: Axes, view: Array) -> None:
 def short(number: float, digits: int = 3) -> str:
     """A number for a label, with a proper minus sign."""
     return f"{number + 0.0:.{digits}g}".replace("-", "−")
-
-
-def weighted_sum(terms: Any, write: Any = short, times: str = "", minus: str = "−") -> str:
-    """Such as `2x − y + 1`, from pairs of a factor and a name. A constant has the name ""."""
-    text = ""
-    for factor, name in terms:
-        size = write(abs(factor))
-        term = name if size == "1" and name else size + times * bool(name) + name
-        text += f" {minus if factor < 0 else '+'} {term}" if factor else ""
-    return minus + text[3:] if text[1:2] == minus else text[3:] or "0"

@@ -1,5 +1,6 @@
 """Pictures of training: the loss, the path of the weights, and the gradient of each layer."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -89,7 +90,7 @@ def gradient_flow(models: Any, ax: Axes = None) -> Axes:
                 look.update(marker=marker, label=f"{label}: {what}" if label else what)
                 mark_edge(ax, layers[where], height, **look)
     names = max((names for names, _ in flows.values()), key=len)
-    step = -(-len(names) // MOST_TICKS)
+    step = math.ceil(len(names) / MOST_TICKS)
     ax.set_xticks(range(1, len(names) + 1, step), names[::step])
     ax.set(xlabel="layer, from input to output", ylabel="size of the gradient (RMS)")
     low, high = ax.get_ylim()

@@ -15,7 +15,7 @@ from ..tensor.nests import find
 from ..tensor.stand_in import StandIn
 from ..tensor.tensor import Tensor
 from ..tensor.values import Array
-from .notation import fingerprint, with_arrays, written
+from .notation import MOST_WRITTEN, fingerprint, written
 
 
 class Edge(NamedTuple):
@@ -60,6 +60,7 @@ class Graph:
         self.root: Node = tensor.node
         self.inputs: dict[Node, list[Edge]] = {}
         self.users: dict[Node, list[Edge]] = {}
+        self.constants: dict[Node, dict[str, Any]] = {}  # as they are written
         self.arrays: dict[str, Node] = {}  # by fingerprint
         self.grads: dict[Node, Array] = {}  # see `run_backward`
         for node in history(self.root):
@@ -76,7 +77,10 @@ class Graph:
             for position, value in enumerate(node.values)
             if node.inputs[position] or np.ndim(value)
         ]
-        for array in find(np.ndarray, with_arrays(node.constants)):
+        self.constants[node] = dict(node.constants)
+        if "index" in node.constants:
+            self.constants[node]["index"] = with_arrays(node.constants["index"])
+        for array in find(np.ndarray, self.constants[node]):
             if array.ndim and isinstance(written(array), ast.Name):  # too long to write out
                 edges.append(Edge(self.array_node(array), node, -1, node.op))
         for edge in edges:
@@ -136,6 +140,13 @@ class Graph:
             node = next((s for s in self.sources(node) if not is_finite(s.value)), node)
             is_masked = self.root.value.size > 1 and kind_of(self.root.value) != "NaN"
             self.non_finite, self.bad_edge = None if is_masked and is_mask(node) else node, None
+
+
+def with_arrays(index: Any) -> Any:
+    """`index`, with an array in place of each long list, so that it gets a name."""
+    if isinstance(index, tuple):
+        return tuple(map(with_arrays, index))
+    return np.array(index) if isinstance(index, list) and len(index) > MOST_WRITTEN else index
 
 
 def kind_of(value: Array) -> str:

@@ -1,7 +1,7 @@
-"""A graph with names: the definition of each tensor, and the rule on each edge."""
+"""A graph with names: the name and definition of each tensor, and the rule on each edge."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from inspect import unwrap
 from itertools import chain, count
@@ -12,15 +12,20 @@ import numpy as np
 from ..core.node import Node
 from ..core.ops import conform
 from ..expressions import subscript
+from ..tensor.errors import check_count
+from ..tensor.tensor import Tensor
 from ..tensor.values import read_only
 from . import notation
 from .graph import Edge, Graph, agree, probe
-from .names import given_names, invented_names
-from .notation import PLACEHOLDER, as_text, length, with_arrays, written
-from .op_kinds import INDEX, LINEAR, MATMUL
+from .notation import PLACEHOLDER, as_text, length, written
+from .op_kinds import HINGE, INDEX, LINEAR, LOSSES, MATMUL, WHERE
 from .symbols import Symbol, simplified, unbroadcast
 
 LONGEST_RULE = 100  # characters
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")  # no Python variable can hold these
+
+# The textbook's names for the plain arrays that ops take, by op and position.
+ROLES = {(loss, 1): "t" for loss in LOSSES} | {(HINGE, 1): "d", (WHERE, 0): "mask"}
 
 
 class NamedGraph(Graph):
@@ -32,8 +37,7 @@ class NamedGraph(Graph):
     def __init__(self, tensor: Any, variables: Any = None, digits: int = 3) -> None:
         if variables is not None and not isinstance(variables, Mapping):
             raise TypeError("names must map names to tensors, as locals() does.")
-        if not isinstance(digits, int | np.integer) or not 1 <= digits <= 17:
-            raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}.")
+        check_count("digits", digits)
         super().__init__(tensor)
         self.digits, self.given = digits, given_names(self, variables or {})
         self.merged: set[Node] = set()
@@ -71,7 +75,7 @@ class NamedGraph(Graph):
 
     def formula(self, node: Node) -> ast.expr:
         """How `node` was computed."""
-        return notation.formula(node.op, self.operands(node), with_arrays(node.constants))
+        return notation.formula(node.op, self.operands(node), self.constants[node])
 
     def upstream(self, node: Node) -> Any:
         """The gradient of `node`."""
@@ -82,8 +86,7 @@ class NamedGraph(Graph):
     def applied_rule(self, edge: Edge, g: Symbol) -> Any:
         """The symbol for what the rule of `edge` makes of `g`; None if it has no short one."""
         _, node, position, op = edge
-        out, inputs = self.symbol(node), self.operands(node)
-        constants = with_arrays(node.constants)
+        out, inputs, constants = self.symbol(node), self.operands(node), self.constants[node]
         pattern, expected = dict(enumerate(op.rule_formulas)).get(position), edge.apply(g.value)
         if tree := notation.filled_in(pattern, inputs, {"g": g, "out": out, **constants}):
             return Symbol(simplified(tree), expected)
@@ -118,7 +121,8 @@ class NamedGraph(Graph):
         g, y, x = f"_g{node.number}_", f"_v{node.number}_", f"_v{source.number}_"
         if source.value.shape != node.value.shape or edge.local_derivative() is None:
             return ast.Name(f"({g} @ ∂{y}/∂{x})")
-        return ast.Name(f"({g} * ∂{y}/∂{x})" if node.inputs[1:] else f"({g} * {op.name}′({x}))")
+        slope = f"∂{y}/∂{x}" if len(node.inputs) > 1 else f"{op.name}′({x})"
+        return ast.Name(f"({g} * {slope})")
 
     def mentioned(self, tree: ast.expr) -> list[Node]:
         """The tensors whose values `tree` uses."""
@@ -131,8 +135,9 @@ class NamedGraph(Graph):
         """`tree`, with the names in it."""
 
         def name(found: Any) -> str:
-            node = self.placeholders.get(found[0].replace("_g", "_v"))
-            return "…" if node is None else self.prefix * ("g" in found[0]) + self.names[node]
+            if (node := self.placeholders.get(found[0].replace("_g", "_v"))) is None:
+                return "…"
+            return self.gradient_name(node) if "g" in found[0] else self.names[node]
 
         text = as_text(tree)
         return PLACEHOLDER.sub(name, notation.typeset(text) if typeset else text)
@@ -158,7 +163,59 @@ class NamedGraph(Graph):
         is_shared = any(e != edge and e.carries_gradient for e in self.users[edge.source])
         sign = "+=" if is_shared or edge.op is INDEX else "="
         if edge.op is INDEX:
-            left = subscript(left, with_arrays(edge.node.constants)["index"], written)
+            left = subscript(left, self.constants[edge.node]["index"], written)
             if np.any(edge.apply(np.ones(edge.node.value.shape)) > 1):
                 right += "  (repeats add up)"  # NumPy's += drops them
         return f"{self.text(left, typeset)} {sign} {right}"
+
+
+def given_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str]:
+    """The names of tensors and variables, of the result and of targets. None is used twice."""
+    given = {node: str(node.name) for node in graph.nodes if node.name not in (None, "")}
+    for node, name in variable_names(graph, variables).items():
+        outputs = [frame.output for frame in node.marks if frame.output]
+        if node not in given or any(node.name in (out, "z" + out[1:]) for out in outputs):
+            given[node] = name  # it also replaces the name that a layer gave to its output
+    taken = set(given.values())
+
+    def versions(name: str) -> Iterator[str]:
+        return chain([name], (f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in taken))
+
+    supplies = {name: versions(name) for name in taken}
+    names = {node: next(supplies[given[node]]) for node in graph.nodes if node in given}
+    usual = {"L" if graph.root.value.size == 1 else "out": graph.root} if graph.ops else {}
+    for leaf, _, position, op in (graph.users[n][0] for n in graph.leaves if graph.ops):
+        if not leaf.tracked and leaf not in names and (op, position) in ROLES:
+            usual.setdefault(ROLES[op, position], leaf)
+    return {usual[name]: name for name in usual.keys() - taken - variables.keys()} | names
+
+
+def invented_names(nodes: list[Node], given: dict[Node, str]) -> dict[Node, str]:
+    """param₁, data₁ and u₁ for parameters, data and computed tensors, and so on."""
+    stems = {name.rstrip("0123456789₀₁₂₃₄₅₆₇₈₉") for name in given.values()}
+
+    def supply(*choices: str) -> Iterator[str]:
+        primed = (choices[0] + "′" * n for n in count(1))
+        stem = next(stem for stem in chain(choices, primed) if stem not in stems)
+        return (stem + str(n).translate(SUBSCRIPTS) for n in count(1))
+
+    computed, parameters, data = supply(*"uvs"), supply("param"), supply("data", "array")
+    leaves = {n: parameters if n.tracked else data for n in nodes if n.op is None}
+    return {node: next(leaves.get(node, computed)) for node in nodes if node not in given}
+
+
+def variable_names(graph: Graph, variables: Mapping[str, Any]) -> dict[Node, str]:
+    """The nodes that a script's variables refer to."""
+    # After an optimizer's step a tensor points to a new node, but keeps its Total.
+    nodes = {node.total or node: node for node in graph.nodes}
+    found: dict[Node, str] = {}
+    for name, thing in list(variables.items()):
+        if str(name).startswith("_"):  # a notebook keeps its outputs under such names
+            continue
+        if isinstance(thing, Tensor) and (key := thing.node.total or thing.node) in nodes:
+            found.setdefault(nodes[key], str(name))
+        if isinstance(thing, np.ndarray):
+            for node in graph.arrays.values():  # a loss may have turned a vector into a column
+                if any(np.array_equal(node.value, x) for x in (thing, thing[..., None])):
+                    found.setdefault(node, str(name))
+    return found

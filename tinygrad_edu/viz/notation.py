@@ -30,17 +30,6 @@ def fingerprint(array: Array) -> str:
     return f"_a{abs(hash((array.shape, array.dtype, array.tobytes())))}_"
 
 
-def with_arrays(constants: Mapping[str, Any]) -> dict[str, Any]:
-    """`constants`, in which each long list of indices has become an array, to get a name."""
-
-    def converted(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return tuple(map(converted, part))
-        return np.array(part) if isinstance(part, list) and len(part) > MOST_WRITTEN else part
-
-    return {key: converted(x) if key == "index" else x for key, x in constants.items()}
-
-
 def written(thing: Any) -> ast.expr:
     """The expression for a symbol or for a single constant."""
     if isinstance(thing, np.ndarray | np.generic):

@@ -2,10 +2,10 @@
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
+from ..paper import aligned
 from ..tensor.values import Array
 
 LONGEST_SIDE, MOST_ELEMENTS = 8, 36  # of a tensor that is shown in full
@@ -57,7 +57,8 @@ def grid(value: Array, digits: int) -> Grid:
 
 def near_one(x: float, digits: int) -> int:
     """Up to three more digits, if `x` would round to 1: the slope of tanh depends on them."""
-    return next((n for n in range(digits, digits + 4) if float(f"{abs(x):.{n}g}") != 1), digits)
+    enough = (n for n in range(digits, digits + 4) if float(f"{abs(x):.{n}g}") != 1)
+    return next(enough, digits)
 
 
 def summary(value: Array, digits: int) -> Grid:
@@ -76,12 +77,6 @@ def summary(value: Array, digits: int) -> Grid:
     return [list(cells.values())], list(cells)
 
 
-def aligned(rows: list[Any], pad: Any = str.rjust) -> list[str]:
-    """The lines of a table. `pad` brings each cell to the width of its column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(pad, row, widths)).rstrip() for row in rows]
-
-
 def lines(value: Array, digits: int, label: str = "") -> list[str]:
     """`value` as lines of plain text, to the right of `label`."""
     rows, captions = grid(value, digits)
@@ -94,7 +89,7 @@ def lines(value: Array, digits: int, label: str = "") -> list[str]:
 
 def counted(n: int, noun: str) -> str:
     """Such as "1 op" and "5,000 ops"."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def span(value: Array) -> str:
@@ -104,7 +99,8 @@ def span(value: Array) -> str:
 
 def listing(names: list[str], most: int = 6) -> str:
     """The first few of `names`."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
 
 
 def visible(text: str) -> str:

@@ -46,7 +46,7 @@ def non_finite(net: Network) -> None:
         inputs.append(f"{name} {span(x)}" if x.shape else f"{name} = {number(x)}")
     what += f", where {' and '.join(inputs)}." if inputs else "."
     place = f"arises in the forward pass: {net.definition(node)}"
-    cure = CURES.get(node.op, f"Keep its inputs where it is defined: see np.clip. {TOO_LARGE}")
+    cure = CURES.get(node.op, f"Keep its inputs in the range where it is defined. {TOO_LARGE}")
     if edge:
         place = f"arises going back through {net.definition(node)}: {net.rule(edge)}"
     elif node.op is None:

@@ -64,7 +64,8 @@ class Network(NamedGraph):
     def report(self, kind: str, at: Node | str, *evidence: str, cure: str) -> None:
         """Add a finding about a tensor and its layer, or about a place given in words."""
         if isinstance(at, Node):
-            at = self.names[at] + "".join(f" ({name})" for name in self.layers_around(at)[-1:])
+            name, layers = self.names[at], self.layers_around(at)
+            at = f"{name} ({layers[-1]})" if layers else name
         self.findings.append(Finding(kind, at, " ".join(evidence), cure))
 
     def behind(self, node: Node) -> Node:
@@ -114,8 +115,10 @@ class Network(NamedGraph):
         for layer in self.layers:
             if layer.z in self.grads and (layer.z in self.hidden or layer is self.layers[-1]):
                 stages.setdefault(layer.weight, []).append(layer.z)
+        if self.layers:
+            return list(stages.values())
         depths = dict.fromkeys(self.leaves, 0)
-        for node in [] if self.layers else self.ops:
+        for node in self.ops:
             sources = self.sources(node)
             depths[node] = max(depths[source] for source in sources)
             if node.op in (ops.SIGMOID, ops.TANH, ops.RELU) and sources[0] in self.grads:

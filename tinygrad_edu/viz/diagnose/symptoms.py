@@ -45,9 +45,7 @@ def inputs_off_scale(net: Network) -> None:
         if too_small or (sizes[worst] > LARGEST_INPUT and is_finite(x.value)):
             seen = f"Its largest feature, number {worst}, {span(features[worst])}."
             effect = "Starting weights and learning rates are made for a scale of about 1."
-            cure = (
-                "Standardise them with (X - X.mean(0)) / X.std(0), or divide pixels by 255."
-            )
+            cure = "Standardise them with (X - X.mean(0)) / X.std(0), or divide pixels by 255."
             net.report("inputs off scale", net.names[x], seen, effect, cure=cure)
 
 

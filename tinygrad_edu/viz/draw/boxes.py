@@ -83,7 +83,8 @@ class Painter:
         graph, node = self.graph, box.nodes[-1]
         fill, outline = COLOURS[self.role(box, node)]
         frame = {"border": "1", "color": outline, "bgcolor": "white"}
-        if not (rows := self.repeat(box) if box.kind == "repeat" else []):
+        rows = self.repeat(box) if box.kind == "repeat" else []
+        if not rows:
             heading, *body = self.folded(box) if box.is_folded else self.tensor(box, node)
             rows = [cell(heading, bgcolor=fill, cellpadding=4)]
             rows += [cell(part, cellpadding=1) for part in body if part]
@@ -108,7 +109,7 @@ class Painter:
             name, fill = self.graph.names[node], COLOURS[self.role(box, node)][0]
             rules = self.rules(head, [edge for edge in edges if edge.source is node])
             row = cell(text(name, 14, bold=True), bgcolor=fill, cellpadding=3)
-            rows.append(row + cell(rules, align="left") * bool(rules))
+            rows.append(row + cell(rules, align="left") if rules else row)
         return rows
 
     def remark(self, leaf: Node) -> str:
@@ -134,8 +135,8 @@ class Painter:
         side_by_side = is_narrow and not self.scalars_only
         parts = {text("value", 11, FAINT): self.rows(box, node, False)}
         if node.tracked:
-            name = "gradient " * side_by_side + self.graph.gradient_name(node)
-            parts[text(name, 11 + self.scalars_only, BACKWARD)] = self.rows(box, node, True)
+            name = ("gradient " if side_by_side else "") + self.graph.gradient_name(node)
+            parts[text(name, 11, BACKWARD)] = self.rows(box, node, True)
         if side_by_side:
             tables = (cell(table(numbers), valign="top") for numbers in parts.values())
             rows = ["<vr/>".join(map(cell, parts)), "<vr/>".join(tables)]
@@ -160,7 +161,7 @@ class Painter:
         size = sum(node.value.size for node in parameters)
         counts = {"op": sum(bool(node.op) for node in box.nodes), "parameter": size}
         details = details or ", ".join(counted(n, noun) for noun, n in counts.items() if n)
-        measure = ", rms" * any(node.value.shape for node in listed)
+        measure = ", rms" if any(node.value.shape for node in listed) else ""
         rows = [row_of_captions([f"value{measure}", f"gradient{measure}"])]
         for node in listed:
             name = text(graph.names[node], bold=True)

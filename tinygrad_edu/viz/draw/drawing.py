@@ -166,5 +166,5 @@ def companions(links: list[Link]) -> dict[Box, list[Box]]:
         parameters = [leaf for leaf in leaves[head] if leaf.nodes[0].tracked]
         data = [leaf for leaf in leaves[head] if leaf not in parameters]
         in_full = all(is_small(leaf.nodes[0].value.shape) for leaf in parameters)
-        leaves[head] = [] if len(tops) > 1 else data if in_full or not data else parameters
-    return {head: row[:2] for head, row in leaves.items()}
+        leaves[head] = data if in_full or not data else parameters
+    return {head: row[:2] for head, row in leaves.items() if head not in tops or len(tops) == 1}

@@ -63,10 +63,11 @@ class Folding:
         branching = (i for i in count() if len({nest[i] for nest in nests if nest[i:]}) != 1)
         for depth in range(deepest, min(next(branching), deepest) - 1, -1):
             self.fold(depth)
-            if fits := sum(1 + box.is_folded for box in self.boxes) <= max_boxes:
-                break  # a folded box counts twice, as it is taller
+            size = sum(2 if box.is_folded else 1 for box in self.boxes)  # folded ones are tall
+            if size <= max_boxes:
+                break
         done = ["modules are folded"] if depth != deepest else []
-        if not fits:
+        if size > max_boxes:
             self.leave_out()
             done.append("the middle is left out")
         note = f"{counted(len(graph.nodes), 'tensor')} are too many for max_boxes={max_boxes}"
@@ -147,7 +148,8 @@ class Folding:
                 if key not in links:
                     self.boxes.append(Box("repeat", head.frames, id=f"r{len(links)}"))
                 tail = links[key][0] if key in links else self.boxes[-1]
-                tail.nodes += [source] * (source not in tail.nodes)
+                if source not in tail.nodes:
+                    tail.nodes.append(source)
             links.setdefault(key, (tail, head, []))[2].append(edge)
         self.links = list(links.values())
 
@@ -163,7 +165,9 @@ class Folding:
         shown = set(list(dict.fromkeys(wanted))[: self.max_boxes // 2])
         gap, others, gaps = Box("gap"), Box("gap"), {}
         for box in steps:  # each stretch of steps that is left out becomes one gap
-            gaps[box] = gap = Box("gap") if box in shown else gap
+            if box in shown:
+                gap = Box("gap")
+            gaps[box] = gap
         self.box_of = box_of.copy()
         for node in (node for node in graph.nodes if box_of[node] not in shown):
             step = box_of[node if node.op else graph.users[node][0].node]  # a leaf's first use

@@ -9,17 +9,19 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+import numpy as np
+
 from ...core.node import Node
 from ..draw.boxes import Painter
 from ..draw.drawing import arrange
 from ..draw.folding import Box, Folding
-from ..draw.labels import minus, rule_table
+from ..draw.labels import minus, rule_table, table
 from ..graph import Edge
-from ..text import number, visible
-from .steps import BackwardStep
-from .terms import Term, as_html, enough_digits
+from ..text import grid, number, visible
+from .steps import BackwardStep, Term, enough_digits
 
 MOST_INPUTS, MOST_RESULTS = 4, 24  # terms in a forward scene, and in the last one
+WIDEST_BLOCK = 36  # characters of a matrix that fit across a phone
 OPENED = 12  # the opened picture may have this many times `max_boxes`
 
 
@@ -93,6 +95,26 @@ class Page:
         )
 
 
+def as_html(terms: str | list[Term], style: str = "") -> str:
+    """A sentence, letter for letter, or terms side by side."""
+    if isinstance(terms, str):
+        return f'<p class="{style}">{html.escape(visible(terms))}</p>'
+    parts = []
+    for sign, role, name, value, digits in terms:
+        rows, captions = grid(value, digits)
+        width, name = len(rows[0]), f"{name}  {np.shape(value)}" if captions else name
+        # A wide matrix is cut into blocks of columns, which can wrap.
+        fitting = max(1, WIDEST_BLOCK // max(len(x) + 1 for row in rows for x in row))
+        numbers = [f'<th class="column">col {j}</th>' for j in range(width) if width > fitting]
+        cells = [[f"<th>{caption}</th>" for caption in captions] or numbers]
+        cells += [[f"<td>{minus(x)}</td>" for x in row] for row in rows]
+        starts, kind = range(0, width, fitting), "matrix" if np.ndim(value) else "scalar"
+        tables = "".join(table("".join(row[j : j + fitting]) for row in cells) for j in starts)
+        head = f'{as_html(role, "role")}{as_html(name, "name")}<span class="sign">{sign}</span>'
+        parts.append(f'<div class="term">{head}<div class="{kind}">{tables}</div></div>')
+    return f'<div class="calculation">{"".join(parts)}</div>' if parts else ""
+
+
 class PagePainter(Painter):
     """Paints a picture, and notes in `data` at which positions each of its parts changes."""
 
@@ -101,7 +123,8 @@ class PagePainter(Painter):
 
     def __init__(self, folding: Folding, page: Page) -> None:
         super().__init__(folding, with_rules=False)
-        self.page, self.is_brief, at = page, True, page.position
+        self.page, self.is_brief = page, True
+        at = page.position
         self.data: dict[str, Any] = {"parts": {}, "texts": {}, "note": folding.note}
         for box in folding.boxes:
             forward = {at[node] for node in box.nodes if node.op is not None}

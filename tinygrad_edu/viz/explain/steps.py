@@ -1,15 +1,18 @@
 """One step of the backward sweep, laid out as a calculation that can be checked by hand."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from ...console import printable
 from ...core.ops import conform
+from ...paper import aligned
 from ...tensor.values import Array
 from ..draw.labels import LONGEST_LINE
 from ..graph import Edge, agree
@@ -17,8 +20,19 @@ from ..named_graph import NamedGraph
 from ..notation import length, written
 from ..op_kinds import MATMUL
 from ..symbols import Symbol, unbroadcast
-from ..text import is_small, visible
-from .terms import Term, as_lines, enough_digits
+from ..text import is_small, lines, visible
+
+MOST_DIGITS = 12
+
+
+class Term(NamedTuple):
+    """A number or a matrix in a calculation, with the sign before it and two lines above."""
+
+    sign: str
+    role: str
+    name: str
+    value: Array
+    digits: int
 
 
 @dataclass(eq=False, repr=False)
@@ -124,8 +138,41 @@ class BackwardStep:
 
     def text(self) -> str:
         """The step as text."""
-        lines = (line for part in self.parts() for line in as_lines(part))
-        return visible(f"{self.number}. " + "\n   ".join(lines))
+        rows = (line for part in self.parts() for line in as_lines(part))
+        return visible(f"{self.number}. " + "\n   ".join(rows))
 
     def __repr__(self) -> str:
         return printable(self.text())
+
+
+@np.errstate(all="ignore")
+def enough_digits(function: Callable[..., Array], operands: Array, digits: int) -> int:
+    """How many digits `operands` need, so that `function` of them is right to `digits`."""
+    if not all(is_small(np.shape(x)) for x in operands):
+        return digits
+    exact = function(*operands)
+    noise = 1e-12 * np.max(np.abs(exact), initial=0, where=np.isfinite(exact))
+    for more in range(digits, MOST_DIGITS + 1):
+        redone = function(*(rounded(x, more) for x in operands))
+        if np.allclose(redone, exact, 5 * 0.1**digits, noise, equal_nan=True):
+            return more
+    return digits
+
+
+def rounded(x: Array, digits: int) -> Array:
+    """An array of floats as it is printed. Anything else stays as it is."""
+    is_float = hasattr(x, "dtype") and x.dtype.kind == "f"
+    return np.strings.mod(f"%.{digits}g", x).astype(x.dtype) if is_float else x
+
+
+def as_lines(terms: str | list[Term]) -> list[str]:
+    """A sentence, or terms side by side. Summaries of large tensors go one below the other."""
+    if isinstance(terms, str):
+        return [terms]
+    if not all(is_small(np.shape(term.value)) for term in terms):
+        blocks = (lines(t.value, t.digits, f"  {t.sign:1} {t.role} {t.name}: ") for t in terms)
+        return [line for block in blocks for line in block]
+    columns = []
+    for sign, role, name, value, digits in terms:
+        columns += [["", "", sign], [role, name, *lines(value, digits)]]
+    return aligned(list(zip_longest(*columns, fillvalue="")), str.ljust)

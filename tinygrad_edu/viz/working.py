@@ -1,5 +1,7 @@
-"""An SVM, from its Gram matrix to the role of each point."""
+"""The working of a fitted perceptron or SVM: its calculation as it is done on paper."""
 
+import html
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, product
@@ -8,14 +10,115 @@ from typing import Any
 
 import numpy as np
 
-from ...models.kernels import Custom
-from ...tensor.values import Array
-from .paper import added, show, table, tidy
+from ..console import printable
+from ..models import KernelSVM, LinearSVM, NotFittedError, Perceptron
+from ..models.kernels import Custom
+from ..paper import added, aligned, show
+from ..tensor.values import Array
+from .draw.picture import save
+from .text import counted
 
-MOST_POINTS = 20  # a larger problem gets a summary
+MOST_POINTS = 20  # an SVM with more gets a summary
+PLACES = {  # where a point lies, by the signs of its margin m and of m - 1
+    (-1, -1): "misclassified",
+    (0, -1): "on the boundary",
+    (1, -1): "inside the margin",
+    (1, 0): "on the margin",
+    (1, 1): "outside the margin",
+}
 
 
-def lines(model: Any) -> Iterator[str]:
+class Working:
+    """How a perceptron or an SVM reached its result. Print it, or let a notebook show it."""
+
+    def __init__(self, model: Any) -> None:
+        if not isinstance(model, Perceptron | LinearSVM | KernelSVM):
+            raise TypeError(
+                f"explain takes this library's Perceptron or SVMs, not {type(model).__name__}. "
+                "For a network, write te.explain(loss); for a pipeline, te.explain(model[-1])."
+            )
+        if not hasattr(model, "intercept_"):
+            raise NotFittedError("The model is not fitted yet: call fit(X, y).")
+        lines = perceptron(model) if isinstance(model, Perceptron) else svm(model)
+        note = "\nNumbers without a short exact form are rounded to 4 digits."
+        self.text = "\n".join([*lines, note]).strip()
+
+    def __repr__(self) -> str:
+        return printable(self.text)
+
+    def _repr_html_(self) -> str:
+        return f"<pre style='font-size: 14px; overflow-x: auto'>{html.escape(self.text)}</pre>"
+
+    def html(self) -> str:
+        """The working as one page."""
+        return f"<!DOCTYPE html><meta charset='utf-8'><title>Steps</title>{self._repr_html_()}"
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Save the page as .html, or the text as .txt."""
+        save(path, html=self.html, htm=self.html, txt=lambda: self.text)
+
+
+def table(rows: list[list[str]]) -> str:
+    """Symbols are spelled for the output before columns are lined up, as that widens them."""
+    return "\n".join(aligned([list(map(printable, row)) for row in rows]))
+
+
+def tidy(values: Array, size: Array) -> Array:
+    """Set to 0 what is only the rounding error of a sum of terms of this size."""
+    return np.where(np.abs(values) <= 1e-12 * size, 0, values)
+
+
+def perceptron(model: Any) -> Iterator[str]:
+    """The training of each unit, with a row for each step, and its result."""
+    if not model.visits_ or model.visits_[0]["standardized"]:
+        raise ValueError(
+            "The working needs Perceptron(record=True, standardize=False): fit one again. "
+            "Add shuffle=False to take the examples in their order, as on paper."
+        )
+    classes = model.classes_.tolist()
+    for k, unit in enumerate(model.visits_):
+        updates = model.updates_[k] if len(classes) > 2 else model.updates_
+        states = np.vstack([unit["start"], updates[:, 2:]])
+        size = np.abs(states).max(axis=0)
+        weight = " times the point's weight" if any(unit["weights"] != 1) else ""
+        yield f"\nPerceptron, with d = +1 for class {classes[k if len(classes) > 2 else 1]!r}"
+        yield "The output is y = sgn(w·x + b), with sgn(0) = +1. The error is ε = d - y."
+        yield f"Δw = lr·ε·x and Δb = lr·ε, with lr = {show(unit['lr'])}{weight}."
+        yield f"At the start, w = {show(states[0, :-1])} and b = {show(states[0, -1])}.\n"
+        yield steps(unit, updates[:, :2], tidy(states, size))
+        kept = tidy(np.append(model.coef_[k], model.intercept_[k]), size)
+        if len(unit["orders"]) - 1 in updates[:, 0]:
+            yield "\nIt has not converged: the last epoch has a mistake."
+            if tidy(kept - states[-1], 1000 * size).any():
+                yield "It keeps the w and b with fewest errors. pocket=False keeps the last."
+        count = counted(len(updates), "update")
+        yield f"\nResult after {count}: w = {show(kept[:-1])}, b = {show(kept[-1])}"
+
+
+def steps(unit: dict[str, Any], mistakes: Array, states: Array) -> str:
+    """The table. `mistakes` holds [epoch, row] of each update, and `states` each [w..., b]."""
+    rows, n = np.concatenate(unit["orders"]), len(unit["X"])
+    epochs = np.repeat(range(len(unit["orders"])), [len(order) for order in unit["orders"]])
+    wrong = np.isin(epochs * n + rows, mistakes @ [n, 1])
+    updates = wrong.cumsum()
+
+    def row(step: int) -> list[str]:
+        i, old, new = rows[step], states[updates[step] - wrong[step]], states[updates[step]]
+        x, d = np.append(unit["X"][i], 1), unit["d"][i]
+        score = tidy(old @ x, np.abs(old) @ np.abs(x))
+        y = -d if wrong[step] else d
+        change = unit["lr"] * unit["weights"][i] * (d - y) * x
+        seen = epochs[step] + 1, i + 1, x[:-1], d, score, y, d - y
+        return list(map(show, (*seen, change[:-1], change[-1], new[:-1], new[-1])))
+
+    head = ["epoch", "point", "x", "d", "w·x + b", "y", "ε", "Δw", "Δb", "new w", "new b"]
+    if len(rows) <= 400:
+        return table([head, *map(row, range(len(rows)))])
+    gap = ["...", "...", f"{len(rows) - 120:,} more steps"] + [""] * 8
+    return table([head, *map(row, range(100)), gap, *map(row, range(-20, 0))])
+
+
+def svm(model: Any) -> Iterator[str]:
     """The working of each two-class machine, or a summary of them all."""
     if not model.problems_ or max(len(p["y"]) for p in model.problems_) > MOST_POINTS:
         yield from summary(model, f"A new fit on up to {MOST_POINTS} points shows every step.")
@@ -46,7 +149,8 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
     X, y, C, alpha, ids = (problem[key] for key in ("X", "y", "C", "alpha", "rows"))
     is_given = getattr(model, "kernel", "") == "precomputed"  # then X holds no coordinates
     X = X[:, ids] if is_given else X
-    (K, formula), beta, b = kernel(model, X), alpha * y, tidy(model.intercept_[k], 1e3)
+    K, formula = kernel(model, X)
+    beta, b = alpha * y, tidy(model.intercept_[k], 1e3)
     has_w, ids = hasattr(model, "coef_"), [str(i + 1) for i in ids]
     if not has_w and (np.abs(K) @ alpha).max() > 1e9:  # their sums would lose too many digits
         yield from summary(model, "The terms α·k(x, z) are too large to add up: standardise X.")
@@ -109,9 +213,9 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
     yield "\n7. The points, with margin = y·f(x) and slack = max(0, 1 - margin)"
     rows = [["point", "x", "y", "α", "f(x)", "margin", "slack", "role"]]
     for i, m in enumerate(np.where(np.abs(y * f - 1) < 1e-6, 1, y * f)):
-        place = "outside" if m > 1 else "on" if m == 1 else "inside"
-        place = f"{place} the margin" if m > 0 else "misclassified" if m else "on the boundary"
-        role = f"support vector{'' if below_C[i] else ' with α = C'}, " * bool(alpha[i]) + place
+        role = PLACES[np.sign(m), np.sign(m - 1)]
+        if alpha[i]:
+            role = f"support vector{'' if below_C[i] else ' with α = C'}, {role}"
         figures = map(show, [y[i], alpha[i], y[i] * m, m, max(0, 1 - m)])
         rows.append([ids[i], points[i], *figures, role])
     yield table(rows)
@@ -119,7 +223,8 @@ def machine(model: Any, k: int, problem: dict[str, Any]) -> Iterator[str]:
 
 def kernel(model: Any, X: Array) -> tuple[Array, str]:
     """The Gram matrix, and the kernel's formula, with {} for the vector z."""
-    name, dots = getattr(model, "kernel", "linear"), tidy(X @ X.T, np.abs(X) @ np.abs(X.T))
+    name = getattr(model, "kernel", "linear")
+    dots = tidy(X @ X.T, np.abs(X) @ np.abs(X.T))
     if callable(name) or name == "precomputed":
         return Custom(name, X)(X, X) if callable(name) else X, "k(x, {})"
     if name == "rbf":
