@@ -108,7 +108,7 @@ def check_each_op(whole: CheckedFunction) -> str:
             kinked.add(op.name)
     cause = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
     if names := " or ".join(sorted(kinked)):
-        cause += f", or {names} is at a kink or a pole, where the chain rule need not hold"
+        cause += f". Or {names} has a kink or an infinite slope here, so the chain rule fails"
     return f"Each rule is right by itself. So probably {cause}."
 
 
