@@ -169,6 +169,11 @@ def test_a_fault_at_some_values_is_found_and_shrunk():
     assert len(failure(clipped).reproduction.splitlines()) <= 7
 
 
+def test_a_fault_that_needs_a_long_program_is_found():
+    forgets = engine(CLOSURES, "if node not in seen:", "if node not in seen and len(seen) < 8:")
+    assert len(failure(forgets).reproduction.splitlines()) <= 12
+
+
 @pytest.mark.parametrize(
     ("edit", "words"),
     [

@@ -57,6 +57,17 @@ def test_half_a_gradient_is_missed_at_no_scale(size, x):
     assert error.op is None and ".data" in error.hint
 
 
+@pytest.mark.parametrize("f", [lambda x: np.exp(x / 50), lambda x: 100 + np.sin(x)])
+def test_float32_rounding_of_an_output_that_hardly_moves_raises_no_false_alarm(f):
+    single = lambda x: f(x.astype(np.float32)).astype(float)
+    for x in (1e-4, 0.152, 1.0):
+        try:
+            gradcheck(single, [x], grad=te.grad(lambda x: f(x).sum()))
+        except GradientError as error:
+            assert "inconclusive" in str(error)
+    assert "is wrong" in str(failure(single, [1.0], grad=te.grad(lambda x: -f(x).sum())))
+
+
 def test_an_error_of_a_millionth_is_found():
     assert failure(scaled(1 + 1e-6), A([0.3])).index == (0,)
 

@@ -71,15 +71,16 @@ def random_programs(forms: Sequence[str]) -> st.SearchStrategy[Program]:
     """Steps that mostly use the results just before them, so that many are shared."""
     numbers = st.sampled_from([n / 4 for n in (*range(4, 13), 1, 2, 3, *range(-1, -13, -2))])
     back = st.sampled_from([0, 1, 0, 1, 2, 2, 3, 4, 6])  # how far back an operand lies
-    step = st.tuples(st.sampled_from([*forms, *(x for x in forms if "b" in x)]), back, back)
+    # Hypothesis shrinks a step towards the empty form, which leaves it out.
+    step = st.tuples(st.sampled_from(["", *forms, *(x for x in forms if "b" in x)]), back, back)
 
     def build(leaves: dict[str, float], choices: list[tuple[str, int, int]]) -> Program:
         steps: dict[str, str] = {}
-        for name, (form, i, j) in zip("pqrstuvwxy", choices, strict=False):
+        for name, (form, i, j) in zip("pqrstuvwxy", choices, strict=True):
             known = [*leaves, *steps][::-1] * 3
             longer = steps | {name: rename(form, a=known[i], b=known[j])}
-            steps = longer if Program(leaves, longer).expected() else steps
+            steps = longer if form and Program(leaves, longer).expected() else steps
         return Program(leaves, steps or {"y": forms[0]})
 
     leaves = st.fixed_dictionaries(dict.fromkeys("abc", numbers))
-    return st.builds(build, leaves, st.lists(step, min_size=1, max_size=10))
+    return st.builds(build, leaves, st.lists(step, min_size=10, max_size=10))

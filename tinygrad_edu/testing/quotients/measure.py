@@ -167,10 +167,8 @@ class QuotientTable:
         undefined = np.logical_or.accumulate(np.isinf(errors), axis=1)
         errors[(floor > ceiling) | undefined] = np.inf
 
-        best = errors.argmin(axis=1)[:, None]
-        sides = np.take_along_axis(estimates, best, axis=1)[:, 0]
-        error = np.take_along_axis(errors, best, axis=1)[:, 0]
-        return Slopes(sides, np.where(self.diverges(), np.inf, error), noise)
+        sides = np.take_along_axis(estimates, errors.argmin(axis=1, keepdims=True), axis=1)
+        return Slopes(sides[:, 0], np.where(self.diverges(), np.inf, errors.min(axis=1)), noise)
 
     def diverges(self) -> Array:
         """Where quotients keep growing as the step shrinks: a jump or a vertical tangent."""
@@ -196,7 +194,8 @@ class QuotientTable:
         level = top < 30 * windows.min(axis=-1)
         # Small is what float32 would lose, rounding either the output or the input.
         slope = np.nan_to_num(np.abs(self.quotients[:, 2 : len(top) + 2])).max(axis=0)
-        small = top < 1e-6 * np.maximum(self.span, self.scale * slope)
+        output = np.clip(self.size, self.span, 1000 * self.span)
+        small = top < 1e-6 * np.maximum(output, self.scale * slope)
         return np.where(level & small, top, 0).max(axis=0)
 
 
