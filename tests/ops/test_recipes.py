@@ -206,6 +206,7 @@ def test_edges():
     close(te.grad(np.nanmax)(np.array([2, np.nan, 2])), [0.5, 0, 0.5])
     close(te.grad(lambda x: np.fmax(x, [np.nan, 1, 5]).sum())(np.ones(3)), [1, 0.5, 0])
     assert np.bincount(te.Tensor([0, 2, 2])).tolist() == [1, 0, 2]
+    assert np.nanmedian(te.Tensor([-np.inf, -np.inf, 1])).item() == -np.inf
     unknown = te.Tensor([np.nan, np.nan], requires_grad=True)
     for f in (np.nanmax, np.nanmedian, np.nanvar, np.nanstd):
         assert np.isnan(f(unknown).item())

@@ -97,7 +97,7 @@ def cofactors(a: Array, det: Array) -> Array:
         at_risk = isinstance(a, Tensor) and np.isfinite(values).all()
         if not at_risk or np.all(np.linalg.cond(values) < np.finfo(a.dtype).eps ** -0.5):
             return det[..., None, None] * np.linalg.inv(a).mT
-    without = np.array([np.delete(np.arange(n), i) for i in range(n)])
+    without = np.array([np.delete(np.arange(n), i) for i in range(n)])  # all indices but i
     minors = [np.linalg.det(a[..., rows[:, None], without[:, None, :]]) for rows in without]
     signs = (-1) ** np.add.outer(range(n), range(n))
     return np.stack(minors, axis=-2) * signs.astype(a.dtype)

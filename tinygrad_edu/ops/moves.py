@@ -25,13 +25,21 @@ def send_back(function: Any, g: Array, out: Array, x: Array, **constants: Any) -
     return sums[1:].reshape(x.shape)
 
 
+def unsort(g: Array, out: Array, x: Array, axis: Any = -1, **how: Any) -> Array:
+    """The k-th smallest element takes the gradient of the k-th smallest result."""
+    in_order = np.take_along_axis(g, np.argsort(out, axis, kind="stable"), axis)
+    rank = np.argsort(np.argsort(x, axis, kind="stable"), axis)
+    return np.take_along_axis(in_order, rank, axis).reshape(x.shape)
+
+
 def mover(
     function: Any, *samples: Any, rule: Any = None, view: bool = False, signature: str = "(m,n)"
 ) -> Any:
     """Define the op for NumPy's `function`. Without a `rule`, it has `send_back`."""
     op = Builtin(function.__name__, function, rule or partial(send_back, function))
     op.signature, op.samples = signature, samples or [{}]
-    op.rule_formulas = [] if rule else ["{g}, with each element added back where it came from"]
+    if rule in (None, unsort):
+        op.rule_formulas = ["{g}, with each element added back where it came from"]
     names = list(inspect.signature(function).parameters)
 
     @implements(function)
@@ -66,15 +74,6 @@ implements(np.flipud)(lambda m: np.flip(m, 0))
 implements(np.fliplr)(lambda m: np.flip(m, 1))
 implements(np.compress)(lambda condition, a, axis=None: a.take(*np.where(condition), axis))
 implements(np.extract)(lambda condition, arr: np.take(arr, np.flatnonzero(condition)))
-
-
-def unsort(g: Array, out: Array, x: Array, axis: Any = -1, **how: Any) -> Array:
-    """The k-th smallest element takes the gradient of the k-th smallest result."""
-    in_order = np.take_along_axis(g, np.argsort(out, axis, kind="stable"), axis)
-    rank = np.argsort(np.argsort(x, axis, kind="stable"), axis)
-    return np.take_along_axis(in_order, rank, axis).reshape(x.shape)
-
-
 mover(np.sort, {"axis": 0}, {"axis": None}, rule=unsort)
 mover(np.partition, {"kth": 1, "axis": None}, rule=unsort, signature="(m,3)")
 

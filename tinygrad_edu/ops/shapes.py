@@ -33,7 +33,7 @@ RESHAPE = Builtin(
 TRANSPOSE = Builtin(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
+    lambda g, out, x, axes: g.transpose([axes.index(i) for i in range(len(axes))]),
     formula="{0}.transpose({axes})",
     signature="(k,m,n)",
     samples=[{"axes": (1, 2, 0)}, {"axes": (0, 2, 1)}],
@@ -150,7 +150,7 @@ def split(function: Any, ary: Array, indices_or_sections: Any, axis: int = 0) ->
 through(split, np.split, np.array_split)
 implements(np.vsplit)(partial(split, np.split, axis=0))
 implements(np.dsplit)(partial(split, np.split, axis=2))
-implements(np.hsplit)(lambda ary, cuts: split(np.split, ary, cuts, min(ary.ndim - 1, 1)))
+implements(np.hsplit)(lambda ary, cuts: split(np.split, ary, cuts, 1 if ary.ndim > 1 else 0))
 implements(newer("unstack"))(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
@@ -159,5 +159,5 @@ def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **options: 
     moved = np.moveaxis(arr, axis, -1)
     results = [func1d(moved[i], *args, **options) for i in np.ndindex(moved.shape[:-1])]
     stacked, new = np.stack(results), np.shape(results[0])
-    places = np.arange(len(new)) + axis % arr.ndim
+    places = np.arange(len(new)) + axis % arr.ndim  # the results' axes take the place of `axis`
     return np.moveaxis(stacked.reshape(moved.shape[:-1] + new), range(-len(new), 0), places)

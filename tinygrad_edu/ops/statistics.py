@@ -50,12 +50,13 @@ def quantile(function: Any, a: Any, q: Any, *args: Any, **options: Any) -> Array
     """A quantile lies between two neighbours among the sorted values."""
     q = q if isinstance(q, int | float) else to_array(q)  # this refuses a tracked q
     rows = in_order(operand(a), *args, **options)
-    known, fractions = np.sum(~np.isnan(rows), -1), function([0.0, 1.0], q)  # 30% gives 0.3
+    known = np.sum(~np.isnan(rows), -1)
+    fractions = function([0.0, 1.0], q)  # NumPy checks q, and turns 30 per cent into 0.3
     place = np.multiply.outer(fractions, known - 1)[..., None]
     rows = rows[(None,) * np.ndim(q)]  # the axes of q come first
     low = np.take_along_axis(rows, np.floor(place).astype(int), -1)
     high = np.take_along_axis(rows, np.ceil(place).astype(int), -1)
-    step = np.where(np.isinf(low), 0, high - low)
+    step = np.where(np.isinf(low), 0, high - low)  # so that -inf does not become NaN
     found = (low + (place % 1).astype(np.result_type(rows, q)) * step).squeeze(-1)
     skips_nan = function in (np.nanquantile, np.nanpercentile)
     return found if skips_nan else np.where(known < rows.shape[-1], np.nan, found)
