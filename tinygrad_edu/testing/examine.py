@@ -69,7 +69,7 @@ def examine(checked: CheckedFunction, upstream: Array, report: Report) -> None:
     if not checked.by_hand and not np.array_equal(other.claim, -2 * probe.claim, True):
         tally(checked, other, Report(report.name))
 
-    # A search has many points. So it leaves out higher orders at a kink, and samples them.
+    # A search has many points, so it can leave out the higher orders at a kink.
     if checked.order == case.order or (case.domains and report.kinks > kinks):
         return
     backward = checked.derivative(probe.upstream)

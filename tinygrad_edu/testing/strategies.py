@@ -50,11 +50,11 @@ def shapes(signature: str, max_side: int = MAX_SIDE) -> st.SearchStrategy[Shapes
     return st.builds(partial(fill_in, inputs), sizes, st.sampled_from(kinds).flatmap(st.one_of))
 
 
-def fill_in(inputs: list[Axes], sizes: dict[Any, int], batch: Sequence[Shape]) -> Shapes:
+def fill_in(inputs: list[Axes], sizes: dict[str, int], batch: Sequence[Shape]) -> Shapes:
     """The shapes that a signature stands for, given named sizes and each input's batch axes."""
     found = []
     for axes, leading in zip(inputs, batch, strict=True):
-        own = [sizes.get(axis) or int(axis) for axis in axes if axis != BATCH]
+        own = [sizes[axis] if isinstance(axis, str) else axis for axis in axes if axis != BATCH]
         found.append((*leading, *own) if BATCH in axes else tuple(own))
     if any(batch) and max(map(math.prod, found)) > MAX_SIZE:  # leave out the first batch axis
         rank = max(map(len, batch))

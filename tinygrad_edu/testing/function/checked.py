@@ -161,7 +161,7 @@ class CheckedFunction:
         return Probe(self.value, self.gradient, self.x, self.out, upstream)
 
     def reached(self) -> set[str]:
-        """The arrays that a gradient reaches, as it does not reach an index."""
+        """The names of the arrays that get a gradient. An index gets none."""
         pullback = self.record()
         nodes: set[Node | None] = set(pullback.outputs)
         for node in pullback.between:
@@ -182,7 +182,7 @@ def under_test(case: Case) -> CheckedFunction:
     floats = [name for name in names if case.arrays[name].dtype.kind == "f"]
     reached = set(floats)
     for name in set(names) - reached:
-        with suppress(Exception):  # it may well refuse a float for an index
+        with suppress(Exception):  # it may refuse a float for an index
             reached |= CheckedFunction(case, [*floats, name]).reached()
     return CheckedFunction(case, [name for name in names if name in reached] or case.wanted)
 

@@ -1,4 +1,4 @@
-"""The ways in which the same values can lie in memory. A rule must not care which it gets."""
+"""The ways in which the same values can lie in memory. A rule must be right for each."""
 
 import ast
 import re

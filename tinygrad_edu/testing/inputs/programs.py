@@ -14,7 +14,7 @@ from ...expressions import subscript
 from .layouts import atom, source
 
 MAX_SIZE = 64  # elements in one intermediate value
-LIMIT = 100.0  # and their size, so that nothing overflows
+LIMIT = 100.0  # the largest magnitude of an element, so that nothing overflows
 
 # Each is defined for all real inputs. {0} and {1} are earlier values. The constants at the
 # kinks are ones that no step is likely to give.

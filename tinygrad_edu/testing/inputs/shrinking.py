@@ -29,7 +29,7 @@ def smallest_fault(
     The strategies in `kinds` take turns, so that no kind of input is left to chance.
     """
     rounds, rng = -(-examples // ROUND), Random(seed)
-    if rounds < len(kinds):  # too few to go round, so each round covers several
+    if rounds < len(kinds):  # fewer rounds than kinds, so each round covers several
         kinds = [st.one_of(kinds[i::rounds]) for i in range(rounds)]
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),  # not the profile that the user has loaded
@@ -48,7 +48,7 @@ def smallest_fault(
 
     with no_files():
         for kind in islice(cycle(kinds), rounds):
-            with suppress(NoSuchExample, Flaky):  # a fault that comes and goes is a fault too
+            with suppress(NoSuchExample, Flaky):  # a fault that does not repeat counts too
                 hypothesis.find(kind, fails, settings=settings, random=rng)
             if faults:
                 return faults[-1]
@@ -57,7 +57,7 @@ def smallest_fault(
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """We chose the unusual inputs, so NumPy's warnings about them are of no use to anyone."""
+    """We chose the unusual inputs, so hide NumPy's warnings about them."""
     with catch_warnings(action="ignore", category=RuntimeWarning), np.errstate(all="ignore"):
         yield
 

@@ -32,7 +32,7 @@ class Verdict(StrEnum):
 
 
 DOUBTS = list(Verdict)[3:]
-RANK = {Verdict.AGREES: -2, Verdict.SUBGRADIENT: -1, Verdict.WRONG: 1}  # a doubt has rank 0
+RANK = {Verdict.AGREES: -2, Verdict.SUBGRADIENT: -1, Verdict.WRONG: 1}  # the others have 0
 
 
 @dataclass
@@ -156,7 +156,7 @@ def try_other_pieces(found: Comparison, gap: float, noise: float) -> Verdict:
     slight = low == high and gap < USEFUL * abs(found.claimed)
     if beyond >= gap:
         if slight:
-            return Verdict.NOISE  # we looked so far that f was curved there
+            return Verdict.NOISE  # the search went so far that f's curvature showed
         found.low, found.high = min(found.low, found.claimed), max(found.high, found.claimed)
         return Verdict.SUBGRADIENT
 

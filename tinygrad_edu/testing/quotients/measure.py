@@ -1,4 +1,4 @@
-"""Difference quotients that know their own error.
+"""Measure a slope with difference quotients, and estimate the error of the result.
 
 A quotient (f(x + h) - f(x)) / h has two errors. Truncation grows with h, because f is curved.
 Rounding noise grows as h shrinks, because it is divided by h. No one step suits every
@@ -153,7 +153,7 @@ class QuotientTable:
         # Richardson extrapolation: remove the errors in h, h**2 and h**3.
         estimates = cancel(self.quotients, range(1, 4)) / np.prod(1 - RATIO ** -np.arange(1, 4))
         drift = np.abs(np.diff(estimates, axis=1))
-        drift[:, 1:] = np.maximum(drift[:, 1:], drift[:, :-1])  # one could be small by luck
+        drift[:, 1:] = np.maximum(drift[:, 1:], drift[:, :-1])  # one could be small by chance
         rows = drift.shape[1]
         rounding = noise + EPSILON * np.abs(self.changes[:, :rows])
         errors = SAFETY * (drift + rounding / self.steps[:rows])

@@ -23,7 +23,7 @@ def hint(checked: CheckedFunction, comparison: Comparison) -> str | None:
             "Each element's gradient is possible by itself, but not all of them together. "
             "Elements that tie must share the gradient."
         )
-    with suppress(Exception):  # no pattern fits, or it refuses the input that we made up
+    with suppress(Exception):  # no pattern fits, or the function refuses the new input
         return next(patterns(nearby(checked, 0.9, 1), checked.locate(moved[0])[0]))
     if comparison.low < comparison.high:
         return "At a kink, the gradient must lie between the slopes on its two sides."
