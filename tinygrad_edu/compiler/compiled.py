@@ -28,9 +28,8 @@ class Compiled:
         self.backend = backend
         self.variants: list[Variant] = []  # the one that was used last comes first
         self.numbers: dict[str, Any] = {}  # see `Copier`
-        self.misses = self.next_trace = (
-            0  # calls with no program: so far, and at the next trace
-        )
+        self.misses = 0  # calls that found no program
+        self.next_trace = 0  # until there are this many, they run the plain function
         self.refusal: str | None = None  # the cause that the warning gave
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -117,8 +116,8 @@ def jit(f: Callable[..., Any] | None = None, backend: str = "numpy") -> Any:
     """
     if backend not in ("numpy", "numba"):
         raise ValueError(f"There is no backend {backend!r}. Use 'numpy' or 'numba'.")
-    if backend == "numba":
-        require("numba", "fast")
+    if backend == "numba" and require("numba", "fast").config.DISABLE_JIT:
+        backend = "numpy"
     if f is None:
         return functools.partial(jit, backend=backend)
     if not callable(f):

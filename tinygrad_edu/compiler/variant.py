@@ -64,22 +64,30 @@ class Variant:
         optimize(program)
         give_own_memory(program, [writable for _, writable, _ in outputs])
         source = Source(program)
-        compiled, self.source, self.loops = source.compile(), source.text, None
+        self.source, self.loops = source.text, None
         if self.backend == "numba":
             from .to_numba.kernels import lowered
 
-            compiled, self.loops = lowered(program, compiled)
+            # The loops keep their memory, and a context lets only one thread in. A second
+            # caller gets an error at once, and goes on to another program.
+            compiled, self.loops = lowered(program)
+            enter = copier.bind(QUIET.copy().run)
+        else:
+            compiled, enter = source.compile(), f"{copier.bind(QUIET.copy)}().run"
 
         inputs = [copier.inputs[var] for var in program.inputs]
         generators = [copier.inputs[v] for v in program.inputs if v.kind is np.random.Generator]
         states = {next(VARIABLES): f"{code}.bit_generator.state" for code in generators}
-        call = f"{copier.bind(QUIET.copy)}().run({', '.join([copier.bind(compiled), *inputs])})"
+        call = f"{enter}({', '.join([copier.bind(compiled), *inputs])})"
         lines = [
             *(f"{saved} = {state}" for saved, state in states.items()),
             "try:",
             f"    [{', '.join(code for _, _, code in outputs)}] = {call}",
-            "except Exception as error:",  # the plain function will draw the same numbers
-            *(f"    {state} = {saved}" for saved, state in states.items()),
+            "except Exception as error:",  # if it began, undo its draws
+            *(
+                f"    if error.__traceback__.tb_next: {x} = {saved}"
+                for saved, x in states.items()
+            ),
             "    return Miss(str(error), True)",
         ]
         self.run = copier.define(guards, lines + commit.lines)

@@ -34,6 +34,8 @@ class Script:
 
     def read(self, expression: str, path: str) -> str:
         """Put `expression` in a variable before the program runs."""
+        if expression.isidentifier():
+            return expression
         self.guards[f"{(name := next(VARIABLES))} = {expression}"] = path
         return name
 

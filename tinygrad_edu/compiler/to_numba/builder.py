@@ -19,7 +19,7 @@ from ...tensor.values import is_basic
 from .formulas import FORMULAS, Formula, Picked, Unsupported, cast, memory_order, strides_of
 from .loops import Nest, kernel_from
 from .products import product_calls, product_kernel
-from .runner import PART, Memory, Turn
+from .runner import PART, Schedule
 
 # A loop calls these for one element at a time, so NumPy is faster on many elements.
 NOT_VECTORIZED, MANY = {operator.pow, np.log, np.log1p, np.sin, np.cos}, 4096
@@ -29,19 +29,18 @@ LONG_SUM = 1024  # a sum of more terms is taken in float64
 TINY_PRODUCT = 256  # up to this many multiplications, a plain loop is the fastest
 
 
-class Builder(Memory):
-    """Adds the calls of kernels to its `turn`."""
+class Builder(Schedule):
+    """Writes kernels, and adds their calls to the turn."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.turn = Turn(self)
         self.sources: dict[str, None] = {}
 
-    def loop(self, out: Any, value: Any, order: Any, message: str = "") -> None:
-        """Run a `Nest`. `message` tells what it means if a check fails."""
+    def loop(self, out: Any, value: Any, order: Any) -> None:
+        """Run a `Nest`."""
         nest = Nest(out, value, order)
         self.sources[source := nest.source()] = None
-        self.turn.add(kernel_from(source), nest.calls(), nest.cost, message)
+        self.add(kernel_from(source), nest.calls(), nest.cost)
 
     def write(self, out: Any, value: Any, adds: bool = False) -> Any:
         """`out[...] = value`, or `out += value`."""
@@ -130,7 +129,7 @@ class Builder(Memory):
             return self.reduce(self.map(np.multiply, x, y), inner, ufunc=np.add)
         out, cost = self.empty([sizes[c] for c in result], a.dtype), x.size * x.itemsize // 4
         calls = product_calls(x, y, spread(out, result), cost, self.offsets)
-        self.turn.add(product_kernel(a.dtype), calls, cost)
+        self.add(product_kernel(a.dtype), calls, cost)
         return out
 
     def matmul(self, a: Any, b: Any) -> Any:
@@ -162,7 +161,7 @@ class Builder(Memory):
         for part, length, stride in zip(parts, x.shape, strides_of(x, x.shape), strict=False):
             i, n, step = (cast(number, np.int64) for number in (part, length, stride))
             is_inside = Formula("(-{1} <= {0}) & ({0} < {1})", bool, i, n)
-            self.loop(None, is_inside, memory_order(i), "an index")
+            self.loop(None, is_inside, memory_order(i))
             shift = self.stored(Formula("{0} + {1} % {2} * {3}", np.int64, shift, i, n, step))
         first = x[*[0] * len(parts), ...]
         return Picked("", x.dtype, first, shift[..., *[None] * first.ndim], cost=20)

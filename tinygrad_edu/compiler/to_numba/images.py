@@ -50,6 +50,10 @@ def filter_sums(work: Builder, x: Any, g: Any, **how: Any) -> Any:
 
 
 def convolve_back(work: Builder, g: Any, weight: Any, shape: Shape, **how: Any) -> Any:
+    border = tuple(np.subtract(weight.shape[2:], how["padding"]) - 1)
+    if how["stride"] == (1, 1) and min(border) >= 0:  # a convolution by the mirrored filters
+        mirrored = work.stored(weight)[..., ::-1, ::-1].swapaxes(0, 1)
+        return convolve(work, g, mirrored, 0, stride=(1, 1), padding=border)
     parts = work.stored(work.einsum("nfhw,fcij->ijnhwc", g, weight)).transpose(2, 5, 3, 4, 0, 1)
     patches, inside = framed(work, np.empty(shape, g.dtype), weight.shape[2:], **how)
     work.write(patches, parts, adds=True)

@@ -84,10 +84,11 @@ def scratch(builder: Any, number: Any) -> Any:
     return builder.bitcast(memory, number.type.as_pointer())
 
 
-@instruction(lambda address: types.CPointer(address))
+@instruction(lambda address: types.CPointer(types.int64))
 def pointer(builder: Any, address: Any) -> Any:
-    """The integers at `address`."""
-    return builder.inttoptr(address, address.type.as_pointer())
+    """The integers at `address`, or those that a Python object is made of."""
+    cast = builder.bitcast if address.type.is_pointer else builder.inttoptr
+    return cast(address, ir.IntType(64).as_pointer())
 
 
 @instruction(lambda counter, amount: types.int64)

@@ -1,14 +1,12 @@
 """Turn the steps of a program into runs of kernels, with NumPy calls for all other steps."""
 
 import operator
-import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 
 from ...ops import windows
@@ -20,7 +18,6 @@ from ..trace.program import ASTYPE, REDUCTIONS, Instruction, Program, Var, expec
 from .builder import Builder
 from .formulas import COMPUTED, Formula, Unsupported, cast, memory_order, reads
 from .images import TWINS
-from .runner import Turn
 
 # Each takes a `Builder` and the step's arguments, with views and formulas for its Vars.
 LOWERINGS: dict[Any, Any] = {
@@ -55,6 +52,7 @@ class Plan(Builder):
         self.values: dict[Var, Any] = {}  # a view or a formula for each Var that is in use
         self.lowered: dict[Var, Instruction] = {}  # the values that NumPy does not have
         self.due: dict[Var, Var] = {}  # those that it has after this turn, and their arrays
+        self.constants: dict[Var, Any] = {}  # the kernels know their addresses
         self.uses = Counter(var for step in program.steps for var in set(step.inputs))
         self.outputs = set(program.outputs)
         self.uses_blas = any(multiplications(step) >= LARGE_PRODUCT for step in program.steps)
@@ -68,14 +66,20 @@ class Plan(Builder):
                 if last_use[var] is step:
                     self.values.pop(var, None)
         self.end_turn()
+        self.values.clear()
+        self.outside.clear()
 
     def value(self, var: Var) -> Any:
         """The view or the formula for `var`."""
-        if var not in self.values:  # NumPy has it, in any layout
+        if var.constant is not None and var not in self.values:
+            self.values[var] = self.constants[var] = np.asarray(var.constant, order=var.order)
+        elif var not in self.values:  # NumPy has it, in any layout
             array, self.values[var] = self.array_for(var)
-            function = np.ascontiguousarray if var.order == "C" else np.asfortranarray
-            args = (var,) if var.is_numpy else (var, array.dtype)
-            self.steps.append(Instruction(function, args, {}, array, views=(var,)))
+            if var.kind is np.ndarray:
+                function = np.ascontiguousarray if var.order == "C" else np.asfortranarray
+                self.steps.append(Instruction(function, (var,), {}, array, views=(var,)))
+            else:
+                self.steps.append(Instruction(update, (array, (), var, False), {}, Var(None)))
         stored = getattr(self.values[var], "stored", None)
         return self.values[var] if stored is None else stored
 
@@ -83,7 +87,7 @@ class Plan(Builder):
         """Add the kernels for `step`, or raise one of `LEFT_TO_NUMPY`."""
         if step.function is expect and step.args[0].dtype == bool:
             x, text = self.value(step.args[0]), "{0}" if step.args[1] else "not {0}"
-            return self.loop(None, Formula(text, bool, x), memory_order(x), str(step.check))
+            return self.loop(None, Formula(text, bool, x), memory_order(x))
         out, is_for_blas = step.out, self.uses_blas and multiplications(step) > MEDIUM_PRODUCT
         fit = all(x.size and np.dtype(x.dtype or x.kind) in DTYPES for x in [out, *step.inputs])
         if step.check or not out.is_numpy or not fit or is_for_blas:
@@ -97,6 +101,8 @@ class Plan(Builder):
             self.export(out)
         elif self.uses[out] > 1 and (getattr(value, "cost", 0) > CHEAP or loads > 1):
             self.values[out] = self.stored(value)  # loading it is quicker than computing it
+        elif self.uses[out] > 4 and out.order == "F" and step.views:
+            self.values[out] = self.copy(value)  # products read rows quicker than columns
 
     def result(self, step: Instruction) -> Any:
         """The view or the formula for the result of `step`."""
@@ -138,24 +144,26 @@ class Plan(Builder):
 
     def export(self, var: Var) -> None:
         """Let the kernels leave `var` in a new array."""
-        self.due[var], view = self.array_for(var, var if var.kind is np.ndarray else None)
-        args = var.shape, DTYPES[var.dtype], *var.order.strip("C")
-        self.steps.append(Instruction(np.empty, args, {}, self.due[var]))
+        self.due[var], view = self.array_for(var, var)
+        if var.kind is np.ndarray:
+            args = var.shape, DTYPES[var.dtype], *var.order.strip("C")
+            self.steps.append(Instruction(np.empty, args, {}, var))
         self.values[var] = self.write(view, self.value(var))
         del self.lowered[var]
 
     def end_turn(self) -> None:
-        if self.turn.calls:
-            kernels = self.turn.function(may_share=not self.uses_blas)
-            self.steps.append(Instruction(kernels, tuple(self.turn.arrays), {}, Var(None)))
+        if self.calls:
+            self.steps.append(self.turn(may_share=not self.uses_blas))
         for var, array in self.due.items():
             if array is not var:  # a scalar
                 self.steps.append(Instruction(operator.getitem, (array, ()), {}, var))
-        self.turn, self.due = Turn(self), {}
+        self.due = {}
 
     def array_for(self, var: Var, array: Var | None = None) -> tuple[Var, Any]:
         """An array that NumPy holds for `var`, laid out as in the trace, and its view."""
         view = np.empty(var.shape, var.dtype or var.kind, var.order)  # type: ignore[call-overload]
+        if var.kind is not np.ndarray:  # a scalar goes through the same array in each call
+            return Var(view, constant=True), view
         self.outside[id(view)] = array or Var(view), view
         return self.outside[id(view)]
 
@@ -166,18 +174,10 @@ def multiplications(step: Instruction) -> int:
     return int(step.out.size * step.args[1].shape[0]) if is_product else 0
 
 
-def lowered(program: Program, plain: Callable[..., Any]) -> tuple[Callable[..., Any], str]:
+def lowered(program: Program) -> tuple[Callable[..., Any], str]:
     """The program as a function that runs kernels, and the source of it all."""
-    if numba.config.DISABLE_JIT:
-        return plain, ""
-    plan, lock = Plan(program), threading.Lock()
+    plan = Plan(program)
     source = Source(replace(program, steps=plan.steps))
-    function = source.compile()
-    plan.values.clear()
-    plan.outside.clear()
-
-    def alone(*inputs: Any) -> Any:
-        with lock:  # all callers use the same memory between the kernels
-            return function(*inputs)
-
-    return alone, "\n\n".join([*plan.sources, source.function]) + "\n"
+    function: Any = source.compile()
+    function.plan = plan  # it owns the memory that the tables point to
+    return function, "\n\n".join([*plan.sources, source.function]) + "\n"

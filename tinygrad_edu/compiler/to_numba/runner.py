@@ -17,7 +17,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..trace.program import Var
+from ..trace.program import Instruction, Var
 from .formulas import Shape, View
 from .intrinsics import OPTIONS, at, give_way, increase, invoke, pointer, scratch
 
@@ -41,13 +41,20 @@ def cut(length: int, cost: int, unit: int = 1) -> list[tuple[int, int]]:
     return [(start, end - start) for start, end in pairwise(ends)]
 
 
-class Memory:
-    """What the kernels of one program keep from call to call."""
+class Schedule:
+    """The memory of one program's kernels, and their calls since the last NumPy step: a turn.
+
+    A call is the number of parts of its kernel, the kernel's address, and the arguments: each
+    an array's position and an offset in bytes.
+    """
 
     def __init__(self) -> None:
         self.free: dict[int, list[Any]] = defaultdict(list)  # blocks, by their size in bytes
         self.outside: dict[int, tuple[Var, View]] = {}  # for arrays that each call brings
         self.offsets = cache(offsets)
+        self.calls: list[list[int]] = []
+        self.arrays: dict[Var, int] = {}  # those from outside that the calls use
+        self.cost = 0  # of the calls that threads can share
 
     def empty(self, shape: Any, dtype: Any, order: Any = ()) -> View:
         """A view with its axes in `order`. Once no view of it is left, its block is free."""
@@ -58,28 +65,7 @@ class Memory:
         weakref.finalize(flat, pool.append, block)
         return flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
-
-def offsets(shape: Shape, *strides: Shape) -> Any:
-    """For each position in `shape`, its offset under each of `strides`."""
-    positions = np.indices(shape).reshape(len(shape), -1 if shape else 1)
-    table = np.ascontiguousarray(positions.T @ np.array(strides, np.int64).T)
-    return np.pad(table, [(0, 8), (0, 0)])  # a product's last tile reads past the last row
-
-
-class Turn:
-    """The calls of kernels between two NumPy calls.
-
-    A call is the number of parts of its kernel, the kernel's address, and the arguments: each
-    an array's position and an offset in bytes.
-    """
-
-    def __init__(self, memory: Memory) -> None:
-        self.memory, self.cost = memory, 0
-        self.arrays: dict[Var, int] = {}
-        self.calls: list[list[int]] = []
-        self.messages: list[str] = []
-
-    def add(self, kernel: Any, calls: list[list[Any]], cost: int, message: str = "") -> None:
+    def add(self, kernel: Any, calls: list[list[Any]], cost: int) -> None:
         """Compile `kernel` for the `calls`, whose arguments are views and integers."""
         element: Any = lambda x: numba.uint8 if x.dtype == bool else numba.from_dtype(x.dtype)
         kind = lambda x: numba.types.CPointer(element(x)) if type(x) is View else numba.int64
@@ -88,64 +74,65 @@ class Turn:
         address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
         for args in calls:
             self.calls.append([len(calls), address, len(args), *chain(*map(self.locate, args))])
-            self.messages.append(message)
         self.cost += cost * (len(calls) > 1)
 
     def locate(self, arg: Any) -> tuple[int, int]:
         owner = arg
         while getattr(owner, "base", None) is not None:
             owner = owner.base
-        if id(owner) not in self.memory.outside:
+        if id(owner) not in self.outside:
             return FIXED, arg.ctypes.data if type(arg) is View else arg
-        position = self.arrays.setdefault(self.memory.outside[id(owner)][0], len(self.arrays))
-        return 2 + position, arg.ctypes.data - owner.ctypes.data
+        position = self.arrays.setdefault(self.outside[id(owner)][0], len(self.arrays))
+        return 1 + position, arg.ctypes.data - owner.ctypes.data
 
-    def function(self, may_share: bool) -> Any:
-        """A function that does the calls. It takes the `arrays`."""
+    def turn(self, may_share: bool) -> Instruction:
+        """The step that does the calls so far. Its table starts with where each call is."""
         count = len(self.calls)
-        threads = THREADS if may_share and self.cost >= WORTH_THREADS else 1
-        starts = accumulate(map(len, self.calls[:-1]), initial=count)
-        table = np.array([*starts, *chain(*self.calls)], np.int64)
-        native = run.compile((numba.int64,) * 4)  # this skips numba's check of the types
-        take_part = lambda arrays, thread: native(id(arrays), len(self.calls), thread, threads)
+        starts = accumulate(map(len, self.calls[:-1]), initial=1 + count)
+        table = Var(np.array([count, *starts, *chain(*self.calls)], np.int64), "table", True)
+        arrays, is_large = (table, *self.arrays), self.cost >= WORTH_THREADS
+        self.calls, self.arrays, self.cost = [], {}, 0
+        if may_share and is_large and THREADS > 1:
+            return Instruction(self.kernels_on_threads, (arrays,), {}, Var(None))
+        return Instruction(kernels, (arrays, 0, 1), {}, Var(None))
 
-        def kernels(*given: Any) -> None:
-            # For the threads: how many calls are done, and which are taken
-            done = np.zeros(1 + count, np.int64) if threads > 1 else table
-            arrays = (table, done, *given)
-            try:
-                for thread in range(1, threads):
-                    helpers(os.getpid()).put(partial(take_part, arrays, thread))
-                failed = native(id(arrays), count, 0, threads)
-            finally:
-                if threads > 1:
-                    done.fill(count)  # this stops the others, after a failure or Ctrl-C too
-            if failed >= 0:
-                raise AssertionError(self.messages[failed])
-
-        return kernels
+    def kernels_on_threads(self, arrays: Any) -> None:
+        """Do a turn's calls, with counters for how many are done, and for which are taken."""
+        count = arrays[0][0]
+        given = (*arrays, self, done := np.zeros(1 + count, np.int64))  # `self` stays alive
+        try:
+            for thread in range(1, THREADS):
+                helpers(os.getpid()).put(partial(kernels, given, thread, THREADS))
+            kernels(given, 0, THREADS)
+        finally:
+            done.fill(count)  # this stops the others, after a failure or Ctrl-C too
 
 
-@numba.njit(nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
-def run(address: int, count: int, thread: int, threads: int) -> int:
-    """Do `count` calls. `address` is that of the tuple of arrays that a `Turn` makes.
+def offsets(shape: Shape, *strides: Shape) -> Any:
+    """For each position in `shape`, its offset under each of `strides`."""
+    positions = np.indices(shape).reshape(len(shape), -1 if shape else 1)
+    table = np.ascontiguousarray(positions.T @ np.array(strides, np.int64).T)
+    return np.pad(table, [(0, 8), (0, 0)])  # a product's last tile reads past the last row
 
-    Returns the number of the call that failed, or else -1.
-    """
-    arrays, args, first = at(pointer(address), ITEMS), scratch(count), 0
-    table, done = pointer(pointer(arrays[0])[DATA]), pointer(pointer(arrays[1])[DATA])
+
+def kernels(given: Any, thread: int, threads: int) -> None:
+    """Do a turn's calls. `given` has the table, the arrays, and the counters of any threads."""
+    arrays, args, first = at(pointer(given), ITEMS), scratch(thread), 0
+    table = pointer(pointer(arrays[0])[DATA])
+    done = pointer(pointer(arrays[arrays[-1] - 1])[DATA])  # before its items is its length
+    count, starts = table[0], at(table, 1)
     while first < count:
-        parts = table[table[first]]
+        parts = table[starts[first]]
         for turn in range(parts if parts > 1 or thread == 0 else 0):
             number = first + ((turn + thread * parts // threads) % parts if thread else turn)
             if threads > 1 and increase(at(done, 1 + number), 1):  # another thread has it
                 continue
-            call = at(table, table[number])
+            call = at(table, starts[number])
             for i in range(call[2]):
                 array, offset = call[3 + 2 * i], call[4 + 2 * i]
                 args[i] = offset if array == FIXED else pointer(arrays[array])[DATA] + offset
             if invoke(call[1], args):
-                return number
+                raise AssertionError("a branch or an index")
             if threads > 1:
                 increase(done, 1)
         first, waited = first + parts, 0
@@ -153,7 +140,11 @@ def run(address: int, count: int, thread: int, threads: int) -> int:
             waited += 1
             if waited > 50_000:
                 give_way()
-    return -1
+
+
+# Its compiled form is called directly, without numba's check of the types.
+SIGNATURE = numba.types.Object(tuple), numba.int64, numba.int64
+kernels = numba.njit(kernels, nogil=True, **OPTIONS).compile(SIGNATURE)
 
 
 @cache

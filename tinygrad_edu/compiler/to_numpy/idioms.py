@@ -52,6 +52,9 @@ class Idioms:
             return calling(tuning.product, *args)
         if function is np.maximum and x.size > LARGE and not options and repr(args[1]) == "0":
             return calling(tuning.rectify, x)
+        if function is np.isfinite and x.kind is not np.ndarray:  # a ufunc is slow on a scalar
+            self.steps.append(replace(calling(np.absolute, x), out=(size := like(x))))
+            return calling(np.less, size, np.inf)
         # NumPy reduces row by row, which is slow when there are many short rows.
         is_tall, axis = len(x.shape) == 2 and 32 <= x.shape[0] <= 4096, options.get("axis")
         is_short = axis in (-1, len(x.shape) - 1) and x.shape and x.shape[-1] <= tuning.SHORT

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,9 @@ class Source(Speller):
 
     def compile(self) -> Callable[..., Any]:
         """The function. It is handed its constants, which need no parsing."""
-        namespace = {"np": np, **self.objects}
+        numpy = ModuleType("numpy")  # Python finds a name faster without NumPy's `__getattr__`
+        vars(numpy).update({name: x for name, x in vars(np).items() if name != "__getattr__"})
+        namespace: dict[str, Any] = {"np": numpy, **self.objects}
         text = "\n".join([*self.definitions.values(), self.function])
         exec(compile(text, "<te.jit>", "exec", optimize=0), namespace)  # -O drops assertions
         function: Callable[..., Any] = namespace.pop(self.title)
