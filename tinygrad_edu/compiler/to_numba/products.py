@@ -12,6 +12,7 @@ from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 
+from .elementary import FUSED
 from .formulas import View
 from .intrinsics import SCRATCH, at, instruction, native, scratch, vectorize
 from .runner import MOST_PARTS, cut
@@ -32,19 +33,15 @@ def tile(builder: Any, a: Any, rows: Any, depth: Any, panel: Any, count: Any, ou
     item: Any = lambda pointer, i: builder.load(builder.gep(pointer, [i]))
     starts = [builder.gep(a, [item(rows, index(2 * i))]) for i in range(ROWS)]
     sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(2 * ROWS)]
-    with cgutils.for_range_slice(builder, index(0), builder.add(count, count), index(2)) as (
-        p,
-        _,
-    ):
+    with cgutils.for_range(builder, count) as loop:
+        p = builder.add(loop.index, loop.index)
         factors = [item(panel, builder.add(p, index(half))) for half in (0, 1)]
         for i, start in enumerate(starts):
             x = builder.insert_element(vector(None), item(start, item(depth, p)), index(0))
             x = builder.shuffle_vector(x, x, ir.VectorType(ir.IntType(32), lanes)(None))
             for total, y in zip(sums[2 * i :], factors, strict=False):
-                term = builder.fmul(x, y, flags=["contract"])  # the two become one instruction
-                builder.store(
-                    builder.fadd(builder.load(total), term, flags=["contract"]), total
-                )
+                term = builder.fmul(x, y, flags=[*FUSED])
+                builder.store(builder.fadd(builder.load(total), term, flags=[*FUSED]), total)
     for i, total in enumerate(sums):
         builder.store(builder.load(total), builder.gep(out, [index(i)]))
 
@@ -75,6 +72,10 @@ def product_kernel(dtype: Any) -> Any:
                         tile(x, at(rows, 2 * top), down, panel, deep, sums)
                         for i in range(min(ROWS, m - top)):
                             row = at(z, rows[2 * (top + i) + 1] + left)
+                            if wide == width and not first:  # this is two vector stores
+                                for j in range(width):
+                                    row[j] = sums[i * width + j]
+                                continue
                             for j in range(wide):
                                 row[j] = sums[i * width + j] + (row[j] if first else zero)
         vectorize()
