@@ -22,7 +22,7 @@ from .values import Array, frozen, read_only, to_array
 from .versions import Version
 from .writes import Alias, Slice, current, write
 
-FLAGS, DTYPES = (int, np.bool_, type(None)), (type, np.dtype)
+FLAGS, DTYPES, FLOATS = (int, np.bool_, type(None)), (type, np.dtype), {np.float32, np.float64}
 
 
 class Tensor(NumPyInterface):
@@ -182,7 +182,8 @@ class Tensor(NumPyInterface):
 
     def item(self, *index: Any) -> Any:
         """The single value, as a Python number."""
-        return self.node.value.item(*index)
+        value = self.node.value  # for NumPy's scalars, float() is ten times as quick as item()
+        return float(value) if type(value) in FLOATS and not index else value.item(*index)
 
     def numpy(self) -> Array:
         """The values, as a read-only array."""
