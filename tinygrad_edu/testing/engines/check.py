@@ -105,7 +105,7 @@ def first_fault(engine: Engine, forms: Sequence[str], seed: int) -> GradientErro
     for program, form, slip in probes(forms):
         if error := fault(engine, program, form, slip):
             return error
-    return smallest_fault(partial(fault, engine), [random_programs(forms)], seed, 150)
+    return smallest_fault(partial(fault, engine), [random_programs(forms)], seed, 200)
 
 
 def fault(
