@@ -282,6 +282,23 @@ def test_a_large_c_takes_few_pair_steps(width, C):
     assert model.loss(X, y).item() == pytest.approx(model.dual_objective_, rel=1e-4)
 
 
+@pytest.mark.parametrize("C", [10, 1e3, 1e5])
+def test_a_singular_gram_matrix_gives_the_linear_svm(C):
+    X, y = make_classification(300, 5, flip_y=0.2, random_state=0)
+    model, linear = KernelSVM("precomputed", C).fit(X @ X.T, y), LinearSVM(C).fit(X, y)
+    assert model.decision_function(X @ X.T) == pytest.approx(
+        linear.decision_function(X), abs=1e-6
+    )
+    assert abs(model.dual_coef_.sum()) < 1e-12 * C
+
+
+def test_wide_data_reaches_the_same_optimum_with_a_fine_tolerance():
+    X, y = make_classification(700, 120, flip_y=0.2, random_state=0)
+    model, kernel = LinearSVM(tol=1e-10).fit(X, y), KernelSVM("precomputed", tol=1e-10)
+    assert model.converged_
+    assert model.alpha_ == pytest.approx(kernel.fit(X @ X.T, y).alpha_, abs=1e-6)
+
+
 def test_a_point_that_is_not_needed_keeps_no_trace_of_alpha():
     X = np.c_[[1, 0, -0.5, -2, 2, 1, 1]]
     alpha = make("poly", 0.1).fit(X, [0, 1, 1, 1, 1, 1, 1]).alpha_
@@ -293,6 +310,7 @@ def test_the_reported_objective_is_that_of_the_reported_alpha(seed):
     X, y = make_classification(80, 5, flip_y=0.2, random_state=seed)
     model = KernelSVM(C=1e8).fit(np.sign(X), y)
     assert model.loss(np.sign(X), y).item() == pytest.approx(model.primal_objective_, rel=1e-6)
+    assert abs(model.dual_coef_.sum()) < 1e-5
 
 
 def test_an_outlier_keeps_its_tiny_alpha():

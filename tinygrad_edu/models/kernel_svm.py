@@ -20,7 +20,7 @@ from .inputs import ClassWeight, Data
 from .parameters import ALLOWED, estimator
 from .scaling import blocks, moments
 from .solvers import machines
-from .solvers.duality import Solution, Task, certify_kernel
+from .solvers.duality import ALWAYS_EXACT, Solution, Task, certify_kernel
 from .solvers.newton import Newton
 from .svm import SVM
 
@@ -196,7 +196,8 @@ class KernelSVM(SVM):
         per_machine = 2 * n / len(self.classes_)
         if len(self.classes_) > 2 and per_machine <= 300 and stiffness < 1e4:
             return False  # most pairs of classes lie far apart, and take few steps all the same
-        return stiffness > 1e6 or (per_machine > 2 * width and stiffness * per_machine > 3000)
+        is_narrow = per_machine > width * (2 if per_machine > ALWAYS_EXACT else 20)
+        return stiffness > 1e6 or (is_narrow and stiffness * per_machine > 3000)
 
     def _keep_predictor(self, codes: Array, points: Array, solutions: list[Solution]) -> None:
         """Keep w if it is known, and the support vectors of each class side by side."""

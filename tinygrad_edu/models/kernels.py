@@ -244,9 +244,6 @@ class Precomputed(Kernel):
     def __call__(self, A: Array, B: Array) -> Array:
         return self.gram.take(A * len(self.gram) + B.T)
 
-    def diagonal(self, points: Array) -> Array:
-        return self.gram.diagonal()[points.ravel()]
-
 
 class Columns(Kernel):
     """A precomputed kernel after `fit`: A holds kernel values, and B names their columns."""

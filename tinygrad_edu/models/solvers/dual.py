@@ -14,7 +14,7 @@ from ...tensor.values import Array
 from ..errors import NotSeparableError
 from ..kernels import LARGE_BLOCK, Kernel
 from ..scaling import blocks
-from .duality import Solution, certify_kernel, snap
+from .duality import Solution, certify_kernel
 
 FEW = 2000  # up to this many points, pair steps can choose among all of them
 CHEAP = 100_000  # up to this many numbers in the points, a single row of K is cheap
@@ -35,10 +35,8 @@ class Gram:
         if dense and n <= self.capacity:
             for part in blocks(n, 1, cells=max(64, n // 16)):  # one triangle, mirrored
                 values = kernel(points[part], points[part.start :])
-                self.store[part.start :, part], self.store[part, part.start :] = (
-                    values.T,
-                    values,
-                )
+                self.store[part.start :, part] = values.T
+                self.store[part, part.start :] = values
             self.slot, self.used = np.arange(n), n
         self.diagonal = self.store.diagonal() if self.used else kernel.diagonal(points)
         self.row: Any = None  # from i to K[i], if pair steps can choose among all the points
@@ -71,6 +69,20 @@ class Gram:
         return total
 
 
+class Part(Gram):
+    """The Gram matrix of some of the points, read from the matrix K of them all."""
+
+    def __init__(self, K: Array, rows: Array) -> None:
+        self.K, self.rows, self.diagonal = K, rows, K.diagonal()[rows]
+        self.row = lambda i: K[rows[i]].take(rows)
+
+    def block(self, rows: Array) -> Array:
+        return self.K.take(self.rows[rows, None] * len(self.K) + self.rows[rows])
+
+    def combine(self, rows: Array, coefficients: Array) -> Array:
+        return coefficients @ self.K.take(self.rows[rows, None] * len(self.K) + self.rows)
+
+
 class Dual:
     """A feasible β and the gradient there."""
 
@@ -80,12 +92,11 @@ class Dual:
         self.beta, self.gradient = np.zeros(len(y)), y.copy()
         self.lengths = np.sqrt(np.abs(gram.diagonal))  # of the points, in feature space
 
-    def move_to(self, values: Array, rows: Array | slice = slice(None)) -> None:
-        """Give β other feasible values, in all its rows or in some."""
-        change = np.zeros(len(self.y))
-        change[rows], self.beta[rows] = values - self.beta[rows], values
+    def move_to(self, values: Array, rows: Array) -> None:
+        """Give these rows of β other feasible values."""
+        change, self.beta[rows] = values - self.beta[rows], values
         (moved,) = change.nonzero()
-        self.gradient -= self.gram.combine(moved, change[moved])
+        self.gradient -= self.gram.combine(rows[moved], change[moved])
         # The dual never exceeds ½‖w‖², so a huge value proves that the margin is nearly 0.
         if self.C[0] == np.inf:
             objective = self.beta @ (self.y + self.gradient) / 2
@@ -93,6 +104,5 @@ class Dual:
                 raise NotSeparableError
 
     def certify(self) -> Solution:
-        """Remove rounding errors from β, and return the solution with its duality gap."""
-        self.move_to(self.y * snap(np.abs(self.beta), self.C, self.lengths))
+        """Return the solution as it stands, with its duality gap."""
         return certify_kernel(self.y, self.C, self.beta, self.y - self.gradient, self.steps)

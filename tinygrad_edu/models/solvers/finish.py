@@ -1,99 +1,103 @@
-"""Linear solves that finish the work of the pair steps, and reach the optimum exactly."""
+"""Linear solves that finish the work of the pair steps, and reach the optimum exactly.
+
+Once it is known which points are free, the rest is a linear system: their margins are 1,
+and Σβ = 0. The *active-set method* finds them. It solves for the points that are free now,
+stops those that meet a bound, frees those that violate the KKT conditions, and solves again.
+"""
 
 import numpy as np
 
 from ...tensor.values import Array
-from .dual import Dual, Gram
-from .duality import ALWAYS_EXACT, EXACT, Solution
-from .newton import Newton
+from .dual import Dual
+from .duality import ALWAYS_EXACT, EXACT
 
-SMALL_SYSTEM = 50  # the most equations in a small system
 STEP_FLOPS = 4e4  # a system of n equations takes as long as n³/STEP_FLOPS pair steps
+ROUNDS = 100  # the most in one attempt
 
 
 def exactly(problem: Dual) -> bool:
-    """Try to reach the exact optimum; say whether that worked.
+    """Move towards the exact optimum; say whether it was reached."""
+    if not _active_set(problem):
+        return False
+    # A point on the margin may end a rounding error away from its bound. Try it at the bound.
+    alpha, C, lengths = np.abs(problem.beta), problem.C, problem.lengths
+    distance = np.minimum(alpha, C - alpha)
+    size = np.maximum(distance / np.minimum(alpha.max(), C), distance * lengths**2)
+    (traces,) = ((distance > 0) & (size < 1e-7)).nonzero()
+    if len(traces):
+        problem.move_to((problem.y * np.where(alpha > C / 2, C, 0))[traces], traces)
+        if not _active_set(problem):
+            problem.move_to(problem.y * alpha, np.arange(len(alpha)))
+    return True
 
-    Once it is known which points are free, the rest is a linear system: their margins are 1,
-    and Σβ = 0. If its solution shows that the guess was wrong, correct it and solve again.
-    """
-    beta, gradient, low, high = problem.beta.copy(), problem.gradient, problem.low, problem.high
-    free, lengths, guesses = (beta > low) & (beta < high), problem.lengths, 0
-    if not free.any():
-        return bool(gradient[beta < high].max() <= gradient[beta > low].min())
-    while guesses < 10 and len(rows := free.nonzero()[0]):
-        if len(rows) ** 3 > STEP_FLOPS * problem.steps and len(beta) > ALWAYS_EXACT:
+
+def _active_set(problem: Dual) -> bool:
+    beta, gradient, low, high = problem.beta, problem.gradient, problem.low, problem.high
+    budget = STEP_FLOPS * problem.steps if len(beta) > ALWAYS_EXACT else np.inf
+    free, damping = (beta > low) & (beta < high), 0.0
+    if np.count_nonzero(free) ** 3 > budget:
+        return False
+    for _ in range(ROUNDS):
+        (rows,) = free.nonzero()
+        budget -= len(rows) ** 3 / ROUNDS
+        if budget < 0 or (len(rows) and not _climb(problem, rows, damping)):
             break
-        change, b = _equalise(problem.gram.block(rows), gradient[rows], -beta.sum())
-        old, bounds = beta[rows], np.where(change > 0, high[rows], low[rows])
-        reach = np.abs(bounds - old) / (np.abs(change) + 1e-100)
-        # A small system is cheap to solve again, so it stops at the first bound that it meets.
-        share = reach.min(initial=1) if 1 < len(rows) <= SMALL_SYSTEM else 1
-        new = np.where(reach <= share, bounds, old + share * change)
-        if guesses < 3 and share == 1:  # a point that is not needed may keep a trace of β
-            new[np.abs(new) < 1e-7 * np.abs(beta).max()] = 0
-        stopped = (reach <= share) | (new == 0)
-        beta[rows], free[rows] = new, ~stopped
-        gradient = gradient - problem.gram.combine(rows, new - old)
-        if share < 1:
-            continue
-        if not (np.abs(beta) * lengths**2).max() < 1e13:  # all digits would be lost
-            break
-        rounding = 1e-15 * lengths * (lengths * np.abs(beta)).max()
-        can_move = np.where(gradient > b, beta < high, beta > low)
-        violating = can_move & (np.abs(gradient - b) > EXACT + rounding)
-        if not (stopped.any() or violating.any()):
-            problem.beta, problem.gradient = beta, gradient
+        can_rise, can_fall = beta < high, beta > low
+        free = can_rise & can_fall
+        b = gradient[free.argmax()] if free.any() else gradient[can_rise].max()
+        violations = np.abs(gradient - b) * np.where(gradient > b, can_rise, can_fall)
+        rounding = 1e-15 * problem.lengths * (problem.lengths * np.abs(beta)).max()
+        violating = violations > EXACT + rounding
+        if not violating.any():
             return True
-        violating[rows] = False
-        free, guesses = free | violating, guesses + 1
+        worst = np.argsort(-violations)[: 24 + len(rows) // 4]
+        free[worst] |= violating[worst]
+        # Far from the optimum, shorter steps stop fewer points that must be freed again.
+        largest = violations[worst[0]]
+        damping = 0.1 * largest / np.abs(beta).max() if largest > 0.01 else 0
     return False
 
 
-def _equalise(K: Array, gradient: Array, total: float) -> tuple[Array, float]:
-    """Solve K·change + b = gradient with Σ change = total. Returns the change and b."""
-    n, squares = len(K), np.abs(K.diagonal())
+def _climb(problem: Dual, rows: Array, damping: float) -> bool:
+    """Move these points towards equal gradients, unless the objective would fall."""
+    K, beta, n = problem.gram.block(rows), problem.beta[rows], len(rows)
+    low, high, excess = problem.low[rows], problem.high[rows], problem.beta.sum()
+    slopes, squares = problem.gradient[rows] - problem.gradient[rows[0]], np.abs(K.diagonal())
+    # The equations are K·change + b = slopes, and Σ change = −excess, scaled to K's size.
     size = squares.min() or squares.max() or 1.0
     system = np.full((n + 1, n + 1), size)
     system[:n, :n], system[n, n] = K, 0
-    system.flat[: -1 : n + 2] += 1e-11 * (squares + size)  # K may be singular
-    solution = np.linalg.solve(system, np.concatenate([gradient, [size * total]]))
-    change = solution[:n]
-    change[np.abs(change).argmax()] += total - change.sum()  # what rounding left over
-    return change, size * solution[n]
+    system.flat[: -1 : n + 2] += 1e-11 * (squares + size) + damping  # K may be singular
+    change = np.linalg.solve(system, np.concatenate([slopes, [-size * excess]]))[:n]
+    new = beta + change
+    if ((new < low) | (new > high)).any():
+        new = _walk(np.linalg.inv(system)[:n, :n], beta, change, low, high)
+    new[np.minimum(new - low, high - new).argmax()] -= excess + (new - beta).sum()  # rounding
+    new = np.minimum(np.maximum(new, low), high)
+    gain = (new - beta) @ (slopes - K @ (new - beta) / 2)
+    if rises := bool(gain >= -EXACT * np.abs(new).sum()):  # it may not, if K is indefinite
+        problem.move_to(new, rows)
+    return rises
 
 
-def on_features(problem: Dual, tol: float) -> Solution | None:
-    """If a few features reproduce K, solve the linear SVM on them."""
-    n = len(problem.y)
-    affordable = int(np.sqrt(STEP_FLOPS / 2 * problem.steps / n))
-    # Newton's method makes several copies of the features.
-    features = _factor(problem.gram, min(n, affordable, problem.gram.capacity // 6))
-    if features is None:
-        return None
-    found = Newton(features, exact=True).solve(problem.y, problem.C, tol / 10)
-    before = problem.certify()
-    problem.move_to(found.alpha * problem.y)
-    exactly(problem)
-    return min(problem.certify(), before, key=lambda solution: solution.primal)
+def _walk(inverse: Array, beta: Array, change: Array, low: Array, high: Array) -> Array:
+    """Follow `change`. A point that meets a bound stays there, and the others go on.
 
-
-def _factor(gram: Gram, max_rank: int) -> Array | None:
-    """Return features Φ with ΦΦᵀ = K, or None if that takes more than `max_rank` of them.
-
-    This is Cholesky's method, always taking next the point that is explained worst.
+    Their new direction needs no new solve. Holding point i still subtracts a multiple of
+    row i of the system's inverse, and takes that row out of the inverse, as in Cholesky's
+    method.
     """
-    features, unexplained = np.zeros((max_rank + 1, len(gram.points))), gram.diagonal.copy()
-    for rank in range(max_rank + 1):
-        if unexplained.min() < -1e-6 * gram.diagonal.max():
-            break  # K is not positive semi-definite, so it has no features
-        unexplained[unexplained <= 1e-14 * gram.diagonal] = 0
-        if not unexplained.any():
-            return features[: max(rank, 1)].T
-        pivot = unexplained.argmax()
-        row = gram.kernel(gram.points[[pivot]], gram.points)[0]
-        row = row - features[:rank, pivot] @ features[:rank]
-        features[rank] = row / np.sqrt(unexplained[pivot])
-        unexplained -= features[rank] ** 2
-        unexplained[pivot] = 0
-    return None
+    inverse, taken_out = (inverse + inverse.T) / 2, np.empty_like(inverse)
+    moving = np.ones(len(beta))
+    for k in range(len(beta) - 1):
+        bounds = np.where(change > 0, high, low)
+        reach = np.divide(bounds - beta, change, out=np.ones(len(beta)), where=change != 0)
+        i = reach.argmin()
+        if reach[i] >= 1:
+            break
+        beta, row = beta + reach[i] * change, inverse[i] - taken_out[:k, i] @ taken_out[:k]
+        if not row[i] > 0:
+            return beta
+        beta[i], moving[i], taken_out[k] = bounds[i], 0, row / row[i] ** 0.5
+        change = (1 - reach[i]) * moving * (change - change[i] / row[i] * row)
+    return beta + change

@@ -9,14 +9,15 @@ other examples need float64.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ...tensor.values import Array
-from ..kernels import RBF, Kernel, Precomputed
+from ..kernels import RBF, Kernel
 from ..scaling import blocks
 from . import smo
-from .dual import CHEAP, FEW, Dual, Gram
+from .dual import CHEAP, FEW, Dual, Gram, Part
 from .duality import ALWAYS_EXACT, Solution, Task
 
 ROUGH = 0.1  # how closely the float32 stage meets the KKT conditions
@@ -33,34 +34,39 @@ def solve_all(
             own = X if len(task.rows) == n else X[task.rows]
             yield solve_one(kernel, own, task, tol, max_iter, megabytes)
         return
-    whole = Precomputed(Gram(kernel, X, megabytes, dense=True).store)
+    # With each class's rows together, a machine's values are read from K much faster.
+    groups = np.zeros(n)
+    for k, task in enumerate(tasks):
+        groups[task.rows] = 2 * k + (task.y > 0)
+    order = np.argsort(groups, kind="stable")
+    K, places = Gram(kernel, X[order], megabytes, dense=True).store, np.argsort(order)
     for part in blocks(len(tasks), size, cells=2**14):
-        beta, gradient, steps = step_together(whole.gram, tasks[part], max_iter)
-        for k, (_, rows, y, C, _) in enumerate(tasks[part]):
-            problem = Dual(Gram(whole, rows[:, None], megabytes / 2), y, C, steps)
-            problem.beta, problem.gradient = beta[: len(y), k], gradient[: len(y), k]
+        problems = [Dual(Part(K, places[task.rows]), task.y, task.C) for task in tasks[part]]
+        step_together(K, problems, max_iter)
+        for problem in problems:
             yield smo.solve(problem, tol, max_iter)
 
 
-def step_together(K: Array, tasks: list[Task], max_iter: int) -> tuple[Array, Array, int]:
-    """Return β and the gradient, with a column for each task, and the number of steps."""
-    shape = max(len(task.y) for task in tasks), len(tasks)
-    rows, y, C = (np.zeros(shape, dtype, order="F") for dtype in (int, float, float))
-    for k, task in enumerate(tasks):  # a short column ends in points with C = 0
-        own = slice(len(task.y))
-        rows[own, k], y[own, k], C[own, k] = task.rows, task.y, task.C
+def step_together(K: Array, problems: list[Any], max_iter: int) -> None:
+    """Take the pair steps of all these machines at once, until most are near their optimum."""
+    shape = len(problems), max(len(problem.y) for problem in problems)
+    rows, (beta, gradient, low, high) = np.zeros(shape, int), np.zeros((4, *shape))
+    for k, problem in enumerate(problems):  # a short row ends in points that cannot move
+        own = k, slice(len(problem.y))
+        rows[own], gradient[own] = problem.gram.rows, problem.y
+        low[own], high[own] = problem.low, problem.high
+        problem.beta, problem.gradient = beta[own], gradient[own]
 
-    def row(i: Array, machines: Array) -> Array:
-        return K.take((rows[i, machines] * len(K) + rows).T).T
+    def row(i: Array) -> Array:
+        return K.take(rows.take(i) * len(K) + rows)
 
-    beta, gradient = np.zeros_like(y), np.copy(y)
-    low, high = np.minimum(y * C, 0), np.maximum(y * C, 0)
     stepping = smo.pair_steps(beta, gradient, low, high, K.diagonal()[rows], row)
-    for steps, slopes in enumerate(stepping):
-        is_near = steps % 8 == 0 and np.mean(slopes.max(axis=0) > smo.TOLERANCES[0]) < 0.15
-        if is_near or steps == 100 + len(y) or steps == max_iter > 0:
+    for steps, slopes in enumerate(stepping, start=1):
+        is_near = steps % 8 == 0 and np.mean(slopes.max(axis=1) > 0.01) < 0.15
+        if is_near or steps in (100 + shape[1], max_iter):
             break
-    return beta, gradient, steps
+    for problem in problems:
+        problem.steps = steps
 
 
 def solve_one(
@@ -81,10 +87,10 @@ def solve_one(
         chosen |= margins < 1 + ROUGH / 2 + error * np.abs(rough.beta).sum()
         gram = Gram(kernel, X[chosen], 0.25 * megabytes, dense=True)
         fine = Dual(gram, y[chosen], C[chosen], rough.steps)
-        fine.move_to(rough.beta[chosen])
+        fine.move_to(rough.beta[chosen], np.arange(len(fine.y)))
         solution = smo.solve(fine, tol, max_iter)
 
-        rough.move_to(solution.alpha * fine.y, chosen)
+        rough.move_to(solution.alpha * fine.y, np.flatnonzero(chosen))
         margins = y * (y - rough.gradient + solution.b)
         if (margins[~chosen] > 1 + error * solution.alpha.sum()).all():
             margins[chosen] = solution.margins

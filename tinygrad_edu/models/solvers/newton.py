@@ -28,13 +28,16 @@ ROUGH = 0.01  # on large data, how nearly each round is minimised
 class Newton:
     """Solves SVMs on one matrix X, for any labels."""
 
-    def __init__(self, X: Array, exact: bool = False) -> None:
-        self.exact = exact or len(X) <= ALWAYS_EXACT  # whether to go on past `tol`
+    def __init__(self, X: Array) -> None:
+        self.exact = len(X) <= ALWAYS_EXACT  # whether to go on past `tol`
         # Moving the origin changes only b, and avoids the rounding error of an offset.
         self.centred, self.center = centred(X)
         X, self.lift = _narrow(self.centred)
         self.X, self.features, self.norms = X, Tensor(X), np.vecdot(X, X)
         self.scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+        # A step's direction need not be exact, and in float32 it takes half the time.
+        is_costly = not self.exact and X.shape[1] > 100 and 1e-9 < self.scales.max() < 1e9
+        self.rough = X.astype(np.float32) if is_costly else X
 
     def solve(self, y: Array, C: Array, tol: float, max_iter: int = 0) -> Solution:
         """Return the first solution good enough, or else the best that was reached."""
@@ -73,8 +76,10 @@ class Newton:
         for steps in range(1, min(max_steps, 50) + 1):  # noqa: B007
             pieces = _pieces(pull, C)
             grad_w, grad_b = self._gradient(y, w, b, pull.clip(0, C))
-            is_stiff = sigma * (self.norms @ (pieces == 1)) > 1e11  # badly conditioned
-            dw, db = _step(self.X.compress(pieces == 1, 0), sigma, grad_w, grad_b, is_stiff)
+            stiffness = sigma * (self.norms @ (pieces == 1))  # bounds the condition number
+            is_stiff = stiffness > 1e11
+            X = self.rough if stiffness < 1e6 else self.X
+            dw, db = _step(X.compress(pieces == 1, 0), sigma, grad_w, grad_b, is_stiff)
             rise = y * (self.X @ dw + db)
             t = _line_search(pull, C, sigma, rise, float(w @ dw), float(dw @ dw))
             w, b, pull = w + t * dw, b + t * db, pull - t * sigma * rise
@@ -106,7 +111,7 @@ def _step(
     count, width = R.shape
     if count == 0:
         return -grad_w, -grad_b / sigma
-    mean = np.full(count, 1 / count) @ R
+    mean = np.full(count, 1 / count, R.dtype) @ R
     R -= mean  # this takes the bias out of the system
     g = grad_w - grad_b * mean
     if is_stiff:  # forming RᵀR would round the identity away

@@ -16,63 +16,68 @@ from . import finish
 from .dual import Dual
 from .duality import ALWAYS_EXACT, Solution
 
-TOLERANCES = [0.01, *(10.0**-k for k in range(3, 14))]
 MOST_FREE = 768  # the most free points in a working set
-FAR = np.float64(1e100)  # beyond any gradient
+FAR = 1e100  # beyond any gradient
 
 
 def pair_steps(
     beta: Array, gradient: Array, low: Array, high: Array, diagonal: Array, row: Any
 ) -> Iterator[Array]:
-    """Take steps in place until the caller stops. Before each, yield the givers' slopes.
+    """Take steps in place until the caller stops. After each, yield the slopes that it saw.
 
-    The arrays are vectors, or have a column for each of several machines, which then all
-    step at once. `row(i)` returns K[i], and `row(i, machines)` such a column for each.
+    The arrays are vectors, and `row(i)` returns K[i]. Or they have a row for each of several
+    machines, which all step at once: then i is a column of positions in the flattened arrays.
     """
-    machines, halves = tuple(np.indices(beta.shape[1:])), diagonal / 2
+    halves, firsts = diagonal / 2, np.arange(0, beta.size, beta.shape[-1])[:, None]
 
-    def row_and_distances(*i: Any) -> tuple[Array, Array]:
+    def row_and_distances(i: Any) -> tuple[Array, Array]:
         """A pair's curvature is its squared distance in feature space, here halved."""
-        Ki, floor = row(*i), 1e-15 * abs(halves[i]) + 1e-100
-        return Ki, np.sqrt(np.maximum(halves - Ki + halves[i], floor))
+        Ki, own = row(i), at(halves, i)
+        return Ki, np.sqrt(np.maximum(halves - Ki + own, 1e-15 * abs(own) + 1e-100))
 
-    # For one machine, Python's min and max are faster, and the distances can be kept.
-    tools: Any = np.minimum, np.maximum, row_and_distances
-    least, most, look_up = tools if machines else (min, max, cache(row_and_distances))
+    def argmax_of_rows(values: Array) -> Array:
+        return firsts + values.argmax(axis=1, keepdims=True)
+
+    # For one machine, Python's own numbers are faster, and the distances can be kept.
+    for_one = np.ndarray.item, np.ndarray.argmax, min, max, cache(row_and_distances)
+    for_many = np.ndarray.take, argmax_of_rows, np.minimum, np.maximum, row_and_distances
+    tools: Any = for_one if beta.ndim == 1 else for_many
+    at, argmax, least, most, look_up = tools
     # Adding these takes a point that is at its bound out of the choice.
     full, empty = -FAR * (beta >= high), FAR * (beta <= low)
+    betas, fulls, empties = beta.ravel(), full.ravel(), empty.ravel()
     while True:
-        i = ((gradient + full).argmax(0), *machines)
-        slopes = gradient[i] - (gradient + empty)
-        yield slopes
+        i = argmax(gradient + full)
+        slopes = at(gradient, i) - (gradient + empty)
         # A step gains slope²/curvature, so the best partner has the largest slope/distance.
-        Ki, distances = look_up(*i)
-        j = ((slopes / distances).argmax(0), *machines)
-        room, stock = high[i] - beta[i], beta[j] - low[j]
-        amount = least(most(slopes[j], 0) / (2 * distances[j] ** 2), least(room, stock))
-        beta[i], beta[j] = least(beta[i] + amount, high[i]), most(beta[j] - amount, low[j])
-        full[j], empty[i] = 0, 0
-        full[i], empty[j] = -FAR * (amount == room), FAR * (amount == stock)
-        gradient -= amount * (Ki - row(*j))
+        Ki, distances = look_up(i)
+        j = argmax(slopes / distances)
+        room, stock = at(high, i) - at(beta, i), at(beta, j) - at(low, j)
+        amount = least(most(at(slopes, j), 0) / (2 * at(distances, j) ** 2), least(room, stock))
+        betas[i] = least(at(beta, i) + amount, at(high, i))
+        betas[j] = most(at(beta, j) - amount, at(low, j))
+        fulls[j], empties[i] = 0, 0
+        fulls[i], empties[j] = -FAR * (amount == room), FAR * (amount == stock)
+        gradient -= amount * (Ki - row(j))
+        yield slopes
 
 
 def solve(problem: Dual, tol: float, max_iter: int) -> Solution:
     """Take pair steps to ever finer tolerances, and try to finish exactly after each."""
     n = len(problem.y)
     max_iter = max_iter or problem.steps + 200_000 + 200 * n
-    patience = problem.steps + 500 + 2 * n
-    for tolerance in TOLERANCES:
-        while not ascend(problem, tolerance, min(patience, max_iter)):
-            if problem.steps >= max_iter:
-                return problem.certify()
-            # Pair steps are slow when K is nearly singular, but Newton's method is not.
-            if not finish.exactly(problem) and (solution := finish.on_features(problem, tol)):
-                return solution
+    # Pair steps are slow when K is nearly singular, but linear solves are not.
+    patience, tolerance = problem.steps + 100 + n // 3, 0.03
+    while tolerance > 1e-14:
+        is_met = ascend(problem, tolerance, min(patience, max_iter))
+        if (problem.steps >= max_iter and not is_met) or finish.exactly(problem):
+            break
+        if is_met and tolerance < 0.01 and n > ALWAYS_EXACT and problem.certify().gap <= tol:
+            break
+        if is_met:
+            tolerance = min(tolerance / 10, 1e-3)
+        else:
             patience = 2 * problem.steps
-        if finish.exactly(problem) or (tolerance <= 1e-3 and n > ALWAYS_EXACT):
-            solution = problem.certify()
-            if solution.gap <= tol:
-                return solution
     return problem.certify()
 
 
@@ -95,10 +100,10 @@ def ascend(problem: Dual, tolerance: float, max_steps: int) -> bool:
         beta, gradient = problem.beta[rows], problem.gradient[rows]
         low, high = problem.low[rows], problem.high[rows]
         for slopes in pair_steps(beta, gradient, low, high, gram.diagonal[rows], row):
-            if slopes[slopes.argmax()] <= goal or problem.steps >= last:
-                break
             problem.steps += 1
-        problem.move_to(beta, rows)
+            if problem.steps >= last or (problem.steps % 4 == 0 and slopes.max() <= goal):
+                break
+        problem.move_to(beta, np.arange(len(problem.y))[rows])
 
 
 def _working_set(receivers: Array, givers: Array, steps: int) -> Array:
