@@ -262,6 +262,15 @@ def test_callers_on_several_threads_keep_their_results(on_threads):
         assert_alike(list(pool.map(compiled, inputs)), list(map(function, inputs)), 1e-12)
 
 
+def test_a_second_caller_does_not_wait_or_repeat_draws():
+    rng = np.random.default_rng(0)
+    draw = te.jit(lambda: np.tanh(rng.normal(size=20_000)).sum(), "numba")
+    draw()
+    with ThreadPoolExecutor(3) as pool:
+        sums = list(pool.map(lambda _: draw(), range(150)))
+    assert len(set(sums)) == 150
+
+
 def test_a_loop_over_time_compiles_each_kernel_once():
     def kernels_for(steps):
         def function(x):

@@ -1,14 +1,14 @@
 """Make a program shorter without changing its results."""
 
 import operator
-from collections import defaultdict
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.ops import QUOTIENT, TIMES
-from ..ops.indexing import add_at, replace_at
+from ..ops.indexing import add_at
 from ..tensor.nests import substitute
 from ..tensor.stand_in import Method
 from ..tensor.values import Array, is_basic
@@ -22,21 +22,24 @@ def optimize(program: Program) -> None:
     """Simplify each step, do repeated work once, and drop what nothing uses."""
     replaced: dict[Var, Var] = {}
     known: dict[Any, Var] = {}
-    makers: dict[Var, Instruction] = {}
-    current: Any = lambda nest: substitute(Var, lambda var: replaced.get(var, var), nest)
+    steps = []
+
+    def current(nest: Any) -> Any:
+        return substitute(Var, lambda var: replaced.get(var, var), nest)
+
     for step in program.steps:
         args, options, views = current((step.args, step.options, step.views))
-        step = simplified(replace(step, args=args, options=options, views=views), makers)
+        step = simplified(replace(step, args=args, options=options, views=views))
         key = step.function, repr(substitute(object, fingerprint, (step.args, step.options)))
         same = unchanged_input(step) or known.setdefault(key, step.out)
         if same is step.out or step.is_random:
-            makers[step.out] = step
+            steps.append(step)
         else:
             replaced[step.out] = same
             same.name = same.name or step.out.name
-    program.steps, program.outputs = list(makers.values()), current(program.outputs)
+    program.steps, program.outputs = steps, current(program.outputs)
     drop_dead_work(program)
-    update_in_place(program)
+    add_in_place(program)
     drop_dead_work(program)
 
 
@@ -66,13 +69,13 @@ def is_ordinary(arg: Any) -> bool:
     return value is not None and bool(np.all(np.isfinite(value) & (value != 0)))
 
 
-def simplified(step: Instruction, makers: dict[Var, Instruction]) -> Instruction:
+def simplified(step: Instruction) -> Instruction:
     """A cheaper step in the place of an elementwise one."""
     function, args = step.function, list(step.args)
     if not step.is_elementwise or function is operator.pow:
         return step
     for i, arg in enumerate(step.args):
-        args[i] = unstretched(arg, makers)
+        args[i] = unstretched(arg)
         if args[i] is not arg and np.broadcast_shapes(*map(np.shape, args)) != step.out.shape:
             args[i] = arg
     if function is TIMES.forward and any(map(is_ordinary, args)):
@@ -82,20 +85,16 @@ def simplified(step: Instruction, makers: dict[Var, Instruction]) -> Instruction
     return replace(step, function=function, args=tuple(args))
 
 
-def unstretched(arg: Any, makers: dict[Var, Instruction]) -> Any:
-    """What broadcasts to `arg`: the one number of a uniform constant, or a smaller array."""
-    if not isinstance(arg, Var):
-        return arg
-    if arg.constant is not None and arg.size:
-        first = arg.constant.flat[0]
-        if arg.constant.tobytes() == first.tobytes() * arg.size:
-            return first
-    maker = makers.get(arg)
-    if maker and maker.function in (np.broadcast_to, np.array) and not maker.check:
-        source = maker.args[0]
-        if isinstance(source, Var) and source.is_numpy and source.dtype == arg.dtype:
-            return source
-    return arg
+def unstretched(arg: Any) -> Any:
+    """The one number of a constant whose elements are all the same; otherwise `arg`."""
+    return arg.constant.flat[0] if isinstance(arg, Var) and is_uniform(arg.constant) else arg
+
+
+def is_uniform(array: Array) -> bool:
+    """Whether `array` has elements, and all have the same bits."""
+    if array is None or not array.size:
+        return False
+    return bool(array.tobytes() == array.flat[0].tobytes() * array.size)
 
 
 def unchanged_input(step: Instruction) -> Var | None:
@@ -109,54 +108,25 @@ def unchanged_input(step: Instruction) -> Var | None:
     return step.inputs[0] if is_same else None
 
 
-def update(array: Array, index: Any, value: Array, adds: bool) -> None:
-    """The step `array[index] += value`, or `= value`. Its result is `array` itself."""
+def add_to(array: Array, index: Any, value: Array) -> None:
+    """The step `array[index] += value`. Its result is `array` itself."""
 
 
-def update_in_place(program: Program) -> None:
-    """Let a loop over the slices of an array write to one array, and not make one per turn."""
+def add_in_place(program: Program) -> None:
+    """Add the gradients of an array's slices to one array, and do not make one for each."""
     makers = {step.out: step for step in program.steps}
-    becomes = {step.out: [step] for step in program.steps}
-    readers: dict[Var, list[Any]] = defaultdict(list, {var: [None] for var in program.outputs})
+    uses = Counter(var for step in program.steps for var in step.inputs)
+    uses.update(program.outputs)
     for step in program.steps:
-        for var in step.inputs:
-            readers[var].append(step)
-
-    def take_over(var: Var, step: Instruction) -> bool:
-        """Whether `step` may write to `var`. The slices of `var` are then copied beforehand."""
-        views = [s for s in readers[var] if s and s.views and s.inputs == [var]]
-        slices = [s for s in views if s.function is operator.getitem and var.size >= LARGE]
-        if var not in makers or makers[var].views or len(readers[var]) > 1 + len(slices):
-            return False
-        for reader in slices:
-            view, becomes[reader.out] = like(reader.out), []
-            becomes[var] += [replace(reader, out=view), copying(view, reader.out, reader.label)]
-        return True
-
-    for step in (step for step in program.steps if step.out.shape):
-        if step.function is replace_at and step.args[0].is_like(step.out):
-            whole, value = step.args
-            if not take_over(whole, step):
-                becomes[step.out].insert(0, copying(whole, whole := like(whole), step.label))
-            args = whole, step.options["index"], value, False
-            becomes[step.out][-1] = Instruction(update, args, {}, step.out, step.label)
-        elif step.function is np.add and len(step.inputs) == 2 and not step.options:
+        if step.function is np.add and step.out.shape and len(step.inputs) == 2:
             total, part = step.inputs  # the sweep adds each new gradient on the right
             maker = makers.get(part, step)
             is_slice = maker.function is add_at and is_basic(maker.options["index"])
-            if is_slice and part.is_like(total) and take_over(total, step):
-                args = total, maker.options["index"], maker.args[0], True
-                becomes[step.out] = [Instruction(update, args, {}, step.out, step.label)]
-    program.steps = [step for steps in becomes.values() for step in steps]
-
-
-def like(var: Var) -> Var:
-    """A new Var for an array with the shape and the dtype of `var`."""
-    return Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
-
-
-def copying(var: Var, out: Var, label: str) -> Instruction:
-    return Instruction(np.array, (var,), {}, out, label)
+            is_spare = total in makers and not makers[total].views and uses[total] == 1
+            if is_slice and is_spare and part.is_like(total) and not step.options:
+                args = total, maker.options["index"], maker.args[0]
+                makers[step.out] = replace(step, function=add_to, args=args)
+    program.steps = list(makers.values())
 
 
 def give_own_memory(program: Program, writable: list[bool]) -> None:
@@ -169,6 +139,8 @@ def give_own_memory(program: Program, writable: list[bool]) -> None:
         var = program.outputs[i]
         is_shared = var.constant is not None or var in taken or roots(var) != {var}
         if var.kind is np.ndarray and (roots(var) & inputs or (writable[i] and is_shared)):
-            program.outputs[i] = like(var)
-            program.steps.append(copying(var, program.outputs[i], "Copies for the caller"))
+            copy = program.outputs[i] = Var(np.broadcast_to(var.dtype.type(0), var.shape))
+            program.steps.append(
+                Instruction(np.array, (var,), {}, copy, "Copies for the caller")
+            )
         taken |= roots(program.outputs[i])

@@ -14,9 +14,9 @@ from .capture.copier import Copier
 from .capture.script import VARIABLES
 from .passes import give_own_memory, optimize
 from .to_numpy.source import Source
-from .trace.program import QUIET, Untraceable
+from .trace.program import QUIET
 from .trace.recording import Trace
-from .trace.tracer import Tracer, active, refuse
+from .trace.tracer import Tracer, Untraceable, active, refuse
 
 
 class Variant:
@@ -30,9 +30,7 @@ class Variant:
         copier, self.backend = Copier(trace, numbers), backend
         try:  # in a context of its own, which nothing has to restore afterwards
             contextvars.copy_context().run(self.trace, copier, function, args, keywords)
-        except Untraceable as refusal:
-            trace.refusal = trace.refusal or str(refusal)
-        except Exception as error:
+        except (Untraceable, Exception) as error:
             trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
         self.refusal = trace.refusal
         lazy = [*copier.scopes.values(), *copier.records.values()]

@@ -15,9 +15,8 @@ from ...tensor.writes import Alias
 from ..to_numpy.spelling import identifier
 from ..trace.program import Var
 from ..trace.tracer import Tracer, refuse
-from .contract import is_plain_class, is_pure, is_value
+from .contract import CUT, NO_GRAPH, is_plain_class, is_pure, is_value
 from .copier import Copier, contents
-from .lazy import CUT, NO_GRAPH
 from .script import VARIABLES
 
 LOCKED = Alias(FOUND)  # the origin of a tensor that refuses writes

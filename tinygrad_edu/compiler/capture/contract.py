@@ -4,6 +4,7 @@ import site
 import sys
 import warnings
 from abc import ABC, ABCMeta
+from collections.abc import Callable
 from functools import partial, reduce
 from importlib import import_module
 from types import CodeType, EllipsisType, FunctionType, NoneType, SimpleNamespace, UnionType
@@ -11,12 +12,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...core.node import next_number
+from ...core.node import Node, next_number
 from ...core.op import Op
 from ...ops.registry import OPS
 from ...tensor.data import Data
 from ...tensor.tensor import Tensor
-from ..trace.tracer import Tracer, record, refuse
+from ..trace.tracer import Tracer, active, record, refuse
 
 # These parts run as they are. The rest of the library is copied, as the user's code is.
 ENGINE = ("core", "tensor", "ops", "transforms", "nn.records")
@@ -36,6 +37,50 @@ def foreign(what: str, kind: type | None = None) -> Any:
     read = lambda _, name: kind if kind and name == "__class__" else used()
     methods = dict.fromkeys(USES, used) | {"__getattribute__": read}
     return object.__new__(type("Foreign", (), methods))
+
+
+class Lazy(dict[str, Any]):
+    """A dict that starts with the items `given`, and asks `load` for the others.
+
+    So only those globals and fields that the function reads are copied, and need a guard.
+    """
+
+    def __init__(self, load: Callable[[str], Any], given: dict[str, Any]) -> None:
+        super().__init__(given)
+        self.load, self.loaded = load, given
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = self.loaded[name] = self.load(name)
+        return self[name]
+
+
+def proxy(kind: type, fields: Lazy) -> Any:
+    """An object that acts as a `kind`, with `fields` as its attributes."""
+
+    def read(self: Any, name: str) -> Any:
+        if isinstance(method := getattr(kind, name, None), FunctionType | property):
+            return method.__get__(self)
+        try:
+            return kind if name == "__class__" else fields[name]
+        except KeyError:
+            refuse(f"looks for .{name} in a {kind.__name__}")
+
+    return type("Proxy", (), {"__getattribute__": read, "__setattr__": fields.__setitem__})()
+
+
+def no_graph(*args: Any) -> None:
+    if active.get(None):
+        refuse("calls backward() through a tensor that was computed before the call")
+    raise RuntimeError(
+        "This tensor came from a te.jit function that has called backward() already, and such "
+        "a step keeps no graph. Do all the differentiating inside it, or all of it outside."
+    )
+
+
+# These fields of a node take the place of the graph behind it.
+NO_GRAPH = Node(np.float64(0), tracked=True, name="(te.jit keeps no graph after backward())")
+CUT: dict[str, Any] = {"op": Op("jit", no_graph, no_graph), "inputs": (NO_GRAPH,), "marks": ()}
+CUT |= {"values": (NO_GRAPH.value,), "constants": {}, "work": None}
 
 
 def ask(question: Any, thing: Any, *more: Any) -> Any:

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ...tensor.tensor import Tensor
+from ...core.node import Node
+from ...tensor.tensor import Tensor, View
 from ..trace.program import Var
 from ..trace.recording import Trace
 from ..trace.tracer import Tracer, refuse
 from . import contract
-from .contract import OURS, author, foreign, is_plain_class, is_pure, is_value
-from .lazy import Lazy, copy_tensor, proxy
+from .contract import CUT, OURS, Lazy, author, foreign, is_plain_class, is_pure, is_value, proxy
 from .script import Script, is_same
 
 MOST_GUARDS = 100_000
@@ -111,7 +111,7 @@ class Copier(Script):
         if is_value(real):
             return self.input(real, code, path)
         if issubclass(kind, Tensor):
-            return copy_tensor(self, real, code, path)
+            return self.tensor(real, code, path)
         if kind is tuple:
             return tuple(self.items(real, code, path))
         self.alike[kind].append(code)
@@ -133,6 +133,35 @@ class Copier(Script):
         twin = self.know(kind.__new__(self.fixed(kind, kind.__name__)), code, real)
         self.changing += tuple(f"{path}.{name}" for name in getattr(kind, "jit_inputs", ()))
         return self.attributes(twin, real, code, path)
+
+    def tensor(self, real: Tensor, code: str, path: str) -> Any:
+        """A tensor whose value is an input of the program. Its graph is left behind."""
+        node, name = real.node, real.name or path
+        self.numbers[f"{name}.grad"] = None  # a gradient that is one number changes too
+
+        def record(real: Any, code: str, given: dict[str, Any]) -> Any:
+            load = lambda key: self.copy(getattr(real, key), f"{code}.{key}", f"{name}.{key}")
+            self.records[code] = Lazy(load, given)
+            return self.know(twin := proxy(type(real), self.records[code]), code, twin)
+
+        at = self.read(f"{code}.node", path)
+        value = self.input(np.asarray(node.value)[()], self.read(f"{at}.value", path), name)
+        given = CUT | {"value": value, "number": node.number, "total": None}
+        if node.op is None:
+            given |= {"op": None, "inputs": (), "values": ()}
+        if node.total is None:
+            self.require(f"{at}.total is None and ({at}.op is None) is {not node.op}", path)
+            self.alike[Tensor].append(code)
+        else:
+            ledger = self.read(f"{at}.total", path)
+            self.require(f"{ledger}.moved <= {at}.number", f"an old value of {path}")
+            given["total"] = record(node.total, ledger, {"moved": -1})
+            self.alike[Node].append(ledger)  # the same leaf in two places needs another program
+
+        twin = object.__new__(Tensor if type(real) is View else type(real))
+        twin.node, twin.origin, twin.memory = record(node, at, given), None, None
+        self.tensors.append((twin, twin.node, code, type(real)))
+        return self.know(twin, code, real)
 
     def items(self, real: Any, code: str, path: str) -> list[Any]:
         places = self.unpack(code, len(real), path)

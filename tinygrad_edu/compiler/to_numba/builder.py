@@ -32,14 +32,11 @@ TINY_PRODUCT = 256  # up to this many multiplications, a plain loop is the faste
 class Builder(Schedule):
     """Writes kernels, and adds their calls to the turn."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.sources: dict[str, None] = {}
-
     def loop(self, out: Any, value: Any, order: Any) -> None:
         """Run a `Nest`."""
         nest = Nest(out, value, order)
-        self.sources[source := nest.source()] = None
+        source = nest.source()
+        self.sources[source] = None
         self.add(kernel_from(source), nest.calls(), nest.cost)
 
     def write(self, out: Any, value: Any, adds: bool = False) -> Any:
@@ -121,8 +118,6 @@ class Builder(Schedule):
             return as_strided(view, [sizes[c] for c in letters], strides)
 
         x, y = spread(self.stored(a), left), spread(self.stored(b), right)
-        if math.prod(sizes[c] for c in summed) == 1:  # an outer product
-            return self.stored(self.map(np.multiply, x, y)).reshape([sizes[c] for c in result])
         has_rows = any(n > 1 and not s for n, s in zip(y.shape, y.strides, strict=True))
         if x.size <= TINY_PRODUCT or not has_rows or x.strides[-1] or not y.strides[-1]:
             inner = tuple(map(letters.index, summed))
@@ -169,4 +164,9 @@ class Builder(Schedule):
     def add_at(self, g: Any, index: Any, shape: Any) -> Any:
         whole = self.write(self.empty(shape, g.dtype), 0)
         self.write(self.pick(whole, index), g, adds=True)
+        return whole
+
+    def replace_at(self, x: Any, value: Any, index: Any) -> Any:
+        whole = self.copy(x)
+        self.write(self.pick(whole, index), value)
         return whole

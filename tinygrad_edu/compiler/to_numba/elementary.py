@@ -19,7 +19,7 @@ def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
     """The functions for the dtype `real`, whose bits fit `integer`. exp has `terms` terms."""
     info = np.finfo(real)
     digits, bias = info.nmant, info.maxexp - 1
-    zero, one, two, flat, inf = map(real, (0, 1, 2, 20, np.inf))
+    zero, one, two, flat = map(real, (0, 1, 2, 20))
     # log(2) in two parts. The first has so few digits that its multiples are exact.
     ln2_high, ln2_low = real(0.693145751953125), real(1.4286068203094173e-06)
     log2_e, rounder = real(1 / math.log(2)), real(1.5 * 2**digits)
@@ -54,17 +54,7 @@ def functions(real: Any, integer: Any, terms: int) -> dict[str, Any]:
         grown = two_to(n) * q + (two_to(n) - one)  # exp(2 |x|) - 1
         return math.copysign(grown / (grown + two), x)
 
-    @inlined  # type: ignore[untyped-decorator]
-    def times(a: Any, b: Any) -> Any:
-        """`a * b`, where zero times anything is zero."""
-        return select((a * b != a * b) & ((a == zero) | (b == zero)), zero, a * b)
-
-    @inlined  # type: ignore[untyped-decorator]
-    def quotient(a: Any, b: Any) -> Any:
-        """`times(a, 1 / b)`, as in `core.ops`."""
-        return select((a == zero) | ((abs(b) == inf) & (a == a)), zero, a / b)
-
-    return {f"{f.__name__}{info.bits}": f for f in (exp, tanh, times, quotient)}
+    return {f"{f.__name__}{info.bits}": f for f in (exp, tanh)}
 
 
 FUNCTIONS = functions(np.float32, np.int32, 7) | functions(np.float64, np.int64, 13)

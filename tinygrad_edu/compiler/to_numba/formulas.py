@@ -17,6 +17,10 @@ View = np.ndarray
 
 COMPUTED = tuple(map(np.dtype, (bool, np.int64, np.float32, np.float64)))
 
+# Where the rule "zero times anything is zero" of `core.ops` replaces the result.
+ZERO_PRODUCT = "({0} * {1} != {0} * {1}) & (({0} == 0) | ({1} == 0))"
+ZERO_QUOTIENT = "({0} == 0) | ((abs({1}) == np.inf) & ({0} == {0}))"
+
 # One element of each elementwise function, with the kinds of dtype for which that is right.
 FORMULAS: dict[Any, tuple[str, str]] = {
     np.add: ("{0} + {1}", "fi"),
@@ -39,8 +43,8 @@ FORMULAS: dict[Any, tuple[str, str]] = {
     operator.pow: ("{0} ** {1}", "f"),
     np.exp: ("exp{bits}({0})", "f"),  # {bits} is the dtype's width; see `elementary`
     np.tanh: ("tanh{bits}({0})", "f"),
-    TIMES.forward: ("times{bits}({0}, {1})", "f"),
-    QUOTIENT.forward: ("quotient{bits}({0}, {1})", "f"),
+    TIMES.forward: (f"select({ZERO_PRODUCT}, np.float{{bits}}(0), {{0}} * {{1}})", "f"),
+    QUOTIENT.forward: (f"select({ZERO_QUOTIENT}, np.float{{bits}}(0), {{0}} / {{1}})", "f"),
     **dict.fromkeys([np.bitwise_and, np.logical_and], ("{0} & {1}", "b")),
     **dict.fromkeys([np.bitwise_or, np.logical_or], ("{0} | {1}", "b")),
     **dict.fromkeys([np.invert, np.logical_not], ("not {0}", "b")),

@@ -49,9 +49,11 @@ class Schedule:
     """
 
     def __init__(self) -> None:
-        self.free: dict[int, list[Any]] = defaultdict(list)  # blocks, by their size in bytes
+        self.blocks: dict[int, Any] = {}  # by the id of a weak reference to their latest user
+        self.free: dict[int, list[Any]] = defaultdict(list)  # dead references, by block size
         self.outside: dict[int, tuple[Var, View]] = {}  # for arrays that each call brings
         self.offsets = cache(offsets)
+        self.sources: dict[str, None] = {}  # of the kernels, each once
         self.calls: list[list[int]] = []
         self.arrays: dict[Var, int] = {}  # those from outside that the calls use
         self.cost = 0  # of the calls that threads can share
@@ -59,10 +61,12 @@ class Schedule:
     def empty(self, shape: Any, dtype: Any, order: Any = ()) -> View:
         """A view with its axes in `order`. Once no view of it is left, its block is free."""
         size, order = math.prod(shape), order or range(len(shape))
-        pool = self.free[size * dtype.itemsize]
-        block = pool.pop() if pool else np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
+        length = size * dtype.itemsize + ALIGNMENT
+        pool = self.free[length]
+        block = self.blocks[id(pool.pop())][0] if pool else np.empty(length, np.uint8)
         flat = np.frombuffer(block.data, dtype, size, -block.ctypes.data % ALIGNMENT)
-        weakref.finalize(flat, pool.append, block)
+        user = weakref.ref(flat, pool.append)  # unlike `finalize`, it cannot swallow a Ctrl-C
+        self.blocks[id(user)] = block, user
         return flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
     def add(self, kernel: Any, calls: list[list[Any]], cost: int) -> None:

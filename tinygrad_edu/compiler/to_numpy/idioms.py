@@ -2,7 +2,6 @@
 
 import operator
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from ...core.ops import TIMES
 from ...ops import tuning
 from ...ops.tuning import WHOLE_POWERS
 from ...tensor.stand_in import Method
-from ..passes import LARGE, like
+from ..passes import LARGE
 from ..trace.program import ASTYPE, Instruction, Var
 
 ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.maximum, np.greater, np.where}
@@ -39,8 +38,10 @@ class Idioms:
     def tuned(self, step: Instruction, x: Var) -> Instruction:
         """On large arrays, these are the tuned functions that the ops call too."""
         function, args, options = step.function, step.args, step.options
-        calling: Callable[..., Instruction]
-        calling = lambda f, *args: replace(step, function=f, args=args, options={})
+
+        def calling(function: Any, *args: Any) -> Instruction:
+            return replace(step, function=function, args=args, options={})
+
         if function is TIMES.forward and 1 < step.out.size <= tuning.SMALL and step.inputs[1:]:
             for factor, other in (args, args[::-1]):  # a choice need not look for NaN
                 mask = self.before_cast.get(factor, factor)
@@ -50,26 +51,22 @@ class Idioms:
             return calling(tuning.power, *args)
         if function is np.matmul and not options and len(x.shape) > 2 == len(args[1].shape):
             return calling(tuning.product, *args)
-        if function is np.maximum and x.size > LARGE and not options and repr(args[1]) == "0":
-            return calling(tuning.rectify, x)
         if function is np.isfinite and x.kind is not np.ndarray:  # a ufunc is slow on a scalar
-            self.steps.append(replace(calling(np.absolute, x), out=(size := like(x))))
+            self.steps.append(
+                replace(calling(np.absolute, x), out=(size := Var(x.dtype.type(0))))
+            )
             return calling(np.less, size, np.inf)
-        # NumPy reduces row by row, which is slow when there are many short rows.
-        is_tall, axis = len(x.shape) == 2 and 32 <= x.shape[0] <= 4096, options.get("axis")
-        is_short = axis in (-1, len(x.shape) - 1) and x.shape and x.shape[-1] <= tuning.SHORT
         if function == Method("sum") and {"axis"} <= options.keys() <= {"axis", "keepdims"}:
-            ones: Any = lambda *shape: self.constant(np.ones(shape, x.dtype), "ONES")
-            if is_tall and is_short:
-                return calling(np.matmul, x, ones(x.shape[1], *step.out.shape[1:]))
+            # NumPy sums row by row, which is slow when there are many short rows.
+            is_tall, axis = len(x.shape) == 2 and 32 <= x.shape[0] <= 4096, options["axis"]
+            if is_tall and axis in (-1, 1) and x.shape[1] <= tuning.SHORT:
+                ones = np.ones((x.shape[1], *step.out.shape[1:]), x.dtype)
+                return calling(np.matmul, x, self.constant(ones, "ONES"))
             if is_tall and axis == 0:
-                return calling(np.matmul, ones(*step.out.shape[:-1], x.shape[0]), x)
+                ones = np.ones((*step.out.shape[:-1], x.shape[0]), x.dtype)
+                return calling(np.matmul, self.constant(ones, "ONES"), x)
             if x.size >= LARGE:
                 return calling(tuning.total, x, axis, "keepdims" in options)
-        if function == Method("max") and is_short and (is_tall or x.size >= LARGE):
-            by_columns = Instruction(np.asfortranarray, (x,), {}, like(x), step.label, (x,))
-            self.steps.append(by_columns)
-            return replace(step, args=(by_columns.out,))
         return step
 
     def array(self, arg: Any, dtype: Any, step: Instruction) -> Any:

@@ -1,23 +1,28 @@
-"""How one step is written in Python: its names, its literals and its expression."""
+"""How one step is written in Python: its names, its literals and its expression.
+
+The library's own functions are written out too, so that a program needs NumPy alone.
+"""
 
 import ast
 import builtins
+import inspect
 import keyword
 import operator
 import re
 import sys
 import unicodedata
 from collections import Counter
-from functools import partial
+from functools import cache, partial
+from importlib.util import resolve_name
 from typing import Any
 
 import numpy as np
 
 from ...expressions import OPERATORS, call, nested, operation, subscript
 from ...tensor.stand_in import Method
+from ..passes import is_uniform
 from ..trace.program import Instruction, Var
 from ..trace.tracer import refuse
-from .helpers import definitions
 
 SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 LIBRARIES = ("math", "operator", "scipy.special")  # whose functions a program may call
@@ -137,10 +142,10 @@ def literal(thing: Any) -> str:
     if isinstance(thing, np.generic) and thing.dtype.kind in "fiub" and thing.itemsize <= 8:
         return f"{literal(thing.dtype)}({literal(shortest(thing))})"
     if isinstance(thing, np.ndarray):
-        is_uniform = thing.size > 1 and thing.tobytes() == thing.flat[0].tobytes() * thing.size
-        text = (
-            f"full({thing.shape}, {thing.item(0)}" if is_uniform else f"array({thing.tolist()}"
-        )
+        if thing.size > 1 and is_uniform(thing):
+            text = f"full({thing.shape}, {thing.item(0)}"
+        else:
+            text = f"array({thing.tolist()}"
         return f"np.{with_np(text)}, {literal(thing.dtype)})"
     if callable(thing) and (name := public_name(thing)):
         return name
@@ -151,3 +156,40 @@ def shortest(x: Any) -> Any:
     """The Python number with the fewest digits that rounds to the NumPy scalar `x`."""
     is_short = x.dtype.kind == "f" and x.dtype.type(float(str(x))) == x
     return float(str(x)) if is_short else x.item()
+
+
+@cache
+def definitions(module: str, name: str) -> dict[str, str]:
+    """The source that defines a global of `module`, and each global that it uses, by name."""
+    for node in statements(module):
+        match node:
+            case ast.Import([ast.alias(imported, None)]) if imported == name:
+                return {name: f"import {name}"}
+            case ast.ImportFrom(origin, names, level) if name in [x.name for x in names]:
+                if not level:
+                    return {name: f"from {origin} import {name}"}
+                package = module.rpartition(".")[0]
+                return definitions(resolve_name(f"{'.' * level}{origin}", package), name)
+            case ast.FunctionDef(defined) | ast.Assign([ast.Name(defined)]) if defined == name:
+                words = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
+                own = {x.id for x in words if isinstance(x.ctx, ast.Store)}
+                own |= {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
+                found = {}
+                for used in sorted({x.id for x in words} - own - {name}):
+                    found.update(definitions(module, used))
+                return {**found, name: ast.unparse(node)}
+    return {}  # a builtin, or np
+
+
+@cache
+def statements(module: str) -> list[ast.stmt]:
+    """The module without annotations and decorators, which need more imports."""
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.decorator_list, node.returns = [], None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            node.__class__, node.targets = ast.Assign, [node.target]  # type: ignore
+    return tree.body

@@ -5,14 +5,15 @@ import operator
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ...core.ops import QUOTIENT, TIMES
+from ...ops.indexing import add_at, last_writes, replace_at
 from ...tensor.nests import find
-from ...tensor.stand_in import Method
+from ...tensor.stand_in import Method, interceptable
 from ...tensor.values import Array
 
 # A rule may meet 0 * inf on purpose, so programs run with NumPy's warnings off. NumPy keeps
@@ -20,6 +21,7 @@ from ...tensor.values import Array
 QUIET = Context()
 QUIET.run(np.seterr, all="ignore")
 
+PYTHON_NUMBERS = (bool, int, float)
 ASTYPE = Method("astype")
 REDUCTIONS = {
     Method("sum"): np.add,
@@ -31,11 +33,21 @@ REDUCTIONS = {
 }
 
 
-class Untraceable(BaseException):
-    """The function does something that a program cannot repeat. The message says what.
+def named(names: str) -> set[Any]:
+    """NumPy's functions and the methods of arrays that have these names."""
+    return {kind(name) for name in names.split() for kind in (partial(getattr, np), Method)}
 
-    It is no `Exception`, so that the function's own `except Exception` lets it through.
-    """
+
+# Whether these give a view depends on how their input lies in memory.
+MAY_VIEW = named("reshape ravel broadcast_to ascontiguousarray")
+# With these, the shapes of the inputs decide that of the result.
+ALWAYS_FIXED = {ASTYPE, Method("item"), len, replace_at, add_at}
+# With these too, unless an axis or a shape is itself computed.
+FIXED = {round, *REDUCTIONS, np.lib.stride_tricks.sliding_window_view} | named(
+    "reshape ravel transpose broadcast_to expand_dims squeeze moveaxis swapaxes flip roll "
+    "array concatenate stack take take_along_axis einsum dot clip sort argsort "
+    "argmax argmin count_nonzero cumsum cumprod mean var std"
+)
 
 
 class Var:
@@ -47,7 +59,7 @@ class Var:
         self.shape: tuple[int, ...] = example.shape if self.is_numpy else ()
         self.size = math.prod(self.shape)
         self.dtype: Any = example.dtype if self.is_numpy else None
-        self.order = "F" if self.kind is np.ndarray and example.flags.fnc else "C"
+        self.order: Any = "F" if self.kind is np.ndarray and example.flags.fnc else "C"
         self.constant: Array = example if constant else None
         self.name = name  # what the user calls it, if anything
         self.label = ""  # the layer or the line that computed it
@@ -91,6 +103,35 @@ class Instruction:
         """Whether it must run even if nothing uses its result: it may raise, or it draws."""
         is_indexed = self.function is operator.getitem and len(self.inputs) > 1
         return self.check is not None or is_indexed or not self.out.is_numpy or self.is_random
+
+    @property
+    def has_fixed_shape(self) -> bool:
+        """Whether the result has the same type and shape whatever the values of the inputs."""
+        function, args = self.function, self.args
+        changing = [var for var in self.inputs if var.constant is None]
+        if self.is_elementwise or isinstance(function, np.ufunc) or function in ALWAYS_FIXED:
+            return True
+        if function is operator.pow:  # in Python, (-1) ** 0.5 is complex and 2 ** -1 is a float
+            return type(args[0]) is float and args[0] > 0
+        if all(var.kind in PYTHON_NUMBERS for var in changing):
+            return not self.out.shape
+        if self.is_random:
+            return len(changing) == 1
+        if not all(var.is_numpy or var.kind is float for var in changing):
+            return False  # a Python integer may be an axis or a length
+        if (
+            function is operator.getitem
+        ):  # a mask or a computed slice picks any number of elements
+            masks = [var for var in find(Var, args[1]) if var.dtype == bool and var in changing]
+            parts = args[1] if isinstance(args[1], tuple) else (args[1],)
+            return not masks and not find(
+                Var, [part for part in parts if isinstance(part, slice)]
+            )
+        scalars = [var for var in self.inputs[1:] if var.is_numpy and not var.shape]
+        if any(var.constant is None and var.dtype.kind != "f" for var in scalars):
+            return function is np.array  # so may one of NumPy's
+        is_ours = getattr(function, "__code__", None) is interceptable(len).__code__
+        return function in FIXED or (is_ours and function is not last_writes)
 
 
 @dataclass

@@ -1,20 +1,23 @@
 """The recording of one call: tracers report their steps here."""
 
 import operator
+from collections import Counter
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from ...ops.indexing import replace_at
 from ...tensor.nests import find, substitute
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, read_only, to_array
-from .forms import MAY_VIEW, has_fixed_shape
+from ...tensor.versions import LARGE
 from .labels import Labels
-from .program import QUIET, Instruction, Program, Var, expect
-from .tracer import PYTHON_NUMBERS, Tracer, refuse, values_of
+from .program import MAY_VIEW, PYTHON_NUMBERS, QUIET, Instruction, Program, Var, expect
+from .tracer import Tracer, refuse, values_of
 
 MOST_STEPS = 50_000
+MOST_WRITES = 32  # to large arrays of one shape; in a program, each write copies its array
 (ERROR_STATE,) = QUIET  # the context variable in which NumPy keeps its `errstate`
 
 
@@ -30,6 +33,7 @@ class Trace:
     def __init__(self, name: str) -> None:
         self.program = Program(name)
         self.labels = Labels()
+        self.writes = Counter[Any]()
         self.refusal: str | None = None  # stays set even if the function catches the error
 
     def input(self, value: Any, name: str) -> Tracer:
@@ -62,7 +66,7 @@ class Trace:
         step = Instruction(function, args, options, Var(result))
         sources = tracers[:1] if function in MAY_VIEW else viewed  # also of a scalar
         step.views = tuple(tracer.symbol for tracer in sources)
-        if not has_fixed_shape(step):
+        if not step.has_fixed_shape:
             step.check = f"a shape in {self.labels.place()}"
         self.add(step)
         out = Tracer(step.out, result, *viewed[:1])
@@ -98,6 +102,10 @@ class Trace:
         """Append `step`, with a note of where it came from."""
         if len(self.program.steps) == MOST_STEPS:
             refuse(f"takes more than {MOST_STEPS:,} steps; use arrays in place of loops")
+        if step.function is replace_at and step.out.size >= LARGE:
+            self.writes[step.out.shape] += 1
+            if self.writes[step.out.shape] > MOST_WRITES:
+                refuse("writes to a large array in a loop; collect a list, and np.stack it")
         step.label = step.out.label = self.labels.label()
         self.program.steps.append(step)
 

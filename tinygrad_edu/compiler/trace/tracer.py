@@ -10,19 +10,18 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ...expressions import OPERATORS
-from ...ops.indexing import replace_at
+from ...ops.indexing import pick, replace_at
 from ...tensor.nests import substitute
 from ...tensor.stand_in import Method, StandIn
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, is_basic, read_only
-from .program import ASTYPE, Untraceable, Var
-
-PYTHON_NUMBERS = (bool, int, float)
+from .program import ASTYPE, PYTHON_NUMBERS, REDUCTIONS, Var, named
 
 active: ContextVar[Any] = ContextVar("active")  # the `Trace` that tracers report to
 
-# A NumPy function or a Method -> how to record it in simpler steps. `forms` fills it.
-FORMS: dict[Any, Callable[..., Any]] = {}
+
+class Untraceable(BaseException):
+    """Ends a trace. It is no `Exception`, so that the function's own `except` lets it pass."""
 
 
 def record(function: Any, *args: Any, **options: Any) -> Any:
@@ -34,7 +33,7 @@ def refuse(what: str) -> NoReturn:
     """End the trace, because the running line does `what`."""
     trace = active.get()
     trace.refusal = trace.refusal or f"{trace.labels.place()} {what}"
-    raise Untraceable(trace.refusal)
+    raise Untraceable
 
 
 def values_of(nest: Any) -> Any:
@@ -230,3 +229,51 @@ UFUNCS = {sign: f for f, sign in OPERATORS.items() if isinstance(f, np.ufunc)}
 PAIRS = {f: UFUNCS[sign] for f, sign in OPERATORS.items() if f is not UFUNCS[sign]}
 for pair in (*PAIRS.items(), (abs, np.abs), (divmod, np.divmod)):
     define_operator(*pair)
+
+
+# Forms record a function in simpler steps. A call that does not fit its form's parameters is
+# recorded as it stands.
+
+
+def reduce(
+    method: Method, x: Array, axis: Any = None, *, keepdims: bool = False, initial: Any = None
+) -> Array:
+    """`x.sum(axis)` or its like, with only the options that it needs, all by name."""
+    axis = pinned(axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis)
+    options = {"axis": axis, "keepdims": bool(keepdims) or None, "initial": pinned(initial)}
+    x = x if isinstance(x, np.ndarray | np.generic) else record(np.array, x)
+    return record(method, x, **{key: x for key, x in options.items() if x is not None})
+
+
+def reduce_first(form: Callable[..., Array], x: Array, axis: Any = 0, **options: Any) -> Array:
+    """`ufunc.reduce`, whose axis is the first by default."""
+    return form(x, axis, **options)
+
+
+def new_like(function: Any, x: Any, *args: Any, **options: Any) -> Array:
+    """An array that takes only its shape and dtype from `x` is a constant."""
+    return record(function, np.zeros(np.shape(x), np.result_type(x)), *args, **options)
+
+
+def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    if x.dtype != dtype:
+        return record(ASTYPE, x, np.dtype(dtype))
+    return x.copy() if copy else x
+
+
+FORMS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys(named("astype"), astype),
+    **{f: partial(new_like, f) for f in (np.zeros_like, np.ones_like, np.full_like)},
+    np.empty_like: partial(new_like, np.zeros_like),
+    np.size: lambda x, axis=None: np.size(values_of(x), pinned(axis)),
+    np.copy: lambda x, order="K": x.as_array(copy=True),
+    Method("copy"): lambda x, order="C": np.copy(x) if isinstance(x, np.ndarray) else x,
+    pick: lambda x, index: record(operator.getitem, x, index),
+    "T": lambda x: x.transpose(),
+    "mT": lambda x: x.swapaxes(-1, -2),
+}
+for method, ufunc in REDUCTIONS.items():
+    FORMS |= dict.fromkeys(named(method.name), partial(reduce, method))
+    FORMS[ufunc.reduce] = partial(reduce_first, FORMS[method])
+for question in (np.shape, np.ndim, np.result_type, np.iscomplexobj, np.isrealobj):
+    FORMS[question] = partial(lambda ask, *args: ask(*values_of(args)), question)
