@@ -34,40 +34,41 @@ def exactly(problem: Dual) -> bool:
 def _active_set(problem: Dual) -> bool:
     beta, gradient, low, high = problem.beta, problem.gradient, problem.low, problem.high
     budget = STEP_FLOPS * problem.steps if len(beta) > ALWAYS_EXACT else np.inf
-    free, damping = (beta > low) & (beta < high), 0.0
+    free = (beta > low) & (beta < high)
     if np.count_nonzero(free) ** 3 > budget:
         return False
     for _ in range(ROUNDS):
         (rows,) = free.nonzero()
         budget -= len(rows) ** 3 / ROUNDS
-        if budget < 0 or (len(rows) and not _climb(problem, rows, damping)):
+        if budget < 0 or (len(rows) and not _climb(problem, rows)):
             break
         can_rise, can_fall = beta < high, beta > low
         free = can_rise & can_fall
         b = gradient[free.argmax()] if free.any() else gradient[can_rise].max()
         violations = np.abs(gradient - b) * np.where(gradient > b, can_rise, can_fall)
         rounding = 1e-15 * problem.lengths * (problem.lengths * np.abs(beta)).max()
-        violating = violations > EXACT + rounding
-        if not violating.any():
+        (violating,) = (violations > EXACT + rounding).nonzero()
+        if not len(violating):
             return True
-        worst = np.argsort(-violations)[: 24 + len(rows) // 4]
-        free[worst] |= violating[worst]
-        # Far from the optimum, shorter steps stop fewer points that must be freed again.
-        largest = violations[worst[0]]
-        damping = 0.1 * largest / np.abs(beta).max() if largest > 0.01 else 0
+        # The worst points lie close together, so a sample of them all does more good.
+        stride = 1 + len(violating) // (48 + len(rows) // 4)
+        free[violating[np.argsort(-violations[violating])[::stride]]] = True
     return False
 
 
-def _climb(problem: Dual, rows: Array, damping: float) -> bool:
+def _climb(problem: Dual, rows: Array) -> bool:
     """Move these points towards equal gradients, unless the objective would fall."""
     K, beta, n = problem.gram.block(rows), problem.beta[rows], len(rows)
     low, high, excess = problem.low[rows], problem.high[rows], problem.beta.sum()
     slopes, squares = problem.gradient[rows] - problem.gradient[rows[0]], np.abs(K.diagonal())
+    # Far from the optimum, shorter steps stop fewer points that must be freed again.
+    spread = slopes.max() - slopes.min()
+    damping = 0.1 * spread / np.abs(problem.beta).max() if spread > 0.05 else 0
     # The equations are K·change + b = slopes, and Σ change = −excess, scaled to K's size.
     size = squares.min() or squares.max() or 1.0
     system = np.full((n + 1, n + 1), size)
     system[:n, :n], system[n, n] = K, 0
-    system.flat[: -1 : n + 2] += 1e-11 * (squares + size) + damping  # K may be singular
+    system.flat[: -1 : n + 2] += 1e-13 * (squares + size) + damping  # K may be singular
     change = np.linalg.solve(system, np.concatenate([slopes, [-size * excess]]))[:n]
     new = beta + change
     if ((new < low) | (new > high)).any():

@@ -56,7 +56,8 @@ def pair_steps(
         amount = least(most(at(slopes, j), 0) / (2 * at(distances, j) ** 2), least(room, stock))
         betas[i] = least(at(beta, i) + amount, at(high, i))
         betas[j] = most(at(beta, j) - amount, at(low, j))
-        fulls[j], empties[i] = 0, 0
+        fulls[j] *= amount == 0  # any step takes these two off their bounds
+        empties[i] *= amount == 0
         fulls[i], empties[j] = -FAR * (amount == room), FAR * (amount == stock)
         gradient -= amount * (Ki - row(j))
         yield slopes
