@@ -316,3 +316,12 @@ def test_a_training_step_is_one_run_of_kernels():
     step = te.jit(lambda x, y: nn.cross_entropy(model(x), y).backward(), "numba")
     step(x, y)
     assert step.loops.count("= kernels") == 1
+
+
+def test_writes_are_loops_and_leave_their_input_alone():
+    def function(x, i):
+        y = x * 2
+        y[i], y[1:, 0] = x[:3], x[:-1, 1]
+        return y, x + 1
+
+    assert "replace_at" not in on_numba(function, normal(4, 5), np.array([2, -1, 2]))

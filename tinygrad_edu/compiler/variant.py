@@ -1,6 +1,7 @@
 """One trace, turned into a function that checks the guards, runs the program and commits."""
 
 import contextvars
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,11 @@ from ..transforms.arguments import argument_names
 from .capture.commit import Commit
 from .capture.contract import author
 from .capture.copier import Copier
-from .capture.script import VARIABLES
 from .passes import give_own_memory, optimize
 from .to_numpy.source import Source
 from .trace.program import QUIET
 from .trace.recording import Trace
-from .trace.tracer import Tracer, Untraceable, active, refuse
+from .trace.tracer import Untraceable, active, refuse
 
 
 class Variant:
@@ -54,13 +54,14 @@ class Variant:
             copier.require_distinct(codes)
 
         guards = dict(copier.guards)  # what is read from here on, for a name, needs no guard
-        for name, value in trace.labels.named_values():
-            if type(value) is Tracer and not value.symbol.name:
-                value.symbol.name = name
-        outputs = commit.outputs.values()
-        program.outputs = [var for var, _, _ in outputs]
+        trace.give_names()
+        self.compile(copier, guards, commit)
+
+    def compile(self, copier: Copier, guards: dict[str, str], commit: Commit) -> None:
+        """Make `run`: the guards, the call of the program, and the commit."""
+        program = copier.trace.program
         optimize(program)
-        give_own_memory(program, [writable for _, writable, _ in outputs])
+        give_own_memory(program, commit.writable)
         source = Source(program)
         self.source, self.loops = source.text, None
         if self.backend == "numba":
@@ -72,20 +73,31 @@ class Variant:
             enter = copier.bind(QUIET.copy().run)
         else:
             compiled, enter = source.compile(), f"{copier.bind(QUIET.copy)}().run"
+        if any(step.is_random for step in program.steps):
+            compiled = undoing_draws(compiled)
 
-        inputs = [copier.inputs[var] for var in program.inputs]
-        generators = [copier.inputs[v] for v in program.inputs if v.kind is np.random.Generator]
-        states = {next(VARIABLES): f"{code}.bit_generator.state" for code in generators}
-        call = f"{enter}({', '.join([copier.bind(compiled), *inputs])})"
-        lines = [
-            *(f"{saved} = {state}" for saved, state in states.items()),
+        inputs = ", ".join(copier.inputs[var] for var in program.inputs)
+        outputs = ", ".join(commit.outputs.values())
+        call = [
             "try:",
-            f"    [{', '.join(code for _, _, code in outputs)}] = {call}",
-            "except Exception as error:",  # if it began, undo its draws
-            *(
-                f"    if error.__traceback__.tb_next: {x} = {saved}"
-                for saved, x in states.items()
-            ),
+            f"    [{outputs}] = {enter}({copier.bind(compiled)}, {inputs})",
+            "except Exception as error:",
             "    return Miss(str(error), True)",
         ]
-        self.run = copier.define(guards, lines + commit.lines)
+        self.run = copier.define(guards, call + commit.lines)
+
+
+def undoing_draws(program: Callable[..., Any]) -> Callable[..., Any]:
+    """If `program` fails, set its generators back: the plain function will draw again."""
+
+    def run(*inputs: Any) -> Any:
+        sources = [x.bit_generator for x in inputs if type(x) is np.random.Generator]
+        states = {source: source.state for source in sources}
+        try:
+            return program(*inputs)
+        except Exception:
+            for source, state in states.items():
+                source.state = state
+            raise
+
+    return run

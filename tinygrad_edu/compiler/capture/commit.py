@@ -13,7 +13,6 @@ from ...tensor.tensor import FOUND, Tensor, View
 from ...tensor.values import read_only
 from ...tensor.writes import Alias
 from ..to_numpy.spelling import identifier
-from ..trace.program import Var
 from ..trace.tracer import Tracer, refuse
 from .contract import CUT, NO_GRAPH, is_plain_class, is_pure, is_value
 from .copier import Copier, contents
@@ -29,7 +28,8 @@ class Commit:
         self.copier, self.bind = copier, copier.bind
         self.codes = {id(twin): code for twin, code, _ in copier.known.values()}
         self.codes |= {id(thing): self.bind(thing) for thing in (*CUT.values(), LOCKED)}
-        self.outputs: dict[Any, tuple[Var, bool, str]] = {}  # (Var, is it writable, its code)
+        self.outputs: dict[Any, str] = {}  # the code for each output of the program
+        self.writable: list[bool] = []  # for each, whether the user can write to it
         # The memory that users can write to, by id. They get each only once.
         self.taken = {*self.codes, *(id(tensor.memory) for tensor, *_ in copier.tensors)}
         self.lines = [f"now = {self.bind(next_number)}()"]  # older than all the new nodes
@@ -80,8 +80,17 @@ class Commit:
             return self.bind(thing.copy())
         if type(thing) is not Tracer:
             return self.spell(thing)
-        var = thing.fresh().symbol
-        return self.outputs.setdefault(var, (var, False, next(VARIABLES)))[2]
+        return self.output(thing, writable=False)
+
+    def output(self, tracer: Tracer, writable: bool) -> str:
+        """Make `tracer` an output of the program. Those that nobody writes to may be one."""
+        var = tracer.fresh().symbol
+        key = id(tracer) if writable else var
+        if key not in self.outputs:
+            self.outputs[key] = next(VARIABLES)
+            self.writable.append(writable)
+            self.copier.trace.program.outputs.append(var)
+        return self.outputs[key]
 
     def spell(self, thing: Any) -> str:
         """Code that gives, at each call, the object that stands where `thing` does."""
@@ -127,8 +136,7 @@ class Commit:
         self.take(tracer.memory())
         if tracer.memory().store is not None:
             return self.keep(f"{self.bind(read_only)}({self.shared(tracer)})")
-        self.outputs[id(tracer)] = (tracer.fresh().symbol, True, code := next(VARIABLES))
-        return code
+        return self.output(tracer, writable=True)
 
     def new(self, kind: type, fields: dict[str, Any]) -> str:
         """A new object, filled field by field: that is twice as quick as a constructor."""

@@ -80,9 +80,8 @@ class Plan(Builder):
                 function = np.ascontiguousarray if var.order == "C" else np.asfortranarray
                 self.steps.append(Instruction(function, (var,), {}, array, views=(var,)))
             else:
-                self.steps.append(
-                    Instruction(operator.setitem, (array, (), var), {}, Var(None))
-                )
+                store = Instruction(operator.setitem, (array, (), var), {}, Var(None))
+                self.steps.append(store)
         stored = getattr(self.values[var], "stored", None)
         return self.values[var] if stored is None else stored
 
@@ -182,5 +181,6 @@ def lowered(program: Program) -> tuple[Callable[..., Any], str]:
     plan = Plan(program)
     source = Source(replace(program, steps=plan.steps))
     function: Any = source.compile()
+    plan.steps.clear()  # some refer to the plan, and a cycle would keep its memory for long
     function.plan = plan  # it owns the memory that the tables point to
     return function, "\n\n".join([*plan.sources, source.function]) + "\n"

@@ -1,23 +1,35 @@
-"""The recording of one call: tracers report their steps here."""
+"""The recording of one call: tracers report their steps here.
 
+Python's call stack tells where each step came from. That gives the comments and the names.
+"""
+
+import inspect
+import linecache
 import operator
+import os
+import sys
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from ...core.node import Node, history
+from ...core.sweep import sweep
 from ...ops.indexing import replace_at
 from ...tensor.nests import find, substitute
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, read_only, to_array
 from ...tensor.versions import LARGE
-from .labels import Labels
 from .program import MAY_VIEW, PYTHON_NUMBERS, QUIET, Instruction, Program, Var, expect
 from .tracer import Tracer, refuse, values_of
 
 MOST_STEPS = 50_000
 MOST_WRITES = 32  # to large arrays of one shape; in a program, each write copies its array
+PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+SWEEP = inspect.unwrap(sweep).__code__
 (ERROR_STATE,) = QUIET  # the context variable in which NumPy keeps its `errstate`
 
 
@@ -32,7 +44,8 @@ class Trace:
 
     def __init__(self, name: str) -> None:
         self.program = Program(name)
-        self.labels = Labels()
+        self.frames: dict[FrameType, None] = {}  # the user's; their locals outlive the call
+        self.swept: set[Node] = set()
         self.writes = Counter[Any]()
         self.refusal: str | None = None  # stays set even if the function catches the error
 
@@ -67,7 +80,7 @@ class Trace:
         sources = tracers[:1] if function in MAY_VIEW else viewed  # also of a scalar
         step.views = tuple(tracer.symbol for tracer in sources)
         if not step.has_fixed_shape:
-            step.check = f"a shape in {self.labels.place()}"
+            step.check = f"a shape in {self.place()}"
         self.add(step)
         out = Tracer(step.out, result, *viewed[:1])
         if isinstance(result, tuple | list):  # such as the parts from np.split
@@ -106,17 +119,67 @@ class Trace:
             self.writes[step.out.shape] += 1
             if self.writes[step.out.shape] > MOST_WRITES:
                 refuse("writes to a large array in a loop; collect a list, and np.stack it")
-        step.label = step.out.label = self.labels.label()
+        step.label = step.out.label = self.label()
         self.program.steps.append(step)
 
     def branch(self, condition: Tracer) -> bool:
         """Let the function branch on `condition`, and have the program check the outcome."""
         outcome = bool(condition.example)
         if condition.fresh().symbol.constant is None:
-            check = f"a branch in {self.labels.place()}"
+            check = f"a branch in {self.place()}"
             args = (condition.symbol, outcome)
             self.add(Instruction(expect, args, {}, Var(None), check=check))
         return outcome
+
+    # Where a step came from
+
+    def label(self) -> str:
+        """The layer or the backward step that is at work, or else the user's line of code."""
+        outermost = ""
+        for frame in traced_frames():
+            code = frame.f_code
+            if is_users(frame):
+                self.frames[frame] = None
+                return linecache.getline(code.co_filename, frame.f_lineno).strip()
+            if code is SWEEP:
+                self.swept.add(node := frame.f_locals["node"])
+                label = getattr(getattr(node.value, "symbol", None), "label", "")
+                return f"Backward: {label or node.op.name}"
+            if hasattr(type(module := frame.f_locals.get("self")), "frame"):
+                return str(module.frame(0).label)  # type: ignore[union-attr]
+            outermost = outermost if "<" in code.co_qualname else code.co_qualname
+        return outermost
+
+    def place(self) -> str:
+        """The user's line that is running, as in "line 12 of train.py"."""
+        for frame in filter(is_users, traced_frames()):
+            return f"line {frame.f_lineno} of {os.path.basename(frame.f_code.co_filename)}"
+        return "it"
+
+    def give_names(self) -> None:
+        """Name each Var after the user's best name for its value. A gradient takes a "d"."""
+        variables = [item for frame in self.frames for item in frame.f_locals.items()]
+        held = [(name, t.node) for name, t in variables if issubclass(type(t), Tensor)]
+        graph = history(*self.swept, *(node for _, node in held))
+        nodes = [(node.name, node) for node in graph if node.name] + held
+        values = [(name, node.value) for name, node in nodes]
+        gradients = [(f"d{name}", node.grad) for name, node in nodes]
+        for name, value in values + variables + gradients:
+            if type(value) is Tracer and not value.symbol.name:
+                value.symbol.name = name
+
+
+def traced_frames() -> Iterator[FrameType]:
+    """The running sweeps and copied functions, innermost first. Only a copy has odd globals."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if type(frame.f_globals) is not dict or frame.f_code is SWEEP:
+            yield frame
+        frame = frame.f_back
+
+
+def is_users(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(PACKAGE)
 
 
 def shares_memory(function: Any, options: dict[str, Any], result: Any, source: Tracer) -> bool:

@@ -32,7 +32,7 @@ def record(function: Any, *args: Any, **options: Any) -> Any:
 def refuse(what: str) -> NoReturn:
     """End the trace, because the running line does `what`."""
     trace = active.get()
-    trace.refusal = trace.refusal or f"{trace.labels.place()} {what}"
+    trace.refusal = trace.refusal or f"{trace.place()} {what}"
     raise Untraceable
 
 
