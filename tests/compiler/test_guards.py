@@ -314,12 +314,10 @@ def count(x, s):
 
 
 def write_in_place(x, s):
-    s.array = s.array * 0.5
+    s.array *= 0.5
     np.add(s.array, x, out=s.array)
-    s.table = s.table.copy()
     s.table[0][1] += 1
     s.table[1][s.labels] += 1
-    x = x * 1
     x -= x.mean()
     rows = np.zeros((2, 3))
     rows[np.arange(2), s.labels] = 1
@@ -390,9 +388,9 @@ CASES = {
     "state": (carry_a_state, None),
     "writes": (write_in_place, None),
     "out=": (lambda x, s: np.clip(x, 2, 4, out=np.zeros(3)), None),
-    "out= outside": (lambda x, s: np.clip(x, 2, 4, out=s.array), "writes into s.array"),
-    "write to an argument": (lambda x, s: store(x, 0, 5), "writes into x"),
-    "write to a row": (lambda x, s: store(s.table[0], 1, x[0]), "writes into s.table"),
+    "out= outside": (lambda x, s: np.clip(x, 2, 4, out=s.array), None),
+    "write to an argument": (lambda x, s: store(x, 0, 5), None),
+    "write to a row": (lambda x, s: store(s.table[0], 1, x[0]), None),
     "tensor write": (lambda x, s: store(s.tensor, 0, x[1]), None),
     "dataclass": (lambda x, s: Result(x * 2), "a new Result"),
     "named tuple": (lambda x, s: Pair(x, 1), "uses Pair"),
@@ -627,6 +625,7 @@ def test_one_record_or_one_number_array_in_two_places(jit):
 
     @jit
     def arrays(a, b):
+        a += 1
         return b * X * (a is b)
 
     u, v = types.SimpleNamespace(k=1.0), types.SimpleNamespace(k=2.0)
@@ -635,7 +634,7 @@ def test_one_record_or_one_number_array_in_two_places(jit):
     yield arrays(u, v), arrays(u, u)
 
 
-@agrees(gives_up="writes into a")
+@agrees(gives_up="overlaps")
 def test_a_write_to_arrays_that_overlap(jit):
     @jit
     def f(a, b):
@@ -697,7 +696,7 @@ def test_an_op_that_writes_to_its_input(jit):
     yield [f(X - i) for i in range(4)]
 
 
-@agrees(gives_up="writes into buffer")
+@agrees
 def test_an_op_that_reuses_a_buffer(jit):
     buffer = np.zeros(3)
 
@@ -793,6 +792,13 @@ def test_a_write_to_a_module(jit):
         settings.total += x.sum()
 
     yield [(add(X * i), settings.total) for i in range(4)]
+
+
+@agrees
+def test_whole_numbers_and_tuples_as_keys(jit):
+    weights = {0: T([1, 2, 3]), 1: T([4, 5, 6]), (0, 1): 2.0, (1, 2): 3.0}
+    f = jit(te.no_grad(lambda x: x * weights[0] * weights[1, 2] + weights[1] * weights[0, 1]))
+    yield f(X), f(2 * X)
 
 
 @agrees

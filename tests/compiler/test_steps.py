@@ -225,8 +225,9 @@ def test_an_optimizer_written_from_scratch(jit):
 
         def step(self):
             self.steps += 1
-            for i, p in enumerate(self.params):
-                velocity = self.velocities[i] = 0.9 * self.velocities[i] + p.grad
+            for p, velocity in zip(self.params, self.velocities, strict=True):
+                velocity *= 0.9
+                velocity += p.grad
                 p.data -= 0.1 * velocity / (1 - 0.9**self.steps)
 
     model = nn.MLP([3, 2], seed=0)
@@ -285,7 +286,7 @@ def test_gradients_that_were_read_stay_as_they_were(backend):
         close(gradient, z.grad * (i < 2))  # the last one is w.grad itself
 
 
-@agrees(gives_up="writes into w.grad")
+@agrees
 def test_a_write_to_a_gradient_that_the_caller_holds(jit):
     w = T([1, 2])
 
@@ -298,6 +299,27 @@ def test_a_write_to_a_gradient_that_the_caller_holds(jit):
         (w * w).sum().backward()
         held = w.grad if is_held else None
         yield clip() is held, copy.copy(held), w.grad.copy()
+
+
+@both_backends
+def test_momentum_in_plain_arrays(backend):
+    def script(jit):
+        w, velocity, previous = T([1, 2]), np.zeros(2), np.ones(2)
+
+        @jit
+        def step(x):
+            w.zero_grad()
+            (w * w * x).sum().backward()
+            before = velocity.copy()
+            velocity[:] = 0.9 * previous + w.grad
+            previous[:] = before
+            w.data -= 0.1 * velocity
+            return before
+
+        results = [step(np.full(2, k)) for k in (1.0, 2.0, 3.0, 4.0)]
+        yield results, w, velocity, previous
+
+    compare(script, backend)
 
 
 @both_backends

@@ -33,9 +33,10 @@ class Variant:
         except (Untraceable, Exception) as error:
             trace.refusal = trace.refusal or f"on recording arrays it raised {error!r}"
         self.refusal = trace.refusal
+        # The copies are in cycles. Empty them, so that the trace's arrays are freed at once.
         lazy = [*copier.scopes.values(), *copier.records.values()]
         for holder in (*lazy, *map(vars, [*lazy, copier, trace])):
-            holder.clear()  # they are in cycles, and the trace's arrays should be freed at once
+            holder.clear()
 
     def trace(self, copier: Copier, function: Any, args: Any, keywords: Any) -> None:
         """Run a copy of the call, and compile what it did."""
@@ -45,7 +46,8 @@ class Variant:
         for name, part in vars(Tensor).items():  # it is not copied, so these see live objects
             if author(getattr(getattr(part, "fget", part), "__module__", "sys")) == "user":
                 refuse(f"may use Tensor.{name}, which was added; write it as a function")
-        names = argument_names(function, len(args))
+
+        names = argument_names(function, len(args))  # a float among them is an input at once
         copier.numbers |= {names[i]: None for i, x in enumerate(args) if type(x) is float}
         twins = [*map(copier.copy, args, copier.unpack("args", len(args), "the call"), names)]
         options = copier.fill({}, keywords, "keywords", "keywords")

@@ -34,7 +34,7 @@ class Commit:
         self.taken = {*self.codes, *(id(tensor.memory) for tensor, *_ in copier.tensors)}
         self.lines = [f"now = {self.bind(next_number)}()"]  # older than all the new nodes
         returned = self.spell(result)
-        writes = [*self.tensor_writes(), *self.holder_writes()]
+        writes = [*self.tensor_writes(), *self.array_writes(), *self.holder_writes()]
         self.lines += [*writes, f"return {returned}"]
 
     def tensor_writes(self) -> list[str]:
@@ -57,6 +57,15 @@ class Commit:
         fresh = {"moved": "now", "number": f"{self.bind(next_number)}()"}
         spell: Any = lambda x: (self.spell if x is fields.get("handed_out") else self.shared)(x)
         return [f"{code}.{key} = {fresh.get(key) or spell(x)}" for key, x in fields.items()]
+
+    def array_writes(self) -> list[str]:
+        arrays = self.copier.arrays
+        written = {code: twin for twin, var, code in arrays if twin.symbol is not var}
+        if written:
+            every = ", ".join(code for *_, code in arrays)
+            condition = f"{self.bind(can_write)}([{', '.join(written)}], [{every}])"
+            self.copier.require(condition, "a write to an array that is read-only or overlaps")
+        return [f"{code}[...] = {self.shared(twin)}" for code, twin in written.items()]
 
     def holder_writes(self) -> list[str]:
         writes = []
@@ -162,6 +171,16 @@ class Commit:
         if node.op and not (is_inside and (is_outdated or node.grad is not None)):
             refuse("returns or stores a tensor with its graph; use no_grad() or .detach()")
         return self.new(Node, fields | CUT if node.op else fields)
+
+
+def can_write(written: list[Any], arrays: list[Any]) -> bool:
+    """Whether each of `written` takes a write, and no other of `arrays` would show it."""
+    views = [array for array in arrays if array.base is not None]
+    for a in written:
+        for b in views if a.base is None else arrays:
+            if b is not a and np.may_share_memory(a, b):
+                return False
+    return all(a.flags.writeable for a in written)
 
 
 def changes(after: dict[Any, Any], before: dict[Any, Any]) -> dict[Any, Any]:

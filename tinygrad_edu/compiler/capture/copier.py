@@ -52,6 +52,7 @@ class Copier(Script):
         self.scopes: dict[int, Lazy] = {}
         # What the function may change. `commit` compares each with how it began.
         self.holders: list[tuple[Any, dict[Any, Any], str, str]] = []
+        self.arrays: list[tuple[Tracer, Var, str]] = []
         self.tensors: list[tuple[Tensor, Any, str, type]] = []
         self.records: dict[str, Lazy] = {}  # the fields of their nodes and ledgers, by code
 
@@ -120,7 +121,7 @@ class Copier(Script):
         if issubclass(kind, np.ndarray):
             plain = code if kind is np.ndarray else f"{self.bind(np.asarray)}({code})"
             array = self.input(np.asarray(real), plain, path)
-            array.store = lambda new: refuse(f"writes into {path}; assign a new array")
+            self.arrays.append((array, array.symbol, code))
             return self.know(array, code, real)
         if kind is dict:
             return self.fill({}, real, code, path)
@@ -174,7 +175,8 @@ class Copier(Script):
         places = keys or self.unpack(code, len(real), path)
         for (key, part), place in zip([*real.items()], places, strict=True):
             name = f"{path}.{key if is_value(key) else len(twin)}"
-            twin[self.copy(key, place, path)] = self.copy(part, f"{code}[{place}]", name)
+            key = self.copy(key, place, f"key {len(twin)} of {path}")
+            twin[key] = self.copy(part, f"{code}[{place}]", name)
         return self.watch(twin, code, path)
 
     def attributes(self, twin: Any, real: Any, code: str, path: str) -> Any:

@@ -118,6 +118,7 @@ class Builder(Schedule):
             return as_strided(view, [sizes[c] for c in letters], strides)
 
         x, y = spread(self.stored(a), left), spread(self.stored(b), right)
+        # The product kernel needs rows that only x has, and columns that only y has.
         has_rows = any(n > 1 and not s for n, s in zip(y.shape, y.strides, strict=True))
         if x.size <= TINY_PRODUCT or not has_rows or x.strides[-1] or not y.strides[-1]:
             inner = tuple(map(letters.index, summed))

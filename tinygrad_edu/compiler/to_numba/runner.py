@@ -121,14 +121,15 @@ def offsets(shape: Shape, *strides: Shape) -> Any:
 
 def kernels(given: Any, thread: int, threads: int) -> None:
     """Do a turn's calls. `given` has the table, the arrays, and the counters of any threads."""
-    arrays, args, first = at(pointer(given), ITEMS), scratch(thread), 0
+    arrays, args, first = at(pointer(given), ITEMS), scratch(0), 0
     table = pointer(pointer(arrays[0])[DATA])
     done = pointer(pointer(arrays[arrays[-1] - 1])[DATA])  # before its items is its length
     count, starts = table[0], at(table, 1)
     while first < count:
         parts = table[starts[first]]
-        for turn in range(parts if parts > 1 or thread == 0 else 0):
-            number = first + ((turn + thread * parts // threads) % parts if thread else turn)
+        # A kernel in one part is left to the caller. Other threads start at other parts.
+        for part in range(parts if parts > 1 or thread == 0 else 0):
+            number = first + ((part + thread * parts // threads) % parts if thread else part)
             if threads > 1 and increase(at(done, 1 + number), 1):  # another thread has it
                 continue
             call = at(table, starts[number])

@@ -70,6 +70,7 @@ class Source(Speller):
             test = self.spell(args[0]) if args[1] else f"not {self.spell(args[0])}"
             test = re.sub(r"^not ([\w.()]+) != (\w+)$", r"\1 == \2", test)  # right for NaN too
             return [f"assert {test}, {step.check!r}"]
+        # Large arrays that it reads for the last time. One of them may take its result.
         roots = [root for var in dict.fromkeys(step.inputs) for root in self.roots(var)]
         spent = [root for root in dict.fromkeys(roots) if self.last_use.get(root) is step]
         free = [x for x in step.inputs if x in spent and roots.count(x) == 1 and x.is_like(out)]
