@@ -12,7 +12,6 @@ from .dual import Dual
 from .duality import ALWAYS_EXACT, EXACT
 
 STEP_FLOPS = 4e4  # a system of n equations takes as long as n³/STEP_FLOPS pair steps
-ROUNDS = 100  # the most in one attempt
 
 
 def exactly(problem: Dual) -> bool:
@@ -37,9 +36,9 @@ def _active_set(problem: Dual) -> bool:
     free = (beta > low) & (beta < high)
     if np.count_nonzero(free) ** 3 > budget:
         return False
-    for _ in range(ROUNDS):
+    for _ in range(100):
         (rows,) = free.nonzero()
-        budget -= len(rows) ** 3 / ROUNDS
+        budget -= len(rows) ** 3 / 10  # all the rounds may cost ten times as much as the first
         if budget < 0 or (len(rows) and not _climb(problem, rows)):
             break
         can_rise, can_fall = beta < high, beta > low

@@ -36,7 +36,7 @@ class Newton:
         self.X, self.features, self.norms = X, Tensor(X), np.vecdot(X, X)
         self.scales = np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
         # A step's direction need not be exact, and in float32 it takes half the time.
-        is_costly = not self.exact and X.shape[1] > 100 and 1e-9 < self.scales.max() < 1e9
+        is_costly = not self.exact and X.shape[1] > 20 and 1e-9 < self.scales.max() < 1e9
         self.rough = X.astype(np.float32) if is_costly else X
 
     def solve(self, y: Array, C: Array, tol: float, max_iter: int = 0) -> Solution:
