@@ -40,7 +40,7 @@ def solve_all(
         groups[task.rows] = 2 * k + (task.y > 0)
     order = np.argsort(groups, kind="stable")
     K, places = Gram(kernel, X[order], megabytes, dense=True).store, np.argsort(order)
-    for part in blocks(len(tasks), size, cells=2**14):
+    for part in blocks(len(tasks), size, cells=2**15):
         problems = [Dual(Part(K, places[task.rows]), task.y, task.C) for task in tasks[part]]
         step_together(K, problems, max_iter)
         for problem in problems:
@@ -62,7 +62,7 @@ def step_together(K: Array, problems: list[Any], max_iter: int) -> None:
 
     stepping = smo.pair_steps(beta, gradient, low, high, K.diagonal()[rows], row)
     for steps, slopes in enumerate(stepping, start=1):
-        is_near = steps % 8 == 0 and np.mean(slopes.max(axis=1) > 0.01) < 0.15
+        is_near = steps % 8 == 0 and np.mean(slopes.max(axis=1) > 0.01) < 0.5
         if is_near or steps in (100 + shape[1], max_iter):
             break
     for problem in problems:
