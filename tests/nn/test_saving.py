@@ -196,7 +196,8 @@ def test_format_1_leaves_plain_data_as_it_is():
     close(model.mean, np.ones(2))
 
 
-@pytest.mark.parametrize(("version", "places"), [(1, 1), (2, 1), (2, 2)])
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("places", [1, 2])
 @pytest.mark.parametrize(
     "name", [b"optimizer/0/mean", b"optimizer/0/meao", b"nptimizer/1/mean", b"optimizer/9/mean"]
 )

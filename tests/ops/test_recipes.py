@@ -220,7 +220,7 @@ def test_rounding_tracked_values_into_whole_numbers_is_refused():
 
 def test_a_tracked_fraction_of_a_quantile_is_refused():
     q = te.Tensor(0.25, requires_grad=True)
-    with pytest.raises(TypeError, match="gradient"):
+    with pytest.raises(TypeError, match="no rule for q"):
         np.quantile([3, 1, 2], q)
     assert np.quantile([3, 1, 2], q.detach()) == 1.5
 
@@ -243,6 +243,11 @@ def test_a_rare_option_needs_untracked_tensors(option, call):
         run(call, tensors)
     with te.no_grad():
         close(run(call, tensors)[0], run(call, inputs)[0])
+
+
+def test_a_rare_option_by_position_is_named_too():
+    with pytest.raises(TypeError, match="eigvalsh with so many arguments has no gradient rule"):
+        np.linalg.eigvalsh(te.Tensor(np.eye(2), requires_grad=True), "U")
 
 
 def test_equal_values_that_are_sorted_each_keep_one_gradient():

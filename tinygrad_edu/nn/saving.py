@@ -149,8 +149,8 @@ def read(path: File) -> tuple[dict[str, Any], Arrays]:
             arrays = dict(archive)
             if archive.zip.testzip() or len(arrays) < len(archive.files):
                 raise ValueError("An entry has a wrong checksum, or another entry's name.")
-            header, names = json.loads(arrays.pop("header").item()), sorted(arrays)
-            if header["format"] != FORMAT or header.get("entries", names) != names:
+            header = json.loads(arrays.pop("header").item())
+            if header["format"] != FORMAT or not is_complete(header, arrays):
                 raise ValueError("The entries are not those that the header describes.")
             version = int(header["version"])
         except Exception as error:  # damage can raise almost anything, MemoryError included
@@ -159,6 +159,17 @@ def read(path: File) -> tuple[dict[str, Any], Arrays]:
     if version > VERSION:
         raise ValueError(f"{path} has format version {version}. Upgrade tinygrad_edu.")
     return header, arrays
+
+
+def is_complete(header: dict[str, Any], arrays: Arrays) -> bool:
+    """Whether no entry is missing or has a damaged name."""
+    if "entries" in header:
+        return bool(header["entries"] == sorted(arrays))
+    # Version 1 has no such list, but an optimizer keeps the same keys for each parameter.
+    count = len(header.get("optimizer", {}).get("params", ()))
+    states = [sorted(section(arrays, f"optimizer/{i}/")) for i in range(count)]
+    known = [section(arrays, "model/"), section(arrays, "computed/"), *states]
+    return sum(map(len, known)) == len(arrays) and len({tuple(s) for s in states if s}) <= 1
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..core.ops import times
 from ..tensor.dispatch import TABLE, unwrap
-from ..tensor.values import Array, to_array
+from ..tensor.tensor import Tensor
+from ..tensor.values import Array, to_array, untracked_value
 from .indexing import SCATTER
 from .reductions import MEAN, axes_of, count, reduce, reduction, share_of_extreme
 from .registry import Builtin, implements, operand, through
@@ -48,7 +49,9 @@ def median(a: Array, *args: Any, **options: Any) -> Array:
 
 def quantile(function: Any, a: Any, q: Any, *args: Any, **options: Any) -> Array:
     """A quantile lies between two neighbours among the sorted values."""
-    q = q if isinstance(q, int | float) else to_array(q)  # this refuses a tracked q
+    if isinstance(q, Tensor):
+        q = untracked_value(q, "A quantile has no rule for q, and", "Pass plain numbers as q.")
+    q = q if isinstance(q, int | float) else to_array(q)
     rows = in_order(operand(a), *args, **options)
     known = np.sum(~np.isnan(rows), -1)
     fractions = function([0.0, 1.0], q)  # NumPy checks q, and turns 30 per cent into 0.3

@@ -30,10 +30,10 @@ def tracked_among(*nests: Any) -> list[Node]:
     return [t.node for t in find(Variable, nests) if t.node.tracked and recording.get()]
 
 
-def without_rule(function: Any, args: Any, options: dict[str, Any], *keywords: str) -> Any:
-    """Run a function that has no rule, or none with `keywords`, if no gradient is at stake."""
+def without_rule(function: Any, args: Any, options: dict[str, Any], case: str = "") -> Any:
+    """Run a function that has no rule, or none in this `case`, if no gradient is at stake."""
     for node in tracked_among(args, options):
-        name = name_of(function) + "".join(f" with {key}=" for key in keywords)
+        name = name_of(function) + case
         advice = "Build it from functions that have a rule, or give it one with te.Op."
         if "out" in options:
             advice = "An array cannot hold a graph: write a = a + t, not a += t or out=a."
@@ -56,7 +56,7 @@ def call_ufunc(ufunc: Any, how: str, args: Any, options: dict[str, Any]) -> Any:
     if isinstance(target, Variable) and len(options) == 1:
         target[...] = function(*args)  # type: ignore[index]
         return target
-    return without_rule(function, args, options, *options)
+    return without_rule(function, args, options, "".join(f" with {key}=" for key in options))
 
 
 def call_function(function: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -67,11 +67,13 @@ def call_function(function: Any, args: Any, options: dict[str, Any]) -> Any:
         return TABLE[function](*args, **options)
     except TypeError as error:  # it may be an option that has no rule, such as where=
         keyword = unknown_keyword(error)
-        if keyword is None and tracked_among(args, options):
+        is_too_many = "positional argument" in str(error) and "given" in str(error)
+        if not (keyword or is_too_many) and tracked_among(args, options):
             raise
     if keyword and cure("keyword", keyword):
         refuse_keywords(name_of(function), [keyword])
-    return without_rule(function, args, options, *filter(None, [keyword]))
+    case = f" with {keyword}=" if keyword else " with so many arguments"
+    return without_rule(function, args, options, case)
 
 
 def name_of(function: Any) -> str:
