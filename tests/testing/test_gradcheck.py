@@ -57,15 +57,51 @@ def test_half_a_gradient_is_missed_at_no_scale(size, x):
     assert error.op is None and ".data" in error.hint
 
 
-@pytest.mark.parametrize("f", [lambda x: np.exp(x / 50), lambda x: 100 + np.sin(x)])
-def test_float32_rounding_of_an_output_that_hardly_moves_raises_no_false_alarm(f):
-    single = lambda x: f(x.astype(np.float32)).astype(float)
-    for x in (1e-4, 0.152, 1.0):
-        try:
-            gradcheck(single, [x], grad=te.grad(lambda x: f(x).sum()))
-        except GradientError as error:
-            assert "inconclusive" in str(error)
-    assert "is wrong" in str(failure(single, [1.0], grad=te.grad(lambda x: -f(x).sum())))
+def in_float32(f, factor=1):
+    """An op that computes `f` in float32. Its rule is exact, times `factor`."""
+    slope = te.grad(lambda x: f(x).sum())
+    forward = lambda x: f(np.float32(x)).astype(float)
+    return Op("single", forward, lambda g, out, x: factor * g * slope(x))
+
+
+def outcome(f, *inputs):
+    try:
+        gradcheck(f, *inputs)
+    except GradientError as error:
+        return "wrong" if "is wrong" in str(error) else "inconclusive"
+    return "passed"
+
+
+SMALL_SLOPES = [
+    lambda x: np.exp(x / 50),
+    lambda x: np.exp(x / 1000),
+    lambda x: 100 + np.sin(x),
+    lambda x: np.log(50 + x * x),
+]
+
+
+@pytest.mark.parametrize("f", [*SMALL_SLOPES, np.tanh, lambda x: 1 - np.tanh(x), te.sigmoid])
+def test_float32_rounding_raises_no_false_alarm(f):
+    for x in (0, 1e-4, 0.152, 1, 7, 10, 12, 15, 18):
+        assert outcome(in_float32(f), [float(x)]) != "wrong"
+
+
+@pytest.mark.parametrize("f", SMALL_SLOPES)
+def test_float32_rounding_does_not_let_a_wrong_rule_pass(f):
+    wrong = in_float32(f, 1.06)
+    for x in ([0.152], [0.7], [2.5], [0, 0.5, -1, 2]):
+        assert outcome(wrong, x) != "passed"
+        assert outcome(lambda x, w: (wrong(x) * w).sum(), x, np.full(len(x), 0.3)) != "passed"
+
+
+def test_a_small_slope_in_float32_is_still_measured():
+    assert outcome(in_float32(SMALL_SLOPES[0]), [2.5]) == "passed"
+    assert outcome(in_float32(SMALL_SLOPES[0], 1.06), [2.5]) == "wrong"
+
+
+def test_a_tiny_gradient_where_a_float64_function_is_flat_is_wrong():
+    clip = Op("clip", lambda x: np.clip(x, -1, 1), lambda g, out, x: g * (1e-6 + (abs(x) < 1)))
+    assert outcome(clip, [3.0]) == "wrong"
 
 
 def test_an_error_of_a_millionth_is_found():
@@ -311,10 +347,11 @@ def test_lists_integers_and_data_frames_are_differentiated(x):
     assert failure(scaled(2), x)
 
 
-def test_a_tuple_holds_separate_inputs_as_it_does_for_grad():
+def test_a_tuple_of_floats_is_one_array_and_one_of_integers_is_a_shape():
+    assert gradcheck(lambda x: x**3, (1.0, 2.0)).compared == 2
     assert gradcheck(lambda p: p[0] * p[1] ** 3, (1.0, 2.0)).compared == 2
-    with pytest.raises(TypeError, match="tuple"):
-        gradcheck(lambda x: x**3, (1.0, 2.0))
+    assert gradcheck(np.reshape, np.arange(6.0), (2, 3)).compared == 6
+    close(numerical_grad(lambda x: x**3, (1.0, 2.0)), [3, 12], 1e-8)
 
 
 def test_integers_that_are_indices_stay_as_they_are():

@@ -44,7 +44,7 @@ def for_all(
     def test(answer: Any) -> None:
         tried = []
 
-        def fault(arrays: Sequence[Array]) -> tuple[list[str], Exception] | None:
+        def fault(*arrays: Array) -> tuple[list[str], Exception] | None:
             if (inputs := prepare(*[x if x.ndim else x.item() for x in arrays])) is None:
                 return None
             tried.append(inputs)
@@ -55,7 +55,8 @@ def for_all(
             return None
 
         if found := smallest_fault(fault, [arrays(NUMBERS), arrays(TIES)], 0, examples):
-            raise WrongAnswer("\n".join(["With", *found[0], explain(found[1])])) from found[1]
+            _, (lines, error) = found
+            raise WrongAnswer("\n".join(["With", *lines, explain(error)])) from error
         if not tried:
             raise WrongAnswer("The exercise is at fault: no input suits its test.")
 

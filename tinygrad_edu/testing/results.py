@@ -78,13 +78,17 @@ class Report:
         return [*lines, f"Held constant: {', '.join(self.held)}"] if self.held else lines
 
     def require_comparisons(self, order: int) -> None:
-        """Fail a check that has, at some order, compared nothing."""
+        """Fail a check that compared nothing at some order, or only zeros for a noisy input."""
         done = {n for (n, _), tally in self.tallies.items() if tally.keys() - DOUBTS}
-        if missing := set(range(1, order + 1)) - done:
-            what = derivative(min(missing))
-            start = f"The check of {self.name} is inconclusive: no {what} could be compared."
+        missing = [derivative(n) for n in range(1, order + 1) if n not in done]
+        for (n, name), tally in self.tallies.items():
+            if tally[Verdict.COARSE] and (n, name) not in self.worst:
+                missing.append(f"{derivative(n)} of {name}")
+        if missing:
+            start = f"The check of {self.name} is inconclusive"
             cure = ["Give it a domain."] if self.skipped else []
-            raise GradientError("\n".join([start, *self.notes(), *cure]))
+            lines = [f"{start}: no {missing[0]} could be compared.", *self.notes(), *cure]
+            raise GradientError("\n".join(lines))
 
     def __repr__(self) -> str:
         checked = self.examples - self.skipped

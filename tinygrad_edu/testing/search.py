@@ -17,8 +17,8 @@ from .check import check_options
 from .examine import check_point
 from .function.case import Case, op_behind, title
 from .function.checked import CheckedFunction, flatten, under_test
-from .inputs.shrinking import quietly, smallest_fault
-from .inputs.signature import parse
+from .inputs.shrinking import quietly, shrunk, smallest_fault
+from .inputs.signature import parse, shortened
 from .inputs.value_sets import REALS, intervals
 from .quotients.measure import AGREEMENT
 from .report.messages import failure
@@ -83,8 +83,8 @@ def verify(
     seed = secrets.randbelow(10**6) if seed is None else int(seed)
     report = Report(title(f), seed, examples=0)
 
-    def attempt(drawn: tuple[Any, Any, int]) -> tuple[CheckedFunction, GradientError] | None:
-        constants, arrays, number = drawn
+    def attempt(constants: dict[str, Any], arrays: tuple[Array, ...], number: int) -> Any:
+        """The function at these arrays and its fault, if it has one."""
         arrays = tuple(map(np.asarray, op.prepare(*arrays))) if op and op.prepare else arrays
         variant = partial(f, **constants) if constants else f
         report.examples += 1
@@ -101,7 +101,10 @@ def verify(
 
     with quietly(), no_grad():
         if found := smallest_fault(attempt, kinds, seed, examples):
-            checked, fault = found
+            # Hypothesis often cannot shorten an axis in several arrays at once.
+            (constants, arrays, number), first = found
+            retry = partial(attempt, constants, number=number)
+            checked, fault = shrunk(retry, partial(shortened, signature), arrays, first)
             with checked.case:
                 raise failure(checked, fault) from fault.__cause__
     report.require_comparisons(order)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from random import Random
 
 import numpy as np
 
-from ..inputs.shrinking import quietly, smallest_fault
+from ..inputs.shrinking import quietly, shrunk
 from ..results import GradientError
-from .programs import Engine, Program, random_programs
+from .programs import Engine, Program, random_program
 from .slips import BASIC, CRASHES, LEAVES, name_slip, probes
 
 # The forms that each method may support. One that is often built from others comes after them.
@@ -101,11 +102,16 @@ def supported(engine: Engine, method: str) -> list[str]:
 
 @quietly()
 def first_fault(engine: Engine, forms: Sequence[str], seed: int) -> GradientError | None:
-    """Try the programs for the classic slips, and then random ones."""
+    """Try the programs for the classic slips, and then 200 random ones of 1 to 10 steps."""
     for program, form, slip in probes(forms):
         if error := fault(engine, program, form, slip):
             return error
-    return smallest_fault(partial(fault, engine), [random_programs(forms)], seed, 200)
+    rng = Random(seed)
+    for count in range(200):
+        program = random_program(forms, min(1 + count // 12, 10), rng)
+        if error := fault(engine, program):
+            return shrunk(partial(fault, engine), Program.shorter, program, error)
+    return None
 
 
 def fault(

@@ -1,13 +1,13 @@
-"""Scalar programs: draw one at random, and run it on any engine."""
+"""Scalar programs: write one, run it on any engine, and make it shorter."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
 from ...tensor.tensor import Tensor
 
@@ -56,6 +56,17 @@ class Program:
                 return None
         return right if all(abs(x) < 1e3 for x in right.values()) else None
 
+    def shorter(self) -> Iterator["Program"]:
+        """The programs in which one step is left out, or is replaced by a leaf."""
+        right = self.expected() or {}
+        for name, step in self.steps.items():
+            others = {other: text for other, text in self.steps.items() if other != name}
+            for operand in re.findall(NAME, step) if others else ():
+                steps = {k: rename(text, **{name: operand}) for k, text in others.items()}
+                yield Program(self.leaves, steps)
+            if others:
+                yield Program(self.leaves | {name: round(right[f"{name}.data"], 2)}, others)
+
 
 def number(x: Any, value_type: type[Any]) -> float:
     """A `.data` or a `.grad` as a float. None counts as 0, and a gradient may be a Value."""
@@ -67,20 +78,15 @@ def rename(expression: str, **names: str) -> str:
     return re.sub(NAME, lambda name: names.get(name[0], name[0]), expression)
 
 
-def random_programs(forms: Sequence[str]) -> st.SearchStrategy[Program]:
+def random_program(forms: Sequence[str], length: int, rng: Random) -> Program:
     """Steps that mostly use the results just before them, so that many are shared."""
-    numbers = st.sampled_from([n / 4 for n in (*range(4, 13), 1, 2, 3, *range(-1, -13, -2))])
-    back = st.sampled_from([0, 1, 0, 1, 2, 2, 3, 4, 6])  # how far back an operand lies
-    # Hypothesis shrinks a step towards the empty form, which leaves it out.
-    step = st.tuples(st.sampled_from(["", *forms, *(x for x in forms if "b" in x)]), back, back)
-
-    def build(leaves: dict[str, float], choices: list[tuple[str, int, int]]) -> Program:
-        steps: dict[str, str] = {}
-        for name, (form, i, j) in zip("pqrstuvwxy", choices, strict=True):
-            known = [*leaves, *steps][::-1] * 3
-            longer = steps | {name: rename(form, a=known[i], b=known[j])}
-            steps = longer if form and Program(leaves, longer).expected() else steps
-        return Program(leaves, steps or {"y": forms[0]})
-
-    leaves = st.fixed_dictionaries(dict.fromkeys("abc", numbers))
-    return st.builds(build, leaves, st.lists(step, min_size=10, max_size=10))
+    leaves = {name: rng.choice([1, 1, -1]) * rng.randint(1, 12) / 4 for name in "abc"}
+    steps: dict[str, str] = {}
+    binary = [form for form in forms if "b" in form] or forms
+    for name in "pqrstuvwxy"[-length:]:
+        known = [*leaves, *steps]
+        a, b = rng.choices(known, weights=[1.5**i for i in range(len(known))], k=2)
+        step = rename(rng.choice(rng.choice([forms, binary])), a=a, b=b)
+        if Program(leaves, steps | {name: step}).expected():
+            steps[name] = step
+    return Program(leaves, steps or {"y": forms[0]})

@@ -48,6 +48,7 @@ class Case(AbstractContextManager["Case"]):
         # By name: every array among the inputs, and the parameters of every model.
         self.arrays: dict[str, Array] = {}
         self.tensors: dict[str, Tensor] = {}  # those that `f` may hold, as a model does
+        self.inputs = tuple(np.array(x) if is_floats(x) else x for x in self.inputs)
         self.leaves = [to_array(x) if is_numbers(x) else x for x in leaves(self.inputs)]
         places = chain(*map(paths, self.inputs, input_names(self.f, len(self.inputs))))
         self.leaf_names = list(map(self.add, self.leaves, places))
@@ -100,6 +101,11 @@ class Case(AbstractContextManager["Case"]):
                 "Let it take the arrays as its arguments."
             )
         return f()
+
+
+def is_floats(x: Any) -> bool:
+    """Whether `x` is an array written as a tuple. Whole numbers, as in (2, 3), are a shape."""
+    return type(x) is tuple and is_numbers(list(x)) and np.asarray(x).dtype.kind == "f"
 
 
 def numbers_in(leaf: Any) -> Array:

@@ -75,6 +75,8 @@ class CheckedFunction:
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
         result = self.forward(*(arrays if self.plain else map(wrap, map(Node, arrays))))
+        if type(result) is np.ndarray and result.dtype == np.float64:  # usual, and quick
+            return [result.copy()]
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
         parts = leaves(result) if isinstance(result, (tuple, list, dict)) else [result]
@@ -175,8 +177,9 @@ def under_test(case: Case) -> CheckedFunction:
         return CheckedFunction(case, case.wanted, plain=True)
     names = case.wanted if case.domains else list(case.arrays)  # drawn integers are labels
     if case.op:
-        if len(case.op.rules) != len(case.inputs):
-            raise TypeError(f"{case.op.name} has rules for {len(case.op.rules)} input(s).")
+        count, given = len(case.op.rules), len(case.inputs)
+        if count != given:
+            raise TypeError(f"{case.op.name} has rules for {count} input(s), not {given}.")
         ruled = [x for x in compress(case.leaf_names, case.op.rules) if x in names]
         return CheckedFunction(case, ruled or names, plain=True)
     floats = [name for name in names if case.arrays[name].dtype.kind == "f"]
@@ -212,7 +215,7 @@ def watched_sweep(seeds: dict[Node, Array], **options: Any) -> dict[Node, Array]
 
 
 def flatten(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.zeros(0), *[array.ravel() for array in arrays]])
+    return np.concatenate(arrays or [[]], axis=None, dtype=float)
 
 
 def paired(case: Case, result: Any) -> dict[str, Array]:

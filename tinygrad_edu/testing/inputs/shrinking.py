@@ -22,9 +22,9 @@ HOME_LOCK = threading.RLock()  # Hypothesis has one home folder for all threads
 
 
 def smallest_fault(
-    check: Callable[[Any], Fault | None], kinds: Sequence[Any], seed: int, examples: int
-) -> Fault | None:
-    """What `check` returns for the simplest input at which it returns anything.
+    check: Callable[..., Fault | None], kinds: Sequence[Any], seed: int, examples: int
+) -> tuple[Any, Fault] | None:
+    """The simplest arguments for which `check` returns a fault, and that fault.
 
     The strategies in `kinds` take turns, so that no kind of input is left to chance.
     """
@@ -39,11 +39,11 @@ def smallest_fault(
         deadline=None,
         verbosity=hypothesis.Verbosity.quiet,
     )
-    faults: list[Fault] = []
+    faults: list[tuple[Any, Fault]] = []
 
     def fails(drawn: Any) -> bool:
-        if (fault := check(drawn)) is not None:
-            faults.append(fault)
+        if (fault := check(*drawn)) is not None:
+            faults.append((drawn, fault))
         return fault is not None
 
     with no_files():
@@ -53,6 +53,16 @@ def smallest_fault(
             if faults:
                 return faults[-1]
     return None
+
+
+def shrunk(
+    check: Callable[[Any], Fault | None], smaller: Callable[[Any], Any], x: Any, fault: Fault
+) -> Fault:
+    """Move on to one of `smaller(x)` for as long as one has a fault. Return the last fault."""
+    for part in smaller(x):
+        if (found := check(part)) is not None:
+            return shrunk(check, smaller, part, found)
+    return fault
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class Verdict(StrEnum):
     JUMP = "at a jump or a vertical tangent"
     INFINITE = "where a slope may not be finite"
     NOISE = "lost in the function's rounding noise"
+    COARSE = "lost in rounding noise like that of float32"
     RULE_NOISE = "lost in the rule's rounding noise"
     KINKS = "where many kinks meet"
 
@@ -72,6 +73,8 @@ def compare(probe: Probe, direction: Array) -> Comparison:
         upstream = np.where(table.span == 0, 0.0, probe.upstream)
         if np.any(upstream != probe.upstream) and table.span.any():
             return compare(replace(probe, upstream=upstream), direction)
+    if best.verdict is Verdict.NOISE and abs(claimed) > 1e-6 * probe.size.sum():
+        best.verdict = Verdict.COARSE if probe.is_coarse(direction) else Verdict.NOISE
     return best
 
 
@@ -110,10 +113,16 @@ def explain_gap(found: Comparison, gap: float, table: QuotientTable, slopes: Slo
     probe, direction, claimed = found.probe, found.direction, found.claimed
     # A narrow wave no higher than the noise has a slope that no quotient can see.
     scale, longest = probe.scale_along(direction), np.abs(direction).max()
-    narrow = max(min(1e-3 * scale, 1e-3 / longest), 1e-6 * scale, 1e-8 / longest)
-    if gap <= SAFETY * slopes.noise.sum() / narrow:
+    height = gap * max(min(1e-3 * scale, 1e-3 / longest), 1e-6 * scale, 1e-8 / longest)
+    size = abs(found.measured)
+    is_clear = found.error < size / 10
+    if height <= SAFETY * slopes.noise.sum() and not (is_clear and gap > USEFUL * size):
         return Verdict.NOISE
-    # And what we took for noise may be the function itself, oscillating very fast.
+    # In float32, tanh(10) is exactly 1, so its noise does not show there.
+    unseen = not is_clear and height <= 1e-7 * (table.size + table.span).sum()
+    if unseen and probe.is_coarse(direction):
+        return Verdict.NOISE
+    # What we took for noise may be the function itself, oscillating very fast.
     finest = table.quotients[:, :3].sum(axis=-1)
     if np.all((finest != 0) & (np.abs(finest - claimed) < gap / 10)):
         return Verdict.NOISE
@@ -154,9 +163,11 @@ def try_other_pieces(found: Comparison, gap: float, noise: float) -> Verdict:
     beyond, width = max(seen) - high, max(seen) - min(seen)
     # The two sides agree, and the claim is nearly the same: that is no sign of another piece.
     slight = low == high and gap < USEFUL * abs(found.claimed)
+    # Much noise sends the search so far that any curve looks like a kink.
+    far = low == high and np.any(around.radius > 1e-2 + 1e-4 * found.probe.magnitudes)
     if beyond >= gap:
-        if slight:
-            return Verdict.NOISE  # the search went so far that f's curvature showed
+        if slight or far:
+            return Verdict.NOISE
         found.low, found.high = min(found.low, found.claimed), max(found.high, found.claimed)
         return Verdict.SUBGRADIENT
 
@@ -170,7 +181,9 @@ def try_other_pieces(found: Comparison, gap: float, noise: float) -> Verdict:
     else:
         missed = irregular or gap < width / 200
         missed = missed or (near and (moved > MAX_FLIPS or around.is_saddle()))
-    return Verdict.KINKS if missed else Verdict.WRONG
+    if missed:
+        return Verdict.NOISE if far else Verdict.KINKS
+    return Verdict.WRONG
 
 
 class Neighbourhood:

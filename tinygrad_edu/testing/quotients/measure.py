@@ -72,6 +72,12 @@ class Probe:
         """The textbook quotients of each output: to the left, and to the right."""
         return np.array([-self.change(-h * direction), self.change(h * direction)]) / h
 
+    def is_coarse(self, direction: Array) -> bool:
+        """Whether the function ignores a tiny step from an ordinary point, as float32 does."""
+        x = np.random.default_rng(0).uniform(0.1, 0.2, len(self.x))
+        here, near, far = (self.value(x + h * (direction != 0)) for h in (0, 1e-12, 1e-2))
+        return bool(np.any((here == near) & (np.abs(here - far) > 0)))
+
     def confirm(self, direction: Array, slope: float, size: float) -> tuple[float, ...]:
         """A central quotient that matches `slope` to seven digits of `size`, and its error.
 

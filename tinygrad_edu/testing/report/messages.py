@@ -108,7 +108,7 @@ def check_each_op(whole: CheckedFunction) -> str:
             kinked.add(op.name)
     cause = "a value leaves the graph, through .data, .item(), .numpy() or .detach()"
     if names := " or ".join(sorted(kinked)):
-        cause += f". Or {names} has a kink or an infinite slope here, so the chain rule fails"
+        cause = f"the chain rule fails at a kink or an infinite slope of {names}. Or {cause}"
     return f"Each rule is right by itself. So probably {cause}."
 
 
