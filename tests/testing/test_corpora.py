@@ -39,6 +39,14 @@ def test_a_wrong_rule_is_rejected_and_the_pasted_lines_reproduce_it(case, seed):
     assert again.value.op is f
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_inputs_that_broadcast_are_shortened_together(seed):
+    case = next(c for c in FIRST["WRONG"] + SECOND["WRONG"] if c.name == "logaddexp_underflow")
+    with pytest.raises(GradientError) as found:
+        verify(op_of(case), case.signature, case.domain, seed=seed)
+    assert [x.size for x in found.value.inputs] == [1, 1]
+
+
 @seeds
 @each(FIRST["RIGHT"])
 def test_a_right_rule_is_accepted(case, seed):

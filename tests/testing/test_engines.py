@@ -170,7 +170,9 @@ def test_a_fault_at_some_values_is_found_and_shrunk():
 
 
 def test_a_fault_that_needs_a_long_program_is_found():
-    forgets = engine(CLOSURES, "if node not in seen:", "if node not in seen and len(seen) < 8:")
+    limit = ("if node not in seen:", "if node not in seen and len(seen) < 8:")
+    # The order of a set differs from run to run, and so would the node that is forgotten.
+    forgets = engine(CLOSURES, *limit, "set(children)", "children")
     assert len(failure(forgets).reproduction.splitlines()) <= 12
 
 

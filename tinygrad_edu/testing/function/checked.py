@@ -22,6 +22,8 @@ from ..quotients.measure import Probe
 from ..results import GradientError
 from .case import Case, is_module, numbers_in
 
+FLOAT = np.dtype(np.float64)
+
 
 @dataclass
 class CheckedFunction:
@@ -75,12 +77,10 @@ class CheckedFunction:
     def outputs(self, arrays: Sequence[Array]) -> list[Array]:
         """What the function returns, as a list of arrays."""
         result = self.forward(*(arrays if self.plain else map(wrap, map(Node, arrays))))
-        if type(result) is np.ndarray and result.dtype == np.float64:  # usual, and quick
-            return [result.copy()]
         if result is None:
             raise TypeError("The function returned None. Is a return statement missing?")
         parts = leaves(result) if isinstance(result, (tuple, list, dict)) else [result]
-        return [to_array(p.node.value if isinstance(p, Tensor) else p, float) for p in parts]
+        return [to_array(p.node.value if isinstance(p, Tensor) else p, FLOAT) for p in parts]
 
     def value(self, x: Array) -> Array:
         """The flat outputs at a point near ours; NaN where the function has none."""
