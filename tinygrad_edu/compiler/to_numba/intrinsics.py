@@ -53,15 +53,17 @@ def add(builder: Any, total: Any, part: Any) -> Any:
 
 
 @instruction(lambda: types.none)
-def vectorize(builder: Any) -> None:
-    """Tell LLVM that no two pointers overlap, and that it must not unroll the loops above.
-
-    It would unroll a loop of 16 turns before it looks for loops to vectorize.
-    """
-    module = builder.module
+def no_overlap(builder: Any) -> None:
+    """Tell LLVM that no two of the kernel's pointers reach the same memory."""
     for argument in builder.function.args:
         if argument.type.is_pointer:
             argument.add_attribute("noalias")
+
+
+@instruction(lambda: types.none)
+def vectorize(builder: Any) -> None:
+    """Stop LLVM from unrolling the loops above, which it does before it tries to vectorize."""
+    module = builder.module
     hint = module.add_metadata(["llvm.loop.unroll.disable"])
     loop = ir.values.MDValue(module, [], str(len(module.metadata)))
     loop.operands = (loop, hint)  # LLVM knows a loop's hints by this reference to themselves

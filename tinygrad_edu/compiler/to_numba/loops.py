@@ -14,7 +14,7 @@ from .elementary import FUNCTIONS
 from .formulas import Formula, Picked, Shape, View, reads, strides_of
 from .runner import cut
 
-SHORT = 8  # a loop that is shorter than this does not fill a vector
+SHORT = 8  # elements in a vector; a loop of less than two vectors is quicker unrolled
 LOAD = 4  # the cost of reading or writing an element, in multiplications
 
 
@@ -68,7 +68,8 @@ class Nest:
         for depth, size in reversed(list(enumerate(self.sizes))):
             length = size if depth or self.size < SHORT else "n"
             body = f"for i{depth} in range({length}):\n{indent(body, '    ')}"
-        body += "\nvectorize()" if self.sizes and self.sizes[-1] >= SHORT else ""
+        body += "\nno_overlap()"
+        body += "\nvectorize()" if self.sizes and self.sizes[-1] >= 2 * SHORT else ""
         literals = "".join(f"{name} = {text}\n" for text, name in self.literals.items())
         pointers = ", ".join(f"p{i}" for i in range(len(self.views)))
         return f"{literals}def kernel(n, {pointers}):\n{indent(body, '    ')}\n    return 0\n"

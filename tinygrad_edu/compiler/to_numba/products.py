@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from .elementary import FUSED
 from .formulas import View
-from .intrinsics import SCRATCH, at, instruction, native, scratch, vectorize
+from .intrinsics import SCRATCH, at, instruction, native, no_overlap, scratch, vectorize
 from .runner import MOST_PARTS, cut
 
 FEATURES = binding.get_host_cpu_features()
@@ -78,6 +78,7 @@ def product_kernel(dtype: Any) -> Any:
                                 continue
                             for j in range(wide):
                                 row[j] = sums[i * width + j] + (row[j] if first else zero)
+        no_overlap()
         vectorize()
         return 0
 
