@@ -32,6 +32,7 @@ CASES = {
     "blobs, linear": (BLOBS, {"kernel": "linear"}),
     "small C": (BLOBS, {"C": 1e-3}),
     "large C": (BLOBS, {"C": 300}),
+    "a few rows in each class": ((DIGITS[0][:27], DIGITS[1][:27]), {"C": 3}),
     "unbalanced": (UNBALANCED, {}),
     "class weights": (UNBALANCED, {"class_weight": "balanced"}),
 }
@@ -56,9 +57,9 @@ def assert_kkt(model, X, y, C):
         assert (margins[alpha > 0] <= 1 + 1e-8).all()
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, "hard margin"])
 def test_together_and_one_by_one_agree(case):
-    (X, y), options = CASES[case]
+    (X, y), options = CASES.get(case, (DIGITS, {"C": np.inf}))
     together, apart = (fit(choice, X, y, **options) for choice in (True, False))
     for name in ["alpha_", "slack_", "intercept_", "margin_", "primal_objective_"]:
         expected = getattr(apart, name)

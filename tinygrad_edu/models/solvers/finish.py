@@ -59,16 +59,11 @@ def _climb(problem: Dual, rows: Array) -> bool:
     """Move these points towards equal gradients, unless the objective would fall."""
     K, beta, n = problem.gram.block(rows), problem.beta[rows], len(rows)
     low, high, excess = problem.low[rows], problem.high[rows], problem.beta.sum()
-    slopes, squares = problem.gradient[rows] - problem.gradient[rows[0]], np.abs(K.diagonal())
+    slopes = problem.gradient[rows] - problem.gradient[rows[0]]
     # Far from the optimum, shorter steps stop fewer points that must be freed again.
     spread = slopes.max() - slopes.min()
     damping = 0.1 * spread / np.abs(problem.beta).max() if spread > 0.05 else 0
-    # The equations are K·change + b = slopes, and Σ change = −excess, scaled to K's size.
-    size = squares.min() or squares.max() or 1.0
-    system = np.full((n + 1, n + 1), size)
-    system[:n, :n], system[n, n] = K, 0
-    system.flat[: -1 : n + 2] += 1e-13 * (squares + size) + damping  # K may be singular
-    change = np.linalg.solve(system, np.concatenate([slopes, [-size * excess]]))[:n]
+    system, change = equalise(K, slopes, excess, damping)
     new = beta + change
     if ((new < low) | (new > high)).any():
         new = _walk(np.linalg.inv(system)[:n, :n], beta, change, low, high)
@@ -78,6 +73,16 @@ def _climb(problem: Dual, rows: Array) -> bool:
     if rises := bool(gain >= -EXACT * np.abs(new).sum()):  # it may not, if K is indefinite
         problem.move_to(new, rows)
     return rises
+
+
+def equalise(K: Array, slopes: Array, excess: float, damping: float) -> tuple[Array, Array]:
+    """Solve K·change + b = slopes and Σ change = −excess. Return the matrix and the change."""
+    n, squares = len(K), np.abs(K.diagonal())
+    size = squares.min() or squares.max() or 1.0  # the last equation is scaled to K's size
+    system = np.full((n + 1, n + 1), size)
+    system[:n, :n], system[n, n] = K, 0
+    system.ravel()[: -1 : n + 2] += 1e-13 * (squares + size) + damping  # K may be singular
+    return system, np.linalg.solve(system, np.concatenate([slopes, [-size * excess]]))[:n]
 
 
 def _walk(inverse: Array, beta: Array, change: Array, low: Array, high: Array) -> Array:

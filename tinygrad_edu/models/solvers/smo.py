@@ -29,20 +29,20 @@ def pair_steps(
     machines, which all step at once: then i is a column of positions in the flattened arrays.
     """
     halves, firsts = diagonal / 2, np.arange(0, beta.size, beta.shape[-1])[:, None]
+    floor, many = 1e-15 * abs(halves) + 1e-100, beta.ndim == 2
 
     def row_and_distances(i: Any) -> tuple[Array, Array]:
         """A pair's curvature is its squared distance in feature space, here halved."""
-        Ki, own = row(i), at(halves, i)
-        return Ki, np.sqrt(np.maximum(halves - Ki + own, 1e-15 * abs(own) + 1e-100))
+        Ki = row(i)
+        return Ki, np.sqrt(np.maximum(halves - Ki + at(halves, i), floor))
 
-    def argmax_of_rows(values: Array) -> Array:
-        return firsts + values.argmax(axis=1, keepdims=True)
-
+    # `at(array, i)` is the value at position i. With several machines, each result is a column.
+    at: Any = np.ndarray.take if many else np.ndarray.item
+    argmax: Any = (lambda a: firsts + a.argmax(1, keepdims=True)) if many else np.ndarray.argmax
     # For one machine, Python's own numbers are faster, and the distances can be kept.
-    for_one = np.ndarray.item, np.ndarray.argmax, min, max, cache(row_and_distances)
-    for_many = np.ndarray.take, argmax_of_rows, np.minimum, np.maximum, row_and_distances
-    tools: Any = for_one if beta.ndim == 1 else for_many
-    at, argmax, least, most, look_up = tools
+    least: Any = np.minimum if many else min
+    most: Any = np.maximum if many else max
+    look_up = row_and_distances if many else cache(row_and_distances)
     # Adding these takes a point that is at its bound out of the choice.
     full, empty = -FAR * (beta >= high), FAR * (beta <= low)
     betas, fulls, empties = beta.ravel(), full.ravel(), empty.ravel()
@@ -52,10 +52,10 @@ def pair_steps(
         # A step gains slope²/curvature, so the best partner has the largest slope/distance.
         Ki, distances = look_up(i)
         j = argmax(slopes / distances)
-        room, stock = at(high, i) - at(beta, i), at(beta, j) - at(low, j)
+        beta_i, beta_j, top, bottom = at(beta, i), at(beta, j), at(high, i), at(low, j)
+        room, stock = top - beta_i, beta_j - bottom
         amount = least(most(at(slopes, j), 0) / (2 * at(distances, j) ** 2), least(room, stock))
-        betas[i] = least(at(beta, i) + amount, at(high, i))
-        betas[j] = most(at(beta, j) - amount, at(low, j))
+        betas[i], betas[j] = least(beta_i + amount, top), most(beta_j - amount, bottom)
         fulls[j] *= amount == 0  # any step takes these two off their bounds
         empties[i] *= amount == 0
         fulls[i], empties[j] = -FAR * (amount == room), FAR * (amount == stock)
