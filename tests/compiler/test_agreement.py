@@ -134,7 +134,25 @@ def test_writes_leave_earlier_values_alone(backend, width):
     compare(script, backend)
 
 
-def test_a_long_loop_of_writes_to_a_large_array_runs_plain_in_little_memory():
+def test_a_loop_of_writes_copies_its_array_once_each_way():
+    def loss(x):
+        H = te.Tensor(np.zeros((21, 200)))
+        for t in range(20):
+            H[t + 1] = np.tanh(H[t] + x)
+        return (H * H).sum()
+
+    compiled, x = te.jit(te.grad(loss)), np.ones(200)
+    compiled(x)
+    tracemalloc.start()
+    compiled(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 21 * x.nbytes
+
+
+def test_a_long_loop_of_writes_to_a_large_array_runs_plain_in_little_memory(monkeypatch):
+    monkeypatch.setattr("tinygrad_edu.compiler.trace.recording.MOST_COPIED", 2**23)
+
     def loss(x):
         H = te.Tensor(np.zeros((301, 200)))
         for t in range(300):

@@ -1,14 +1,14 @@
 """Make a program shorter without changing its results."""
 
 import operator
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.ops import QUOTIENT, TIMES
-from ..ops.indexing import add_at
+from ..ops.indexing import add_at, replace_at
 from ..tensor.nests import substitute
 from ..tensor.stand_in import Method
 from ..tensor.values import Array, is_basic
@@ -39,7 +39,7 @@ def optimize(program: Program) -> None:
             same.name = same.name or step.out.name
     program.steps, program.outputs = steps, current(program.outputs)
     drop_dead_work(program)
-    add_in_place(program)
+    update_in_place(program)
     drop_dead_work(program)
 
 
@@ -108,25 +108,54 @@ def unchanged_input(step: Instruction) -> Var | None:
     return step.inputs[0] if is_same else None
 
 
-def add_to(array: Array, index: Any, value: Array) -> None:
-    """The step `array[index] += value`. Its result is `array` itself."""
+def update(array: Array, index: Any, value: Array, adds: bool) -> None:
+    """The step `array[index] += value`, or `= value`. Its result is `array` itself."""
 
 
-def add_in_place(program: Program) -> None:
-    """Add the gradients of an array's slices to one array, and do not make one for each."""
+def update_in_place(program: Program) -> None:
+    """Let a loop over the slices of an array write to one array, and not make one per turn."""
     makers = {step.out: step for step in program.steps}
-    uses = Counter(var for step in program.steps for var in step.inputs)
-    uses.update(program.outputs)
+    becomes = {step.out: [step] for step in program.steps}
+    readers: dict[Var, list[Any]] = defaultdict(list, {var: [None] for var in program.outputs})
     for step in program.steps:
-        if step.function is np.add and step.out.shape and len(step.inputs) == 2:
+        for var in step.inputs:
+            readers[var].append(step)
+
+    def take_over(var: Var, step: Instruction) -> bool:
+        """Whether `step` may write to `var`. The slices of `var` are then copied beforehand."""
+        views = [s for s in readers[var] if s and s.views and s.inputs == [var]]
+        slices = [s for s in views if s.function is operator.getitem and var.size >= LARGE]
+        if var not in makers or makers[var].views or len(readers[var]) > 1 + len(slices):
+            return False
+        for reader in slices:
+            view, becomes[reader.out] = like(reader.out), []
+            becomes[var] += [replace(reader, out=view), copying(view, reader.out, reader.label)]
+        return True
+
+    for step in (step for step in program.steps if step.out.shape):
+        if step.function is replace_at and step.args[0].is_like(step.out):
+            whole, value = step.args
+            if not take_over(whole, step):
+                becomes[step.out].insert(0, copying(whole, whole := like(whole), step.label))
+            args = whole, step.options["index"], value, False
+            becomes[step.out][-1] = Instruction(update, args, {}, step.out, step.label)
+        elif step.function is np.add and len(step.inputs) == 2 and not step.options:
             total, part = step.inputs  # the sweep adds each new gradient on the right
             maker = makers.get(part, step)
             is_slice = maker.function is add_at and is_basic(maker.options["index"])
-            is_spare = total in makers and not makers[total].views and uses[total] == 1
-            if is_slice and is_spare and part.is_like(total) and not step.options:
-                args = total, maker.options["index"], maker.args[0]
-                makers[step.out] = replace(step, function=add_to, args=args)
-    program.steps = list(makers.values())
+            if is_slice and part.is_like(total) and take_over(total, step):
+                args = total, maker.options["index"], maker.args[0], True
+                becomes[step.out] = [Instruction(update, args, {}, step.out, step.label)]
+    program.steps = [step for steps in becomes.values() for step in steps]
+
+
+def like(var: Var) -> Var:
+    """A new Var for an array with the shape and the dtype of `var`."""
+    return Var(np.broadcast_to(np.zeros((), var.dtype), var.shape))
+
+
+def copying(var: Var, out: Var, label: str) -> Instruction:
+    return Instruction(np.array, (var,), {}, out, label)
 
 
 def give_own_memory(program: Program, writable: list[bool]) -> None:
@@ -139,8 +168,6 @@ def give_own_memory(program: Program, writable: list[bool]) -> None:
         var = program.outputs[i]
         is_shared = var.constant is not None or var in taken or roots(var) != {var}
         if var.kind is np.ndarray and (roots(var) & inputs or (writable[i] and is_shared)):
-            copy = program.outputs[i] = Var(np.broadcast_to(var.dtype.type(0), var.shape))
-            program.steps.append(
-                Instruction(np.array, (var,), {}, copy, "Copies for the caller")
-            )
+            program.outputs[i] = like(var)
+            program.steps.append(copying(var, program.outputs[i], "Copies for the caller"))
         taken |= roots(program.outputs[i])

@@ -166,8 +166,3 @@ class Builder(Schedule):
         whole = self.write(self.empty(shape, g.dtype), 0)
         self.write(self.pick(whole, index), g, adds=True)
         return whole
-
-    def replace_at(self, x: Any, value: Any, index: Any) -> Any:
-        whole = self.copy(x)
-        self.write(self.pick(whole, index), value)
-        return whole

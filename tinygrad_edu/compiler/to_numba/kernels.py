@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...ops import windows
-from ...ops.indexing import add_at, replace_at
+from ...ops.indexing import add_at
 from ...tensor.nests import substitute
-from ..passes import add_to
+from ..passes import update
 from ..to_numpy.source import Source
 from ..trace.program import ASTYPE, REDUCTIONS, Instruction, Program, Var, expect
 from .builder import Builder
@@ -30,7 +30,6 @@ LOWERINGS: dict[Any, Any] = {
     np.stack: Builder.stack,
     operator.getitem: Builder.pick,
     add_at: Builder.add_at,
-    replace_at: Builder.replace_at,
     np.array: Builder.copy,
     ASTYPE: lambda work, x, dtype: cast(x, np.dtype(dtype)),
 }
@@ -80,8 +79,7 @@ class Plan(Builder):
                 function = np.ascontiguousarray if var.order == "C" else np.asfortranarray
                 self.steps.append(Instruction(function, (var,), {}, array, views=(var,)))
             else:
-                store = Instruction(operator.setitem, (array, (), var), {}, Var(None))
-                self.steps.append(store)
+                self.steps.append(Instruction(update, (array, (), var, False), {}, Var(None)))
         stored = getattr(self.values[var], "stored", None)
         return self.values[var] if stored is None else stored
 
@@ -120,10 +118,10 @@ class Plan(Builder):
             if function is operator.pow:  # the exponent must be constant, to choose a shortcut
                 return self.power(cast(args[0], dtype), float(step.args[1]))
             return self.map(function, *map(cast, args, dtypes), dtype=dtype)
-        if function is add_to:  # the first of a series of writes takes a copy
+        if function is update:  # the first of a series of writes takes a copy
             before, whole = self.lowered.get(step.args[0]), args[0]
-            whole = whole if before and before.function is add_to else self.copy(whole)
-            self.write(self.pick(whole, args[1]), args[2], adds=True)
+            whole = whole if before and before.function is update else self.copy(whole)
+            self.write(self.pick(whole, args[1]), args[2], adds=args[3])
             return whole
         if function in LOWERINGS:
             return LOWERINGS[function](self, *args, **options)
@@ -140,7 +138,7 @@ class Plan(Builder):
                 self.in_numpy(self.lowered.pop(var))  # a view is quicker than a copy
             else:
                 self.export(var)
-        if step.function is add_to or not self.due.keys().isdisjoint(step.inputs):
+        if step.function is update or not self.due.keys().isdisjoint(step.inputs):
             self.end_turn()
         self.steps.append(step)
 

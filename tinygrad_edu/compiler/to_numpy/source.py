@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...expressions import subscript
-from ..passes import LARGE, add_to
+from ..passes import LARGE, update
 from ..trace.program import Instruction, Program, expect, roots_of
 from .idioms import Idioms
 from .spelling import Speller, literal
@@ -51,13 +51,13 @@ class Source(Speller):
     def is_inlined(self, step: Instruction) -> bool:
         """Write a step inside its only reader, unless it has a name or touches large arrays."""
         out = step.out
-        if step.has_effect or out.name or self.uses[out] != 1 or step.function is add_to:
+        if step.has_effect or out.name or self.uses[out] != 1 or step.function is update:
             return False
         touched = [root for var in (out, *step.inputs) for root in self.roots(var)]
         is_view = bool(step.views) and len(step.inputs) == 1
         is_large = not is_view and any(var.size >= LARGE for var in touched)
         reader = self.readers[out]
-        if reader.label != step.label or reader.function is add_to or is_large:
+        if reader.label != step.label or reader.function is update or is_large:
             return False
         if len(ast.unparse(tree := self.expression(step))) <= LONGEST_INLINED:
             self.inlined[out] = tree
@@ -74,10 +74,10 @@ class Source(Speller):
         roots = [root for var in dict.fromkeys(step.inputs) for root in self.roots(var)]
         spent = [root for root in dict.fromkeys(roots) if self.last_use.get(root) is step]
         free = [x for x in step.inputs if x in spent and roots.count(x) == 1 and x.is_like(out)]
-        if step.function is add_to:
+        if step.function is update:
             target, self.names[out] = args[0], self.name(args[0])
             part = ast.unparse(subscript(self.atom(target), args[1], self.atom))
-            lines = [f"{part} += {self.spell(args[2])}"]
+            lines = [f"{part} {'+=' if args[3] else '='} {self.spell(args[2])}"]
         elif free and step.is_elementwise and isinstance(step.function, np.ufunc):
             target = free[0]  # its memory takes the result, and the name of what it now holds
             call = ast.unparse(self.expression(replace(step, options={"out": target})))

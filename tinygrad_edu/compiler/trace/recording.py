@@ -8,7 +8,6 @@ import linecache
 import operator
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from types import FrameType
@@ -22,12 +21,11 @@ from ...ops.indexing import replace_at
 from ...tensor.nests import find, substitute
 from ...tensor.tensor import Tensor
 from ...tensor.values import Array, read_only, to_array
-from ...tensor.versions import LARGE
 from .program import MAY_VIEW, PYTHON_NUMBERS, QUIET, Instruction, Program, Var, expect
 from .tracer import Tracer, refuse, values_of
 
 MOST_STEPS = 50_000
-MOST_WRITES = 32  # to large arrays of one shape; in a program, each write copies its array
+MOST_COPIED = 2**29  # bytes; while tracing, each write to an array makes a copy of it
 PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 SWEEP = inspect.unwrap(sweep).__code__
 (ERROR_STATE,) = QUIET  # the context variable in which NumPy keeps its `errstate`
@@ -46,7 +44,7 @@ class Trace:
         self.program = Program(name)
         self.frames: dict[FrameType, None] = {}  # the user's; their locals outlive the call
         self.swept: set[Node] = set()
-        self.writes = Counter[Any]()
+        self.copied = 0
         self.refusal: str | None = None  # stays set even if the function catches the error
 
     def input(self, value: Any, name: str) -> Tracer:
@@ -115,9 +113,9 @@ class Trace:
         """Append `step`, with a note of where it came from."""
         if len(self.program.steps) == MOST_STEPS:
             refuse(f"takes more than {MOST_STEPS:,} steps; use arrays in place of loops")
-        if step.function is replace_at and step.out.size >= LARGE:
-            self.writes[step.out.shape] += 1
-            if self.writes[step.out.shape] > MOST_WRITES:
+        if step.function is replace_at:
+            self.copied += step.out.size * step.out.dtype.itemsize
+            if self.copied > MOST_COPIED:
                 refuse("writes to a large array in a loop; collect a list, and np.stack it")
         step.label = step.out.label = self.label()
         self.program.steps.append(step)
