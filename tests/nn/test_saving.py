@@ -164,22 +164,19 @@ def test_an_array_in_a_record_is_saved(tmp_path, kind):
     close(second.statistics.mean, X.mean(0))
 
 
-def test_python_numbers_and_text_are_saved(tmp_path):
+def test_settings_stay_as_the_constructor_made_them(tmp_path):
     class Centred(nn.Module):
-        def __init__(self, X, words, config):
-            self.mean, self.count, self.config = float(X.mean()), len(X), config
-            self.numbers = {word: i for i, word in enumerate(words)}
-            self.stages = [(words[0], nn.Dropout(config.p))]
-            self.mixed = {0.5: len(words), "f": np.tanh}
+        def __init__(self, X, temperature, config):
+            self.mean, self.temperature, self.config = X.mean(), temperature, config
+            self.dropout = nn.Dropout(config.p)
 
-    shared = SimpleNamespace(p=0.1)
-    second = Centred(X[:5], "xyz", shared)
-    nn.save(tmp_path / "m", Centred(X, "ab", SimpleNamespace(p=0.5)))
+    shared = SimpleNamespace(p=0.1, std=X[:5].std())
+    second = Centred(X[:5], 0.5, shared)
+    nn.save(tmp_path / "m", Centred(X, 1.0, SimpleNamespace(p=0.5, std=X.std())))
     nn.load(tmp_path / "m", second)
-    assert (second.mean, second.count, second.numbers) == (X.mean(), 40, {"a": 0, "b": 1})
-    assert (second.stages[0][0], second.config.p, shared.p) == ("a", 0.5, 0.1)
-    assert second.mixed == {0.5: 2, "f": np.tanh}
-    assert second.stages[0][1].p == 0.1  # a Dropout keeps the rate that it was made with
+    assert (second.mean, second.config.std) == (X.mean(), X.std())
+    assert (second.temperature, second.config.p, second.dropout.p) == (0.5, 0.1, 0.1)
+    assert shared.std == X[:5].std()  # other models may use the same object
 
 
 def test_format_2_opens():

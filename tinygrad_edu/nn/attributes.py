@@ -1,7 +1,8 @@
 """The plain data in a module, such as `self.mean = X.mean(0)`, on its way to a file and back.
 
-Data is a number, a text, an array, a pandas object of numbers, or a list, tuple or dict of
-such things. It is saved as a whole, so it loads whatever its shape or length was before.
+Data is an array, a NumPy scalar, a pandas object of numbers, or a list, tuple or dict with such
+things in it. It is saved as a whole, so it loads whatever its shape or length was before.
+Python's numbers and texts on their own are settings, and stay as the constructor made them.
 """
 
 from copy import copy
@@ -20,12 +21,11 @@ PLAIN = (bool, int, float, str, type(None))
 
 def collect(thing: Any, arrays: dict[str, Array], path: str = "", seen: Any = ()) -> Any:
     """Describe the data in `thing` by path, in JSON's types. Its arrays go into `arrays`."""
-    if thing is not None and is_data(thing):
+    if kinds_in(thing) - {"plain"} == {"array"}:
         return {path[1:]: encode(thing, arrays)}
     found: dict[str, Any] = {}
     for key, part in members(thing) if id(thing) not in seen else ():
-        if not (isinstance(thing, Module) and key in thing._not_saved):
-            found |= collect(part, arrays, f"{path}.{key}", (*seen, id(thing)))
+        found |= collect(part, arrays, f"{path}.{key}", (*seen, id(thing)))
     return found
 
 
@@ -35,14 +35,15 @@ def members(thing: Any) -> Any:
     return getattr(thing, "__dict__", {}).items() if is_record else contents(thing)
 
 
-def is_data(thing: Any) -> bool:
-    """Whether all of `thing` can be written to a file without pickle."""
+def kinds_in(thing: Any) -> set[str]:
+    """What `thing` consists of: an "array" that NumPy can save, a "plain" value, or "other"."""
     if type(thing) in CONTAINERS.values():
-        return all(map(is_data, thing.items() if type(thing) is dict else thing))
+        return set().union(*map(kinds_in, thing.items() if type(thing) is dict else thing))
     if hasattr(type(thing), "iloc"):
-        return all(dtype.kind in "fiub" for dtype in np.atleast_1d(thing.dtypes))
-    is_array = isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "fiubcU"
-    return is_array or type(thing) in PLAIN
+        return {"array" if t.kind in "fiub" else "other" for t in np.atleast_1d(thing.dtypes)}
+    if isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "fiubcU":
+        return {"array"}
+    return {"plain" if type(thing) in PLAIN else "other"}
 
 
 def encode(thing: Any, arrays: dict[str, Array]) -> Any:

@@ -221,7 +221,6 @@ class Dropout(Module):
     """In training, set each value to 0 with probability `p`, and divide the others by 1 − p."""
 
     seeded = True
-    _not_saved = (*Module._not_saved, "p", "seeded")  # so fine-tuning can use another rate
 
     def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
         self.p = in_range("Dropout: p", p, below=1)
@@ -266,8 +265,6 @@ class BatchNorm(Norm):
 
     After `eval()` it uses the running statistics that it gathered in training.
     """
-
-    _not_saved = (*Module._not_saved, "momentum")
 
     def __init__(
         self, features: int, eps: float = 1e-5, momentum: float = 0.1, dtype: Any = np.float64

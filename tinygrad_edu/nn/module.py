@@ -72,7 +72,6 @@ class Module:
     tag = ""  # tells the layers of a model apart: 1 in W1 and z1, or an attribute's name
     _one_box = False  # see `Frame.closed`
     _computed_once: dict[str, str] = {}  # noqa: RUF012 (never changed); see records.py
-    _not_saved: tuple[str, ...] = ("tag", "training", "_computed_once")  # see attributes.py
 
     def forward(self, *args: Any, **options: Any) -> Any:
         """Compute the output. Call the module itself, so that pictures can group its ops."""
