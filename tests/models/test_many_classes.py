@@ -140,3 +140,12 @@ def test_an_indefinite_kernel_does_as_well_as_one_by_one():
     options = {"kernel": lambda A, B: np.tanh(0.02 * A @ B.T - 1)}
     together, apart = (fit(choice, X, y, **options).score(X, y) for choice in (True, False))
     assert together == pytest.approx(apart, abs=0.03)
+
+
+def test_pure_noise_with_a_large_c_reaches_the_optimum_in_few_steps():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 2)), rng.integers(0, 3, 1500)
+    model = KernelSVM(C=1e4).fit(X, y)
+    assert_allclose(model.dual_objective_, model.primal_objective_, rtol=1e-10)
+    assert model.loss(X, y).item() == pytest.approx(model.dual_objective_.sum(), rel=1e-8)
+    assert model.n_iter_.max() < 5000

@@ -34,10 +34,12 @@ def _active_set(problem: Dual) -> bool:
     beta, gradient, low, high = problem.beta, problem.gradient, problem.low, problem.high
     budget = STEP_FLOPS * problem.steps if len(beta) > ALWAYS_EXACT else np.inf
     free = (beta > low) & (beta < high)
-    if np.count_nonzero(free) ** 3 > budget:
-        return False
-    for _ in range(100):
+    for k in range(100):
         (rows,) = free.nonzero()
+        if len(rows) > 500 and problem.steps > len(beta) and np.ptp(gradient[rows]) > 10:
+            rows = np.roll(rows, k)[:: 1 + len(rows) // 400]  # pair steps stall: take a sample
+        elif k == 0 and len(rows) ** 3 > budget:
+            return False
         budget -= len(rows) ** 3 / 10  # all the rounds may cost ten times as much as the first
         if budget < 0 or (len(rows) and not _climb(problem, rows)):
             break

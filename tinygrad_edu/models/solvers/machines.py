@@ -39,9 +39,8 @@ def solve_all(
     groups = np.zeros(n)
     for k, task in enumerate(tasks):
         groups[task.rows] = 2 * k + (task.y > 0)
-    order = np.argsort(groups, kind="stable")
-    padded = np.concatenate([order, order[: -n % RUN]])
-    K, places = Gram(kernel, X[padded], megabytes, dense=True).store, np.argsort(order)
+    order = np.resize(np.argsort(groups, kind="stable"), n + -n % RUN)  # fill the last run
+    K, places = Gram(kernel, X[order], megabytes, dense=True).store, np.argsort(order[:n])
     limit = min(100 + size, max_iter or 100 + size)
     for part in blocks(len(tasks), size, cells=2**15):
         left = problems = [Dual(Part(K, places[t.rows]), t.y, t.C) for t in tasks[part]]

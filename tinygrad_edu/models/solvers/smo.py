@@ -40,8 +40,7 @@ def pair_steps(
     at: Any = np.ndarray.take if many else np.ndarray.item
     argmax: Any = (lambda a: firsts + a.argmax(1, keepdims=True)) if many else np.ndarray.argmax
     # For one machine, Python's own numbers are faster, and the distances can be kept.
-    least: Any = np.minimum if many else min
-    most: Any = np.maximum if many else max
+    least, most = (np.minimum, np.maximum) if many else (min, max)
     look_up = row_and_distances if many else cache(row_and_distances)
     # Adding these takes a point that is at its bound out of the choice.
     full, empty = -FAR * (beta >= high), FAR * (beta <= low)
