@@ -178,12 +178,12 @@ def encode(labels: Array) -> tuple[Array, Array]:
 
 
 def check_coding(labels: Array, classes: Array) -> None:
-    """Refuse labels in another coding than the classes: they would count as mistakes."""
+    """Refuse labels such as 0 and 1 for the classes −1 and 1: they would count as mistakes."""
     if isinstance(labels[0], str) != isinstance(classes[0], str):
-        positions(labels[:1], classes)
-    given, known = distinct(labels).tolist(), classes.tolist()
-    # With many classes, a split may leave one rare class out of each side. That is allowed.
-    is_recoded = len(known) == 2 or not any(a == b for a, b in zip(given, known, strict=False))
+        positions(labels[:1], classes)  # text is never a number, so this raises an error
+    given, known = distinct(labels).tolist(), classes.tolist()  # both are sorted
+    # Many classes may differ by a rare one, after a split. If all differ, the coding changed.
+    is_recoded = len(known) == 2 or all(a != b for a, b in zip(given, known, strict=False))
     if len(given) == len(known) and set(given) != set(known) and is_recoded:
         raise ValueError(
             f"y holds {given}, but the classes are {known}. Write them as they were at fit."

@@ -43,13 +43,13 @@ def hold_out(targets: Array, by_class: bool, fraction: float, seed: int) -> Arra
     """Mark a random fraction of the rows, or of each class, and leave some of every class."""
     if not 0 < fraction < 1:
         raise ValueError(f"validation_fraction must be between 0 and 1, not {fraction}.")
-    n = len(targets)
-    groups = targets.argmax(axis=1) if by_class else np.zeros(n)
-    order = np.lexsort((np.random.default_rng(seed).random(n), groups))
-    evenly = np.diff(np.ceil(np.arange(n + 1) * fraction))[::-1] > 0
-    rank = np.arange(n) - np.searchsorted(groups[order], groups[order])  # within its class
-    spare = rank >= np.clip(rank.max() // 2, 1, 3)  # training keeps three rows of a rare class
-    held: Array = (evenly & spare)[np.argsort(order)]
+    n, rng = len(targets), np.random.default_rng(seed)
+    classes = targets.argmax(axis=1) if by_class else np.zeros(n)
+    order = np.lexsort((rng.random(n), classes))  # class by class, and shuffled within each
+    is_picked = np.diff(np.ceil(np.arange(n + 1) * fraction))[::-1] > 0  # every 4th, for 0.25
+    rank = np.arange(n) - np.searchsorted(classes[order], classes[order])  # within its class
+    reserved = np.clip(rank.max() // 2, 1, 3)  # training keeps this many rows of every class
+    held: Array = (is_picked & (rank >= reserved))[np.argsort(order)]  # in the rows' own order
     if not held.any():
         raise ValueError("There are too few rows to hold any out: set early_stopping=False.")
     return held
