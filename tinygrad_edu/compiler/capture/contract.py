@@ -163,7 +163,8 @@ def is_pure(thing: Any) -> bool:
 def is_plain_class(kind: Any) -> bool:
     """Whether `kind` is written in Python, and keeps all its state in `__dict__`."""
     return type(kind) in (type, ABCMeta) and all(
-        author(base.__module__) in ("user", *OURS)
+        type(vars(base).get("__module__")) is str  # a class written in C may have none
+        and author(base.__module__) in ("user", *OURS)
         and not vars(base).keys() & {"__new__", "__slots__", "__del__", "__init_subclass__"}
         for base in set(kind.__mro__) - {object, ABC}
     )
