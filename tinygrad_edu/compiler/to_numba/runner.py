@@ -29,8 +29,9 @@ LIMIT = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
 THREADS = min(numba.config.NUMBA_NUM_THREADS, int(LIMIT or 0) or MOST_PARTS, MOST_PARTS)
 ALIGNMENT = 64  # bytes
 FIXED = -1  # in the place of an array's position: the argument is the same in each call
-# Where a tuple keeps its items, and where an array keeps the address of its data, in words
-ITEMS, DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8
+# Where a tuple keeps its items and its length, and an array the address of its data, in words
+ITEMS = tuple.__basicsize__ // 8
+LENGTH = DATA = object.__basicsize__ // 8
 
 
 def cut(length: int, cost: int, unit: int = 1) -> list[tuple[int, int]]:
@@ -123,7 +124,7 @@ def kernels(given: Any, thread: int, threads: int) -> None:
     """Do a turn's calls. `given` has the table, the arrays, and the counters of any threads."""
     arrays, args, first = at(pointer(given), ITEMS), scratch(0), 0
     table = pointer(pointer(arrays[0])[DATA])
-    done = pointer(pointer(arrays[arrays[-1] - 1])[DATA])  # before its items is its length
+    done = pointer(pointer(arrays[pointer(given)[LENGTH] - 1])[DATA])
     count, starts = table[0], at(table, 1)
     while first < count:
         parts = table[starts[first]]
