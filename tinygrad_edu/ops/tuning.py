@@ -13,6 +13,7 @@ from ..tensor.stand_in import interceptable
 
 SMALL = 256  # up to this many elements, NumPy's own way is quick enough
 SHORT = 32  # NumPy reduces an array row by row, which is slow for rows as short as this
+SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 WHOLE_POWERS = frozenset(range(-8, 9)) - {-1, 0, 1, 2}  # NumPy is quick at those four
 ONES = {np.dtype(dtype): np.ones(4096, dtype) for dtype in (np.float32, np.float64)}
 
@@ -40,8 +41,8 @@ def product(a: Array, b: Array) -> Array:
     """a @ b."""
     if type(a) is not np.ndarray or type(b) is not np.ndarray or b.ndim != 2:
         return a @ b
-    if a.ndim == 2 and a.size + b.size < 50_000:
-        return a.dot(b)  # for small matrices, it starts in half the time
+    if a.ndim == 2 and a.size + b.size < SMALL_PRODUCT:
+        return a.dot(b)
     if a.ndim > 2:  # one large product is quicker than a small one for each matrix of a stack
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         return (rows @ b).reshape(*a.shape[:-1], b.shape[1])

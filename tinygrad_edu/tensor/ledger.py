@@ -34,7 +34,7 @@ class Ledger(Total):
             return
         if self.unzeroed and self.last_pass and self.last_pass.used:
             self.leftover = bool(np.any(self.grad))  # it may have been zeroed in place
-        Total.add(self, g)
+        super().add(g)
 
     def set(self, g: Array, zeroed: bool) -> None:
         """Replace the gradient by `g`, which may be None."""

@@ -22,7 +22,8 @@ from .values import Array, frozen, read_only, to_array
 from .versions import Version
 from .writes import Alias, Slice, current, write
 
-FLAGS, DTYPES, FLOATS = (int, np.bool_, type(None)), (type, np.dtype), {np.float32, np.float64}
+FLAGS, DTYPES = (int, np.bool_, type(None)), (type, np.dtype)
+FLOATS = {np.float32, np.float64}
 
 
 class Tensor(NumPyInterface):
@@ -96,7 +97,7 @@ class Tensor(NumPyInterface):
         errors.warn_if_not_finite(root, stacklevel=2)
         this_pass = Pass()
         for node in backward(root, seed):
-            if node.op is None and isinstance(node.total, Ledger):
+            if isinstance(node.total, Ledger):
                 node.total.last_pass = this_pass
 
     @property

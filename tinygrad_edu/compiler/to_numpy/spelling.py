@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 
 from ...expressions import OPERATORS, call, nested, operation, subscript
+from ...ops.tuning import SMALL_PRODUCT
 from ...tensor.stand_in import Method
 from ..passes import is_uniform
 from ..trace.program import Instruction, Var
 from ..trace.tracer import refuse
 
-SMALL_PRODUCT = 50_000  # elements; below it, `a.dot(b)` takes half the time of `a @ b`
 LIBRARIES = ("math", "operator", "scipy.special")  # whose functions a program may call
 RESERVED = {"np", "math", "operator", "scipy", *keyword.kwlist, *vars(builtins)}
 
